@@ -1,0 +1,1 @@
+ckpt_find_plain_library(XXHash xxhash.h xxhash)

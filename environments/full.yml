@@ -1,0 +1,12 @@
+# Added to ../environment.yml for the GUI, the trainer, the tests and the linters.
+name: ckpt
+channels:
+  - conda-forge
+dependencies:
+  - qt6-main=6.12
+  - libgl-devel
+  - libtorch=2.10.*=cpu*
+  - libsentencepiece=0.2
+  - gtest=1.18
+  - benchmark=1.9
+  - clang-tools=22.1

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ckpt/progress.h"
+#include "ckpt/value.h"
+
+namespace ckpt {
+
+class CycleCollector;
+
+/// Where a checkpoint was read from.
+struct Source {
+  std::filesystem::path path;
+  std::string format;
+  /// Every file that holds a part of it, and their total size.
+  std::vector<std::filesystem::path> files;
+  std::uint64_t bytes = 0;
+  /// What a container keeps beside its values: config.json, GGUF's keys, safetensors' metadata.
+  Value metadata;
+  std::vector<std::string> warnings;
+};
+
+/// A graph of values whose tensors are read on demand. Copies share the graph.
+struct Checkpoint {
+  /// Frees reference cycles in `root`. Declared first, so that it is destroyed last.
+  std::shared_ptr<CycleCollector> collector;
+  Value root;
+  Source source;
+};
+
+struct ReadOptions {
+  /// Check each storage's CRC, where the file has one, as its bytes pass by.
+  bool verify_checksums = true;
+};
+
+struct WriteOptions {
+  bool overwrite = false;
+  /// Work out the size and write nothing.
+  bool dry_run = false;
+};
+
+/// Reads the structure of anything that torch.save or torch.jit.save wrote. No code from the file runs.
+Checkpoint read_torch(const std::filesystem::path& path, const ReadOptions& options = {});
+
+/// Writes PyTorch's zip format, whole or not at all, and returns the file's size.
+std::uint64_t write_torch(const Value& root, const std::filesystem::path& path,
+                          const WriteOptions& options = {}, Progress& progress = Progress::unwatched());
+
+}  // namespace ckpt

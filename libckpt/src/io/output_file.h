@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace ckpt {
+
+/// Throws unless a file may be written at `target`.
+void check_writable(const std::filesystem::path& target, bool overwrite);
+
+/// Makes renames inside `folder` survive a power cut.
+void sync_folder(const std::filesystem::path& folder);
+
+/// A hidden, unused name beside `target`.
+std::filesystem::path temporary_name_for(const std::filesystem::path& target);
+
+/// A file that appears at its target whole, on commit(), or not at all.
+class OutputFile {
+ public:
+  enum class Naming {
+    anonymous,  ///< has no name until commit() where the file system allows, so even SIGKILL leaves nothing
+    named,      ///< for a library that must open it by temporary_path()
+  };
+
+  OutputFile(std::filesystem::path target, bool overwrite, Naming naming = Naming::anonymous);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  /// Any number of threads may write distinct ranges at once.
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
+  void write(std::uint64_t offset, std::string_view bytes) const { write(offset, as_bytes(std::span(bytes))); }
+
+  /// Claims the space up front, so that a full disk fails at once.
+  void reserve(std::uint64_t size) const;
+  /// Starts sending a finished range to the disk, so that commit() has little left to wait for.
+  void start_flush(std::uint64_t offset, std::uint64_t size) const;
+  /// Syncs the file and renames it to the target.
+  void commit();
+
+  const std::filesystem::path& temporary_path() const { return temporary_; }
+
+ private:
+  [[noreturn]] void fail(std::string_view action) const;
+
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;  // empty while the file has no name
+  bool overwrite_;
+  int descriptor_ = -1;
+};
+
+}  // namespace ckpt
