@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Source {
   std::uint64_t bytes = 0;
   /// What a container keeps beside its values: config.json, GGUF's keys, safetensors' metadata.
   Value metadata;
+  /// The classes and functions that Python would import to load it.
+  std::set<std::string> imports;
   std::vector<std::string> warnings;
 };
 

@@ -158,7 +158,9 @@ struct TensorRecord {
   Value quantizer;   ///< of a quantized tensor: (scheme, scale, zero point), and the axis if per channel
   Value subclass;    ///< its class, where that or its attributes were pickled
   Value attributes;  ///< set on the instance
-  /// The name of a block format that has no DType (GGUF's Q4_K). `tensor` then holds the raw bytes.
+  Value rebuilder;   ///< of a NumPy array: the function that its pickle named
+  /// The name of a format that packs several values together (quint4x2, GGUF's Q4_K).
+  /// `tensor` then holds the raw bytes, and `encoded_shape` the shape of the values.
   std::string encoding;
   Shape encoded_shape;
 };

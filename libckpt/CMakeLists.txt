@@ -1,0 +1,20 @@
+find_package(Deflate REQUIRED)
+find_package(Highway REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(TBB REQUIRED)
+find_package(XXHash REQUIRED)
+find_package(ZLIB REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(ckpt STATIC ${sources})
+add_library(ckpt::ckpt ALIAS ckpt)
+ckpt_target(ckpt)
+target_include_directories(ckpt PUBLIC include PRIVATE src)
+target_link_libraries(ckpt PRIVATE
+  Deflate::Deflate fmt::fmt Highway::Highway OpenSSL::Crypto TBB::tbb XXHash::XXHash ZLIB::ZLIB)
+
+# The headers under src/, for this project's other libraries and tests. They are no stable interface.
+add_library(ckpt_internal INTERFACE)
+add_library(ckpt::internal ALIAS ckpt_internal)
+target_include_directories(ckpt_internal INTERFACE src)
+target_link_libraries(ckpt_internal INTERFACE ckpt Deflate::Deflate fmt::fmt Highway::Highway ZLIB::ZLIB)

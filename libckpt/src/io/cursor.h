@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "ckpt/tensor.h"
+
+namespace ckpt {
+
+/// Reads a storage from front to back through a buffer. Every length is checked against what is left before
+/// anything is allocated; reading past the end throws Truncated.
+class Cursor {
+ public:
+  explicit Cursor(StoragePtr source, std::uint64_t position = 0);
+
+  std::uint64_t position() const { return position_; }
+  std::uint64_t remaining() const { return size_ - position_; }
+  void seek(std::uint64_t position);
+  void skip(std::uint64_t count);
+
+  void read(std::span<std::byte> out);
+  std::string read_string(std::uint64_t count);
+  /// Up to the next newline, which is consumed and left out.
+  std::string read_line();
+
+  /// A little-endian number.
+  template <typename Number>
+  Number read() {
+    Number number;
+    read(as_writable_bytes(std::span(&number, 1)));
+    return number;
+  }
+
+ private:
+  void require(std::uint64_t count) const;
+
+  StoragePtr source_;
+  std::uint64_t size_;
+  std::uint64_t position_ = 0;
+  std::string buffer_;
+  std::uint64_t buffer_start_ = 0;
+};
+
+}  // namespace ckpt

@@ -1,0 +1,107 @@
+#include "model/views.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ckpt/text.h"
+#include "support/limits.h"
+
+namespace ckpt {
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides(shape.size());
+  std::uint64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = static_cast<std::int64_t>(stride);
+    stride = checked_multiply(stride, std::max<std::int64_t>(shape[axis], 1));
+  }
+  return strides;
+}
+
+std::uint64_t element_count(const Shape& shape) {
+  if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
+    throw Error(fmt::format("a tensor has the impossible shape {}", format_shape(shape)));
+  }
+  if (std::ranges::count(shape, 0) > 0) return 0;
+  std::uint64_t count = 1;
+  for (const std::int64_t length : shape) count = checked_multiply(count, length);
+  return count;
+}
+
+std::uint64_t Tensor::element_count() const { return ckpt::element_count(shape); }
+
+std::uint64_t Tensor::byte_count() const { return checked_multiply(element_count(), size_of(dtype)); }
+
+bool Tensor::is_contiguous() const {
+  if (conjugated || negated) return false;
+  if (element_count() == 0) return true;
+  std::int64_t expected = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != expected) return false;
+    expected *= shape[axis];
+  }
+  return true;
+}
+
+Tensor make_tensor(DType dtype, Shape shape, StoragePtr storage) {
+  check_dimensions(shape.size());
+  Shape strides = row_major_strides(shape);
+  Tensor tensor{dtype, std::move(shape), std::move(strides), 0, std::move(storage)};
+  check_view(tensor);
+  return tensor;
+}
+
+Extent extent_of(const Tensor& tensor) {
+  if (tensor.element_count() == 0) return {};
+  std::uint64_t last = tensor.offset;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    last = checked_add(last, checked_multiply(tensor.shape[axis] - 1, tensor.strides[axis]));
+  }
+  const std::size_t size = size_of(tensor.dtype);
+  return {checked_multiply(tensor.offset, size), checked_multiply(checked_add(last, 1), size)};
+}
+
+void check_view(const Tensor& tensor) {
+  check_dimensions(tensor.shape.size());
+  const bool well_formed =
+      tensor.strides.size() == tensor.shape.size() && tensor.offset >= 0 &&
+      std::ranges::all_of(tensor.strides, [](std::int64_t stride) { return stride >= 0; });
+  if (well_formed && (tensor.byte_count() == 0 || extent_of(tensor).end <= tensor.storage->size())) return;
+  throw Error(
+      fmt::format("a {} tensor of shape {}, strides {} and offset {} does not fit its storage of {} bytes; "
+                  "the file is damaged",
+                  name_of(tensor.dtype), format_shape(tensor.shape), format_shape(tensor.strides),
+                  tensor.offset, tensor.storage->size()));
+}
+
+Tensor stored_values(const Tensor& tensor) {
+  Tensor view = tensor;
+  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = std::min<std::int64_t>(view.shape[axis], 1);
+  }
+  if (const std::uint64_t bytes = extent_of(view).size(); view.byte_count() > bytes) {
+    view.shape = {static_cast<std::int64_t>(bytes / size_of(view.dtype))};
+    view.strides = {1};
+  }
+  return view;
+}
+
+bool is_vastly_expanded(const Tensor& tensor) {
+  constexpr std::uint64_t harmless_bytes = std::uint64_t{1} << 30;
+  return tensor.byte_count() > harmless_bytes && tensor.byte_count() / 16 > tensor.storage->size();
+}
+
+Tensor transposed(Tensor tensor) {
+  std::ranges::reverse(tensor.shape);
+  std::ranges::reverse(tensor.strides);
+  return tensor;
+}
+
+Tensor rows_of(Tensor tensor, std::int64_t first, std::int64_t count) {
+  tensor.offset += first * tensor.strides.at(0);
+  tensor.shape[0] = count;
+  return tensor;
+}
+
+}  // namespace ckpt

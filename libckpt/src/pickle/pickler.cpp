@@ -1,0 +1,250 @@
+#include "pickle/pickler.h"
+
+#include <unordered_set>
+
+#include "model/graph.h"
+#include "support/bytes.h"
+#include "support/limits.h"
+#include "support/strings.h"
+
+namespace ckpt {
+namespace {
+
+/// The type of the stand-in for a persistent id. It is told by identity, so no file can forge it.
+const Value& persistent_marker() {
+  static const Value marker = Global{"", "persistent id"};
+  return marker;
+}
+
+std::string from_latin1(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size() * 3 / 2);
+  for (const char byte : bytes) append_utf8(text, static_cast<unsigned char>(byte));
+  return text;
+}
+
+}  // namespace
+
+Value Pickler::persistent(Value id) {
+  return Object{.type = persistent_marker(), .arguments = {std::move(id)}};
+}
+
+std::string Pickler::dump(const Value& root) && {
+  std::unordered_set<const void*> seen = {root.identity()};
+  for_each_container(root, [&](const Value& parent) {
+    for_each_child(parent, [&](const Value& child) {
+      const bool has_identity =
+          is_container(child) || (child.string() && child.string()->kind != String::Kind::text);
+      if (has_identity && !seen.insert(child.identity()).second) shared_.try_emplace(child.identity());
+    });
+  });
+  seen = {};
+  put(Op::proto);
+  out_ += '\2';
+  write(root);
+  put(Op::stop);
+  return std::move(out_);
+}
+
+void Pickler::put_counted(Op op, std::string_view bytes) {
+  if (bytes.size() > 0x7FFFFFFF)
+    throw Error("a string or NumPy array passes the 2 GiB that PyTorch's pickle protocol allows");
+  put(op);
+  if (op == Op::short_binstring || op == Op::long1) {
+    append(out_, static_cast<std::uint8_t>(bytes.size()));
+  } else {
+    append(out_, static_cast<std::uint32_t>(bytes.size()));
+  }
+  out_ += bytes;
+}
+
+std::uint32_t Pickler::remember() {
+  if (next_slot_ <= 0xFF) {
+    put(Op::binput);
+    append(out_, static_cast<std::uint8_t>(next_slot_));
+  } else {
+    put(Op::long_binput);
+    append(out_, next_slot_);
+  }
+  return next_slot_++;
+}
+
+void Pickler::recall(std::uint32_t slot) {
+  if (slot <= 0xFF) {
+    put(Op::binget);
+    append(out_, static_cast<std::uint8_t>(slot));
+  } else {
+    put(Op::long_binget);
+    append(out_, slot);
+  }
+}
+
+bool Pickler::remember_unless_built(const void* identity) {
+  const auto shared = shared_.find(identity);
+  if (shared == shared_.end()) return true;
+  if (!shared->second) {
+    shared->second = remember();
+    return true;
+  }
+  put(Op::pop);
+  recall(*shared->second);
+  return false;
+}
+
+void Pickler::write(const Value& value) {
+  if (const auto shared = shared_.find(value.identity()); shared != shared_.end() && shared->second) {
+    recall(*shared->second);
+  } else if (value.is_none()) {
+    put(Op::none);
+  } else if (const auto flag = value.boolean()) {
+    put(*flag ? Op::newtrue : Op::newfalse);
+  } else if (const auto whole = value.integer()) {
+    write_integer(*whole);
+  } else if (const auto real = value.number()) {
+    put(Op::binfloat);
+    append(out_, byte_swap(std::bit_cast<std::uint64_t>(*real)));
+  } else if (const String* string = value.string()) {
+    write_string(*string);
+    remember_unless_built(value.identity());
+  } else if (const Global* global = value.global()) {
+    write_global(*global);
+  } else {
+    // Spelling a tensor adds a few levels. Only a cycle that no pickle can express goes far beyond the limit.
+    check_nesting(++depth_ / 2);
+    write_container(value.record() ? speller_(*value.record()) : value, value.identity());
+    --depth_;
+  }
+}
+
+void Pickler::write_integer(std::int64_t number) {
+  if (number >= 0 && number <= 0xFF) {
+    put(Op::binint1);
+    append(out_, static_cast<std::uint8_t>(number));
+  } else if (number >= 0 && number <= 0xFFFF) {
+    put(Op::binint2);
+    append(out_, static_cast<std::uint16_t>(number));
+  } else if (std::in_range<std::int32_t>(number)) {
+    put(Op::binint);
+    append(out_, static_cast<std::int32_t>(number));
+  } else {
+    std::string bytes;
+    append(bytes, number);
+    put_counted(Op::long1, bytes);
+  }
+}
+
+void Pickler::write_string(const String& string) {
+  const bool is_short = string.data.size() <= 0xFF;
+  switch (string.kind) {
+    case String::Kind::text: return write_text(string.data);
+    case String::Kind::python2:
+      return put_counted(is_short ? Op::short_binstring : Op::binstring, string.data);
+    case String::Kind::big_integer: return put_counted(is_short ? Op::long1 : Op::long4, string.data);
+    case String::Kind::bytearray:
+      return write_call({"__builtin__", "bytearray"}, {String{String::Kind::bytes, string.data}});
+    case String::Kind::bytes:
+      write_global({"_codecs", "encode"});
+      put_counted(Op::binunicode, from_latin1(string.data));
+      write_text("latin1");
+      put(Op::tuple2);
+      return put(Op::reduce);
+  }
+}
+
+void Pickler::write_text(const std::string& text) {
+  if (const auto known = text_slots_.find(text); known != text_slots_.end()) return recall(known->second);
+  put_counted(Op::binunicode, text);
+  text_slots_.emplace(text, remember());
+}
+
+void Pickler::write_global(const Global& global) {
+  std::pair key(global.module, global.name);
+  if (const auto known = global_slots_.find(key); known != global_slots_.end()) return recall(known->second);
+  if (contains(global.qualified(), "\n")) throw Error("a class name holds a line break");
+
+  // Before protocol 4, a nested class is reached attribute by attribute.
+  const std::vector<std::string_view> names = split(global.name, ".");
+  for (std::size_t index = 1; index < names.size(); ++index) write_global({"__builtin__", "getattr"});
+  put(Op::global);
+  out_.append(global.module).append("\n").append(names.front()).append("\n");
+  for (std::size_t index = 1; index < names.size(); ++index) {
+    write_text(std::string(names[index]));
+    put(Op::tuple2);
+    put(Op::reduce);
+  }
+  global_slots_.emplace(std::move(key), remember());
+}
+
+void Pickler::write_container(const Value& value, const void* identity) {
+  if (const Sequence* sequence = value.sequence()) return write_sequence(*sequence, identity);
+  if (const Object* object = value.object()) return write_object(*object, identity);
+  put(Op::empty_dict);
+  remember_unless_built(identity);
+  write_entries(*value.dict());
+}
+
+void Pickler::write_sequence(const Sequence& sequence, const void* identity) {
+  if (sequence.kind == Sequence::Kind::list) {
+    put(Op::empty_list);
+    remember_unless_built(identity);
+    return write_items(sequence.items);
+  }
+  if (sequence.kind == Sequence::Kind::tuple) {
+    write_tuple(sequence.items);
+  } else {
+    write_call({"__builtin__", sequence.kind == Sequence::Kind::set ? "set" : "frozenset"},
+               {make_list(sequence.items)});
+  }
+  remember_unless_built(identity);
+}
+
+void Pickler::write_tuple(const std::vector<Value>& items) {
+  constexpr std::array by_length = {Op::empty_tuple, Op::tuple1, Op::tuple2, Op::tuple3};
+  if (items.size() >= by_length.size()) put(Op::mark);
+  for (const Value& item : items) write(item);
+  put(items.size() < by_length.size() ? by_length[items.size()] : Op::tuple);
+}
+
+void Pickler::write_items(const std::vector<Value>& items) {
+  if (items.empty()) return;
+  put(Op::mark);
+  for (const Value& item : items) write(item);
+  put(Op::appends);
+}
+
+void Pickler::write_entries(const Dict& dict) {
+  if (dict.entries.empty()) return;
+  put(Op::mark);
+  for (const auto& [key, value] : dict.entries) {
+    write(key);
+    write(value);
+  }
+  put(Op::setitems);
+}
+
+void Pickler::write_object(const Object& object, const void* identity) {
+  if (object.type.identity() == persistent_marker().identity()) {
+    write(object.arguments.front());
+    put(Op::binpersid);
+  } else {
+    write(object.type);
+    write_tuple(object.arguments);
+    if (!object.keywords.is_none()) write(object.keywords);
+    const bool is_call = object.construction == Object::Construction::call;
+    put(is_call ? Op::reduce : object.keywords.is_none() ? Op::newobj : Op::newobj_ex);
+  }
+  if (!remember_unless_built(identity)) return;
+  write_items(object.items);
+  write_entries(object.entries);
+  if (object.state.is_none()) return;
+  write(object.state);
+  put(Op::build);
+}
+
+void Pickler::write_call(const Global& function, const std::vector<Value>& arguments) {
+  write_global(function);
+  write_tuple(arguments);
+  put(Op::reduce);
+}
+
+}  // namespace ckpt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "io/input_file.h"
+
+namespace ckpt {
+
+/// What could be read of a PyTorch file.
+struct TorchContents {
+  Checkpoint checkpoint;
+  /// The file ends early. The storages past that point are lost, and throw when read.
+  bool truncated = false;
+  std::uint64_t storages = 0;
+  std::uint64_t lost_storages = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t lost_bytes = 0;
+};
+
+bool starts_like_legacy(std::string_view head);
+/// True of the containers below, and of zip and tar files that turn out to hold something else.
+bool starts_like_torch(std::string_view head);
+
+/// Reads any of the containers, as far as the file goes.
+TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& options);
+
+/// PyTorch 1.6 and later, and TorchScript.
+TorchContents read_torch_zip(const InputFilePtr& file, const ReadOptions& options);
+/// PyTorch 0.1.12 to 1.5: a run of pickles, then the storages.
+TorchContents read_torch_legacy(const InputFilePtr& file);
+/// The first releases.
+TorchContents read_torch_tar(const InputFilePtr& file);
+
+class TorchDialect;
+/// Adds the storages that `dialect` has seen declared to the totals.
+void count_storages(const TorchDialect& dialect, TorchContents& contents);
+
+bool is_lost(const Storage& storage);
+
+}  // namespace ckpt

@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+
+#include "ckpt/text.h"
+#include "io/zip_format.h"
+#include "io/zip_reader.h"
+#include "model/storages.h"
+#include "model/views.h"
+#include "support/strings.h"
+#include "torch/containers.h"
+#include "torch/dialect.h"
+#include "torch/salvage.h"
+
+namespace ckpt {
+namespace {
+
+/// The folder of the outermost data.pkl, with its final slash. Archivers rename and nest it.
+std::string root_folder(const ZipArchive& archive) {
+  std::optional<std::string> root;
+  std::vector<std::string> names;
+  for (const ZipEntry& entry : archive.entries()) {
+    if (last_part(entry.name, "/") == "data.pkl" && (!root || entry.name.size() < root->size()))
+      root = entry.name;
+    if (names.size() < 100) names.push_back(entry.name);
+  }
+  if (root) return root->substr(0, root->rfind('/') + 1);
+  throw Error(
+      fmt::format("it is a zip archive with no data.pkl, so no checkpoint itself (it holds {}); "
+                  "unzip it and open what is inside",
+                  names.empty() ? "nothing" : list_some(names)));
+}
+
+class Reader {
+ public:
+  Reader(const ZipArchive& archive, TorchContents& contents)
+      : archive_(archive), contents_(contents), root_(root_folder(archive)) {}
+
+  bool has(const std::string& name) const { return archive_.find(root_ + name) != nullptr; }
+
+  /// Reads `name`.pkl, whose storages are in the folder `name`.
+  Value read(const std::string& name) {
+    const StoragePtr pickle = archive_.open(*archive_.find(root_ + name + ".pkl"));
+    pickle->verify();
+    TorchDialect dialect(std::min<long double>(
+        1, static_cast<long double>(pickle->stored_size()) / std::max<std::uint64_t>(pickle->size(), 1)));
+    Cursor cursor(pickle);
+    Value value = unpickle(cursor, dialect, contents_.checkpoint);
+    const bool big_endian = is_big_endian();
+    for (const auto& [key, storage] : dialect.storages()) {
+      supply(*storage, fmt::format("{}{}/{}", root_, name, key), big_endian);
+    }
+    count_storages(dialect, contents_);
+    return value;
+  }
+
+ private:
+  bool is_big_endian() const {
+    const ZipEntry* entry = archive_.find(root_ + "byteorder");
+    if (!entry) return false;
+    const std::string order = read_bytes(*archive_.open(*entry), 0, std::min<std::uint64_t>(entry->size, 8));
+    if (!is_one_of(order, {"little", "big"}))
+      throw Error("its byte order is \"" + order + "\"; the file is damaged");
+    return order == "big";
+  }
+
+  void supply(DeclaredStorage& storage, const std::string& name, bool big_endian) const {
+    const ZipEntry* entry = archive_.find(name);
+    if (!entry && contents_.truncated) return;
+    if (!entry)
+      throw Error(fmt::format("its pickle needs the entry {}, which is missing; the file is damaged", name));
+    if (entry->size < storage.size()) {
+      throw Error(fmt::format("entry {} has {} bytes where its pickle declares {}; the file is damaged", name,
+                              entry->size, storage.size()));
+    }
+    StoragePtr bytes = archive_.open(*entry);
+    if (entry->size > storage.size()) bytes = embedded(bytes, 0, storage.size());
+    storage.supply(big_endian ? byte_swapped(bytes, component_size(storage.dtype())) : bytes);
+  }
+
+  const ZipArchive& archive_;
+  TorchContents& contents_;
+  std::string root_;
+};
+
+}  // namespace
+
+TorchContents read_torch_zip(const InputFilePtr& file, const ReadOptions& options) {
+  std::optional<std::vector<ZipEntry>> directory = read_zip_directory(file);
+  TorchContents contents{.checkpoint = checkpoint_from(*file, "torch-zip"), .truncated = !directory};
+  const ZipArchive archive(file, directory ? std::move(*directory) : salvage_entries(file), options);
+  Reader reader(archive, contents);
+  Checkpoint& checkpoint = contents.checkpoint;
+  checkpoint.root = reader.read("data");
+  if (reader.has("constants.pkl")) {
+    checkpoint.source.format = "torchscript";
+    // Freezing moves a module's weights here.
+    const Value constants = reader.read("constants");
+    Dict* attributes = checkpoint.root.fields();
+    if (attributes && !constants["0"].is_none()) attributes->set("@constants", constants);
+  }
+  return contents;
+}
+
+}  // namespace ckpt

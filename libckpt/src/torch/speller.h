@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ckpt/value.h"
+
+namespace ckpt {
+
+/// A pickle in PyTorch's dialect, and the storages that it refers to by their positions.
+struct TorchPickle {
+  std::string bytes;
+  std::vector<StoragePtr> storages;
+};
+
+/// Spells each tensor as the calls that rebuild it in PyTorch today.
+TorchPickle pickle_for_torch(const Value& root);
+
+}  // namespace ckpt
