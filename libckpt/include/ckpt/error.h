@@ -46,6 +46,7 @@ decltype(auto) blaming(const std::filesystem::path& file, Work&& work) {
     throw;
   } catch (const Error& error) {
     if (error.names_file() || file.empty()) throw;
+    if (dynamic_cast<const Truncated*>(&error)) throw Truncated(file, error.what());
     throw Error(file, error.what());
   }
 }

@@ -144,6 +144,24 @@ HWY_INLINE double total(D d, hn::Vec<D> lanes) {
   return hn::GetLane(hn::SumOfLanes(d, lanes));
 }
 
+template <class D>
+std::size_t accumulate_from(std::size_t at, D d, const float* values, double* sums, std::size_t count) {
+  for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + at), load_wide(d, values + at)), d, sums + at);
+  }
+  return at;
+}
+
+template <class D>
+std::size_t divide_from(std::size_t at, D d, const double* sums, double divisor, float* out,
+                        std::size_t count) {
+  const hn::Rebind<float, D> df;
+  for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+    hn::StoreU(hn::DemoteTo(df, hn::Div(hn::LoadU(d, sums + at), hn::Set(d, divisor))), df, out + at);
+  }
+  return at;
+}
+
 /// Sums relative to `pivot`, one of the values, so that a large mean does not cancel the deviations away.
 template <class D>
 std::size_t moments_from(std::size_t at, D d, const float* values, std::size_t count, double pivot,
@@ -221,6 +239,14 @@ void survey_bfloat(const float* values, std::size_t count, Rounding& result) {
                       result);
 }
 
+void accumulate(const float* values, double* sums, std::size_t count) {
+  accumulate_from(accumulate_from(0, Doubles(), values, sums, count), OneDouble(), values, sums, count);
+}
+
+void divide(const double* sums, double divisor, float* out, std::size_t count) {
+  divide_from(divide_from(0, Doubles(), sums, divisor, out, count), OneDouble(), sums, divisor, out, count);
+}
+
 void moments(const float* values, std::size_t count, Moments& result) {
   const double pivot = values[0];
   result = {pivot, pivot, 0, 0, 0};
@@ -247,6 +273,8 @@ HWY_EXPORT(narrow_to_half);
 HWY_EXPORT(narrow_to_bfloat);
 HWY_EXPORT(survey_half);
 HWY_EXPORT(survey_bfloat);
+HWY_EXPORT(accumulate);
+HWY_EXPORT(divide);
 HWY_EXPORT(moments);
 HWY_EXPORT(products);
 
@@ -276,6 +304,14 @@ Rounding survey_bfloat(const float* values, std::size_t count) {
   Rounding result;
   HWY_DYNAMIC_DISPATCH(survey_bfloat)(values, count, result);
   return result;
+}
+
+void accumulate(const float* values, double* sums, std::size_t count) {
+  HWY_DYNAMIC_DISPATCH(accumulate)(values, sums, count);
+}
+
+void divide(const double* sums, double divisor, float* out, std::size_t count) {
+  HWY_DYNAMIC_DISPATCH(divide)(sums, divisor, out, count);
 }
 
 Moments moments(const float* values, std::size_t count) {

@@ -12,6 +12,11 @@ void widen_bfloat(const std::uint16_t* from, float* to, std::size_t count);
 void narrow_to_half(const float* from, std::uint16_t* to, std::size_t count);
 void narrow_to_bfloat(const float* from, std::uint16_t* to, std::size_t count);
 
+/// `sums += values`.
+void accumulate(const float* values, double* sums, std::size_t count);
+/// `out = sums / divisor`, rounded to float.
+void divide(const double* sums, double divisor, float* out, std::size_t count);
+
 /// What narrowing would do to the finite values.
 struct Rounding {
   double max_error = 0;  ///< among those that stay finite

@@ -80,6 +80,7 @@ Checkpoint clone(const Checkpoint& original) {
     value = slot->second;
   };
   replace(copy.root);
+  replace(copy.source.metadata);
   while (!unfinished.empty()) {
     const Value next = std::move(unfinished.back());
     unfinished.pop_back();

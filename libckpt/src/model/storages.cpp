@@ -159,6 +159,19 @@ StoragePtr concatenate(std::vector<StoragePtr> parts) {
   return std::make_shared<ConcatenatedStorage>(std::move(parts));
 }
 
+StoragePtr zeros(std::uint64_t size) {
+  return values_of(
+      {DType::uint8, {static_cast<std::int64_t>(size)}, {0}, 0, make_storage(std::string(1, '\0'))});
+}
+
+Tensor as_real(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype)) return tensor;
+  const DType part = tensor.dtype == DType::complex128  ? DType::float64
+                     : tensor.dtype == DType::complex64 ? DType::float32
+                                                        : DType::float16;
+  return make_tensor(part, {static_cast<std::int64_t>(2 * tensor.element_count())}, values_of(tensor));
+}
+
 StoragePtr byte_swapped(StoragePtr storage, std::size_t width) {
   if (width == 1) return storage;
   return std::make_shared<SwappedStorage>(std::move(storage), width);

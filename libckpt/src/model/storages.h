@@ -31,10 +31,15 @@ StoragePtr embedded(const StoragePtr& whole, std::uint64_t offset, std::uint64_t
 /// The tensor's values in row-major order.
 StoragePtr values_of(const Tensor& tensor);
 StoragePtr concatenate(std::vector<StoragePtr> parts);
+/// `size` bytes of zero.
+StoragePtr zeros(std::uint64_t size);
 /// Big-endian numbers of `width` bytes, made little-endian.
 StoragePtr byte_swapped(StoragePtr storage, std::size_t width);
 /// The same bytes, counted as `stored_size` bytes of their file.
 StoragePtr stored_as(StoragePtr storage, std::uint64_t stored_size);
+
+/// A complex tensor as one row of real and imaginary parts. Any other as it is.
+Tensor as_real(const Tensor& tensor);
 
 std::string read_bytes(const Storage& storage, std::uint64_t offset, std::uint64_t count);
 inline std::string read_all(const Storage& storage) { return read_bytes(storage, 0, storage.size()); }

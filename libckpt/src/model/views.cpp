@@ -75,11 +75,15 @@ void check_view(const Tensor& tensor) {
                   tensor.offset, tensor.storage->size()));
 }
 
-Tensor stored_values(const Tensor& tensor) {
-  Tensor view = tensor;
-  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.strides[axis] == 0) view.shape[axis] = std::min<std::int64_t>(view.shape[axis], 1);
+Tensor unexpanded(Tensor tensor) {
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    if (tensor.strides[axis] == 0) tensor.shape[axis] = std::min<std::int64_t>(tensor.shape[axis], 1);
   }
+  return tensor;
+}
+
+Tensor stored_values(const Tensor& tensor) {
+  Tensor view = unexpanded(tensor);
   if (const std::uint64_t bytes = extent_of(view).size(); view.byte_count() > bytes) {
     view.shape = {static_cast<std::int64_t>(bytes / size_of(view.dtype))};
     view.strides = {1};

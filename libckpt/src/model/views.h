@@ -23,8 +23,10 @@ struct Extent {
 };
 Extent extent_of(const Tensor& tensor);
 
-/// The view without the repeats of its stride-0 dimensions, and with no element more than its extent holds.
-/// It has every value that the tensor has, in no particular order.
+/// The view with its stride-0 dimensions cut to one step.
+Tensor unexpanded(Tensor tensor);
+
+/// A view with every value that the tensor has, in no particular order, and no larger than its extent.
 Tensor stored_values(const Tensor& tensor);
 
 /// True of a view that repeats a small storage so often that reading all of its values would never end.

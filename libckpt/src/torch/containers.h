@@ -36,6 +36,7 @@ class TorchDialect;
 /// Adds the storages that `dialect` has seen declared to the totals.
 void count_storages(const TorchDialect& dialect, TorchContents& contents);
 
-bool is_lost(const Storage& storage);
+/// How much of a truncated file is intact.
+std::string describe_truncation(const TorchContents& contents);
 
 }  // namespace ckpt

@@ -41,11 +41,6 @@ void count_storages(const TorchDialect& dialect, TorchContents& contents) {
   }
 }
 
-bool is_lost(const Storage& storage) {
-  const auto* declared = dynamic_cast<const DeclaredStorage*>(&storage);
-  return declared && declared->is_lost();
-}
-
 TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& options) {
   return blaming(file->path(), [&] {
     const std::string head = file->head(head_bytes);
@@ -56,17 +51,19 @@ TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& o
   });
 }
 
+std::string describe_truncation(const TorchContents& contents) {
+  return fmt::format("truncated after {} bytes: {} of its {} ({} of {}) are intact",
+                     format_count(contents.checkpoint.source.bytes),
+                     format_count(contents.storages - contents.lost_storages),
+                     format_count(contents.storages, "storage"),
+                     format_bytes(contents.bytes - contents.lost_bytes), format_bytes(contents.bytes));
+}
+
 Checkpoint read_torch(const std::filesystem::path& path, const ReadOptions& options) {
   TorchContents contents = read_torch_contents(open_file(path), options);
   if (!contents.truncated) return std::move(contents.checkpoint);
   throw Truncated(
-      path,
-      fmt::format("truncated after {} bytes: {} of its {} ({} of {}) are intact; copy it again, or save "
-                  "what is whole with `ckpt recover`",
-                  format_count(contents.checkpoint.source.bytes),
-                  format_count(contents.storages - contents.lost_storages),
-                  format_count(contents.storages, "storage"),
-                  format_bytes(contents.bytes - contents.lost_bytes), format_bytes(contents.bytes)));
+      path, describe_truncation(contents) + "; copy it again, or save what is whole with `ckpt recover`");
 }
 
 }  // namespace ckpt

@@ -1,0 +1,295 @@
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <map>
+
+#include "hand_over.h"
+#include "invocation.h"
+
+namespace ckpt::cli {
+namespace {
+
+const std::map<std::string, std::optional<DType>> dtypes = {
+    {"fp16", DType::float16}, {"bf16", DType::bfloat16}, {"fp32", DType::float32}, {"keep", std::nullopt}};
+
+std::pair<std::string, std::string> split_assignment(const std::string& flag, const std::string& text) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    throw Error(flag + " " + text + " lacks the form LEFT=RIGHT");
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+/// Declares every command and flag, and fills an Invocation as they are parsed.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "ckpt " CKPT_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(delegated_commands_help() +
+                "\nExit status: 0 done; 1 diff found a difference or verify a fault; 2 an error.");
+    add_readers();
+    add_size_commands();
+    add_convert();
+    add_average();
+    add_edit();
+    add_writer(Command::recover, "recover", "Save every whole tensor of a PyTorch file that was cut short");
+  }
+
+  std::optional<Invocation> parse(int argc, char** argv) && {
+    const std::string first = argc > 1 ? argv[1] : "--help";
+    if (!first.starts_with('-') &&
+        app_.get_subcommands([&](CLI::App* app) { return app->check_name(first); }).empty()) {
+      throw Error("'" + first +
+                  "' is no command; to look into a file run `ckpt inspect FILE`, or see `ckpt --help`");
+    }
+    try {
+      app_.parse(argc, argv);
+      if (app_.get_subcommands().empty()) throw CLI::CallForHelp();
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      throw Error(std::string(error.what()) + "; see `ckpt " + (first.starts_with('-') ? "" : first + " ") +
+                  "--help`");
+    }
+    finish();
+    return std::move(result_);
+  }
+
+ private:
+  CLI::App& add_command(Command command, const char* name, const char* description) {
+    CLI::App& app = *app_.add_subcommand(name, description);
+    app.preparse_callback([this, command](std::size_t) {
+      result_.command = command;
+      if (command == Command::shrink) result_.rewrite = shrink_options();
+      if (command == Command::strip) result_.rewrite = strip_options();
+    });
+    const bool is_diff = command == Command::diff;
+    app.add_option(is_diff ? "BEFORE_AND_AFTER" : "FILE", inputs_,
+                   is_diff ? "Two checkpoints" : "A checkpoint: a file or a folder")
+        ->required()
+        ->type_name("")
+        ->expected(is_diff ? 2 : 1, command == Command::average ? -1
+                                    : is_diff                   ? 2
+                                                                : 1);
+    app.add_flag("--json", result_.json, "Report as JSON");
+    return app;
+  }
+
+  CLI::App& add_writer(Command command, const char* name, const char* description) {
+    CLI::App& app = add_command(command, name, description);
+    SaveOptions& save = result_.save;
+    CLI::Option* output =
+        app.add_option("-o,--output", output_, "Where to write; its extension gives the format")
+            ->type_name("OUT");
+    std::vector<std::string> formats;
+    for (const OutputFormat& format : output_formats()) formats.push_back(format.name);
+    app.add_option("--to", save.format, "The format to write")->check(CLI::IsMember(formats))->type_name("");
+    app.add_flag("--dry-run", save.dry_run, "Report, and write nothing");
+    app.add_flag("--force", save.overwrite, "Replace OUT if it exists");
+    if (command != Command::average)
+      app.add_flag("--in-place", save.in_place, "Replace the input")->excludes(output);
+    if (command != Command::recover)
+      app.add_flag("--ignore-checksums", ignore_checksums_, "Copy bytes that fail their checksum");
+
+    const char* const group = "Options for some formats";
+    app.add_option_function<std::string>(
+           "--max-shard-size", [&](const std::string& text) { save.max_shard_bytes = parse_size(text); },
+           "safetensors: split into files of at most this size, such as 2GB or 500MiB")
+        ->type_name("SIZE")
+        ->group(group);
+    CLI::Option* prefer = add_list(app, "--prefer-name", save.prefer_names, "GLOB",
+                                   "safetensors: of tied names, store this one")
+                              ->group(group);
+    app.add_flag("--copy-tied", save.copy_tied, "safetensors: store a copy under each tied name")
+        ->excludes(prefer)
+        ->group(group);
+    app.add_option_function<int>(
+           "--compress", [&](int level) { save.compression = level; }, "HDF5: the deflate level")
+        ->check(CLI::Range(1, 9))
+        ->type_name("LEVEL")
+        ->group(group);
+    return app;
+  }
+
+  /// A flag that may be repeated, and takes one value each time.
+  static CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>& values,
+                               const char* type, const char* help) {
+    return app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+  }
+
+  static std::uint64_t parse_size(const std::string& text) {
+    static const std::map<std::string, double> units = {
+        {"", 1},      {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+        {"TB", 1e12}, {"KIB", 0x1p10}, {"MIB", 0x1p20}, {"GIB", 0x1p30}, {"TIB", 0x1p40}};
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    std::string unit;
+    for (; *end != '\0'; ++end) {
+      if (*end != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(*end)));
+    }
+    const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
+    if (!(bytes >= 1 && bytes < 0x1p62))
+      throw Error("--max-shard-size " + text + " is no size; write it as 2GB or 500MiB");
+    return static_cast<std::uint64_t>(std::llround(bytes));
+  }
+
+  void add_readers() {
+    CLI::App& inspect =
+        add_command(Command::inspect, "inspect", "Show where a checkpoint's bytes went, and what could go");
+    inspect
+        .add_option("--by", by_, "Break the size down by these, separated by commas (default: section,dtype)")
+        ->delimiter(',')
+        ->check(CLI::IsMember({"section", "dtype", "module"}))
+        ->allow_extra_args(false)
+        ->type_name("");
+    inspect.add_flag("--tensors", result_.inspect.tensors, "List every tensor");
+    CLI::Option* hash =
+        inspect.add_flag("--hash", result_.inspect.hashes, "List them with the SHA-256 of their values");
+    CLI::Option* stats = inspect.add_flag("--stats", result_.inspect.statistics,
+                                          "List them with min, max, mean, deviation, zeros, NaN and inf");
+    inspect.add_flag("--quick", result_.inspect.quick, "Read metadata only")->excludes(hash)->excludes(stats);
+
+    add_command(Command::config, "config", "Show the settings that matter, the true dimensions and the batch")
+        .add_flag("--all", result_.all, "Show every stored value that is no tensor");
+
+    CLI::App& diff = add_command(Command::diff, "diff",
+                                 "Explain why two checkpoints differ in size, settings and weights");
+    diff.add_flag("--quick", result_.diff.quick, "Read metadata only");
+    diff.add_flag("--all", result_.all, "List every change, and measure all tensors, not only the weights");
+
+    add_command(Command::verify, "verify",
+                "Check for damage, NaN and inf, and list what unpickling would import");
+  }
+
+  void add_cast_flags(CLI::App& app, const std::vector<std::string>& choices, const char* help,
+                      bool required) {
+    RewriteOptions& rewrite = result_.rewrite;
+    const auto set_dtype = [&](const std::string& name) {
+      rewrite.dtype = dtypes.at(name);
+      rewrite.only_if_smaller = false;
+    };
+    app.add_option_function<std::string>("--dtype", set_dtype, help)
+        ->check(CLI::IsMember(choices))
+        ->required(required)
+        ->type_name("");
+    add_list(app, "--keep", rewrite.keep, "GLOB", "Leave the weights with matching names as they are");
+    app.add_option("--on-overflow", on_overflow_,
+                   "For a tensor with values out of range (default: keep its dtype)")
+        ->check(CLI::IsMember({"keep", "clamp", "error"}))
+        ->type_name("");
+  }
+
+  void add_training_state_flags(CLI::App& app) {
+    RewriteOptions& rewrite = result_.rewrite;
+    app.add_flag_callback(
+        "--keep-ema", [&] { rewrite.drop_ema = false; }, "Keep the EMA copy beside the weights");
+    app.add_flag("--use-ema", rewrite.use_ema, "Put the EMA values in place of the weights");
+  }
+
+  void add_weights_only(CLI::App& app) {
+    app.add_flag("--weights-only", result_.rewrite.weights_only,
+                 "Make it acceptable to torch.load(weights_only=True)");
+  }
+
+  void add_size_commands() {
+    RewriteOptions& rewrite = result_.rewrite;
+    CLI::App& shrink = add_writer(Command::shrink, "shrink",
+                                  "Write the small file: strip, cast, tie and compact in one pass");
+    add_cast_flags(shrink, {"fp16", "bf16", "keep"},
+                   "For the weights (default: fp16 for those wider than 16 bits)", false);
+    shrink.add_flag_callback(
+        "--keep-optimizer", [&] { rewrite.drop_optimizer = rewrite.drop_ema = false; },
+        "Keep what resuming needs: the optimizer state and any EMA copy");
+    add_training_state_flags(shrink);
+    shrink.add_flag_callback("--no-tie", [&] { rewrite.tie = false; }, "Keep equal weights apart");
+    add_weights_only(shrink);
+
+    add_cast_flags(add_writer(Command::cast, "cast", "Change the dtype of the floating weights"),
+                   {"fp16", "bf16", "fp32"}, "For the weights", true);
+    add_training_state_flags(add_writer(Command::strip, "strip", "Drop the optimizer state and EMA copies"));
+  }
+
+  void add_convert() {
+    add_weights_only(add_writer(Command::convert, "convert", "Write it in another format or model layout"));
+  }
+
+  void add_average() {
+    add_writer(Command::average, "average", "Average the weights of several checkpoints")
+        .add_option_function<std::size_t>(
+            "--last", [&](std::size_t count) { result_.last = count; },
+            "Take the last N numbered checkpoints of the folder FILE")
+        ->check(CLI::Range(1, 100'000))
+        ->type_name("N");
+  }
+
+  void add_edit() {
+    EditOptions& edit = result_.edit;
+    CLI::App& app = add_writer(Command::edit, "edit",
+                               "Rename, drop or extract tensors, change settings or the vocabulary");
+    add_list(app, "--extract", edit.extract, "GLOB", "Write a state dict of only the matching weights");
+    add_list(app, "--drop", edit.drop, "GLOB", "Remove the matching tensors or subtrees");
+    add_list(app, "--strip-prefix", edit.strip_prefixes, "PREFIX",
+             "Remove it from weight names, however it is stacked");
+    add_list(app, "--rename", renames_, "REGEX=NEW",
+             "Replace a pattern in weight names; $1 is its first group");
+    app.add_option("--add-prefix", edit.add_prefix, "Put it before every weight name")->type_name("PREFIX");
+    add_list(app, "--set", settings_, "KEY=VALUE", "Set a setting, by its name or path, to a Python literal");
+    CLI::Option* old_dictionary =
+        app.add_option("--old-dict", old_dictionary_, "The dictionary that it was trained with")
+            ->type_name("FILE");
+    app.add_option("--new-dict", new_dictionary_, "Trim or extend the vocabulary to this dictionary")
+        ->type_name("FILE")
+        ->needs(old_dictionary);
+    old_dictionary->needs("--new-dict");
+    add_list(app, "--vocab-weight", edit.vocabulary_weights, "GLOB",
+             "The weights whose rows follow the dictionary (default: by name)")
+        ->needs(old_dictionary);
+  }
+
+  void finish() {
+    result_.inputs.assign(inputs_.begin(), inputs_.end());
+    result_.output = result_.save.in_place ? inputs_.front() : output_;
+    if (result_.command >= Command::shrink && result_.output.empty()) {
+      throw Error(std::string("say where to write with -o OUT") +
+                  (result_.command == Command::average ? "" : ", or use --in-place"));
+    }
+    if (!by_.empty()) result_.by = by_;
+    result_.diff.all = result_.all;
+    // Reports read most tensors only in part, so checking them is left to `verify`.
+    result_.read.verify_checksums = result_.command >= Command::shrink && !ignore_checksums_;
+
+    RewriteOptions& rewrite = result_.rewrite;
+    rewrite.on_overflow = on_overflow_ == "clamp"   ? OnOverflow::clamp
+                          : on_overflow_ == "error" ? OnOverflow::error
+                                                    : OnOverflow::keep;
+    if (!rewrite.dtype && (!rewrite.keep.empty() || !on_overflow_.empty())) {
+      result_.warnings.emplace_back("--keep and --on-overflow have no effect with --dtype keep");
+    }
+    for (const std::string& text : renames_)
+      result_.edit.renames.push_back(split_assignment("--rename", text));
+    for (const std::string& text : settings_)
+      result_.edit.settings.push_back(split_assignment("--set", text));
+    result_.edit.old_dictionary = old_dictionary_;
+    result_.edit.new_dictionary = new_dictionary_;
+  }
+
+  CLI::App app_{"ckpt says why a checkpoint is as big as it is, and writes the small one.", "ckpt"};
+  Invocation result_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> by_;
+  std::vector<std::string> renames_;
+  std::vector<std::string> settings_;
+  std::string output_;
+  std::string on_overflow_;
+  std::string old_dictionary_;
+  std::string new_dictionary_;
+  bool ignore_checksums_ = false;
+};
+
+}  // namespace
+
+std::optional<Invocation> parse_command_line(int argc, char** argv) {
+  return CommandLine().parse(argc, argv);
+}
+
+}  // namespace ckpt::cli

@@ -1,0 +1,47 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "hand_over.h"
+#include "invocation.h"
+#include "progress_display.h"
+#include "terminal.h"
+
+namespace {
+
+constexpr int error_status = 2;
+
+void prepare_process() {
+  // A write past the file size limit should fail like any other, not kill the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  // A sharded checkpoint keeps all of its files open.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace ckpt::cli;
+  try {
+    hand_over(argc, argv);
+    prepare_process();
+    const std::optional<Invocation> invocation = parse_command_line(argc, argv);
+    const int status = invocation ? run(*invocation) : 0;
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw ckpt::Error("cannot write the report to standard output");
+    return status;
+  } catch (const ckpt::Cancelled&) {
+    print_error("interrupted; nothing was written");
+    resume_interruption();
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return error_status;
+}

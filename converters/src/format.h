@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "converters/formats.h"
+#include "io/input_file.h"
+
+namespace ckpt {
+
+/// What a format needs in order to tell whether a path is its own.
+struct Candidate {
+  std::filesystem::path path;
+  /// Null for a folder.
+  InputFilePtr file;
+  /// The file's first bytes.
+  std::string head;
+};
+
+struct Reader {
+  bool (*detect)(const Candidate&);
+  Checkpoint (*read)(const Candidate&, const ReadOptions&);
+};
+
+/// One call of a writer, which may add to the draft's steps, notes and warnings.
+struct WriteJob {
+  Rewrite& draft;
+  const std::filesystem::path& path;
+  const SaveOptions& options;
+  Progress& progress;
+  bool is_estimate = false;
+
+  WriteOptions file_options() const { return {options.overwrite || options.in_place, options.dry_run}; }
+};
+
+struct Writer {
+  std::string_view name;
+  /// Separated by spaces, the usual one first. None for a folder.
+  std::string_view extensions;
+  std::string_view description;
+  /// Returns the size of everything written.
+  std::uint64_t (*write)(WriteJob&);
+};
+
+/// In the order in which they are tried.
+std::span<const Reader> all_readers();
+std::span<const Writer> all_writers();
+
+}  // namespace ckpt

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ckpt/rewrite.h"
+
+namespace ckpt {
+
+/// The last checkpoint, without its training state, and with each floating weight replaced by the mean of
+/// that weight in all of them. Sums are taken in double; dtypes, ties and integers stay as they are.
+Rewrite average(std::span<const Checkpoint> checkpoints);
+
+/// The `count` newest of a training run's numbered checkpoints, oldest first.
+std::vector<std::filesystem::path> last_checkpoints(const std::filesystem::path& folder, std::size_t count);
+
+/// Applied in the order of the fields.
+struct EditOptions {
+  /// Globs of paths or state-dict names. If there are any, the result is a state dict of only those weights.
+  std::vector<std::string> extract;
+  std::vector<std::string> drop;
+  /// Removed from the front of weight names for as long as any of them is there.
+  std::vector<std::string> strip_prefixes;
+  /// An ECMAScript pattern and its replacement, in which `$1` is the first group.
+  std::vector<std::pair<std::string, std::string>> renames;
+  std::string add_prefix;
+  /// A setting's name or path, and its new value as a Python literal or as bare text.
+  std::vector<std::pair<std::string, std::string>> settings;
+  /// fairseq dictionaries. Rows follow their symbols from the first to the second.
+  std::filesystem::path old_dictionary;
+  std::filesystem::path new_dictionary;
+  /// Globs of the weights whose rows are the vocabulary. By default they are found by name and size.
+  std::vector<std::string> vocabulary_weights;
+};
+
+Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options);
+
+/// What is whole in a PyTorch file that was cut short. No value is ever made up.
+struct Recovery {
+  Rewrite rewrite;
+  /// The paths of the tensors that are missing from it.
+  std::vector<std::string> lost;
+};
+
+Recovery recover(const std::filesystem::path& path, Progress& progress = Progress::unwatched());
+
+}  // namespace ckpt

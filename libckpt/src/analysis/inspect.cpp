@@ -1,0 +1,126 @@
+#include "ckpt/inspect.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/digests.h"
+#include "analysis/findings.h"
+#include "analysis/statistics.h"
+#include "model/views.h"
+#include "support/parallel.h"
+#include "support/strings.h"
+
+namespace ckpt {
+namespace {
+
+std::string module_name(const NamedTensor& named) {
+  if (named.is_weight()) return module_of(named.name);
+  // Optimizer state is keyed by parameter number, so its kind says more than its place.
+  const std::string_view kind = last_part(named.name, ".");
+  return named.role == Role::optimizer && !parse_integer(kind) ? std::string(kind) : "";
+}
+
+/// Returns where each section of the layout went. Those without tensors are left out.
+std::vector<std::size_t> add_sections(const Survey& survey, Inspection& result) {
+  const std::vector<Section>& sections = survey.inventory.layout.sections;
+  std::vector<bool> used(sections.size());
+  for (const NamedTensor& named : survey.inventory.tensors) used[named.section] = true;
+  std::vector<std::size_t> positions(sections.size());
+  for (const Role role : {Role::weights, Role::optimizer, Role::ema, Role::other}) {
+    for (std::size_t index = 0; index < sections.size(); ++index) {
+      if (!used[index] || sections[index].role != role) continue;
+      positions[index] = result.sections.size();
+      result.sections.push_back({sections[index].name, role});
+    }
+  }
+  return positions;
+}
+
+void add_sizes(const Survey& survey, bool list_tensors, Inspection& result) {
+  const std::vector<std::size_t> section_positions = add_sections(survey, result);
+  const std::vector<std::uint64_t> shares = file_shares(survey.inventory, survey.ledger);
+  std::map<std::pair<std::size_t, std::string>, std::size_t> module_positions;
+  for (std::size_t index = 0; index < survey.size(); ++index) {
+    const NamedTensor& named = survey[index];
+    const std::size_t section_position = section_positions[named.section];
+    SectionSize& section = result.sections[section_position];
+    const std::string dtype = named.dtype_name();
+    section.bytes += shares[index];
+    section.by_dtype[dtype] += shares[index];
+    result.by_dtype[dtype] += shares[index];
+
+    const auto [module, is_new] =
+        module_positions.try_emplace({section_position, module_name(named)}, result.modules.size());
+    if (is_new) result.modules.push_back({section.name, module->first.second});
+    result.modules[module->second].bytes += shares[index];
+
+    const std::optional<std::size_t> copy_of = survey.quick ? std::nullopt : survey.facts[index].copy_of;
+    if (named.is_weight() && survey.ledger.names[index].first == index && !copy_of) {
+      result.parameters += element_count(named.shape());
+    }
+    if (!list_tensors) continue;
+    result.tensors.push_back({.path = named.path,
+                              .name = named.name,
+                              .section = section_position,
+                              .dtype = dtype,
+                              .shape = named.shape(),
+                              .device = named.record().device,
+                              .bytes = shares[index],
+                              .tied_to = survey.tied_to(index),
+                              .copy_of = copy_of ? survey[*copy_of].path : "",
+                              .values = named.record().encoding.empty() ? named.tensor() : Tensor()});
+  }
+}
+
+/// Reads each distinct tensor once for its hash, and once for its statistics.
+void add_contents(const Survey& survey, const InspectOptions& options, Inspection& result,
+                  Progress& progress) {
+  const auto source_of = [&](std::size_t name) {
+    return survey.quick ? survey.ledger.names[name].first : survey.original(name);
+  };
+  std::vector<std::size_t> distinct;
+  std::vector<const Tensor*> values;
+  std::uint64_t total = 0;
+  for (std::size_t index = 0; index < survey.size(); ++index) {
+    if (source_of(index) != index) continue;
+    distinct.push_back(index);
+    values.push_back(&result.tensors[index].values);
+    total += is_vastly_expanded(survey[index].tensor()) ? 0 : survey[index].tensor().byte_count();
+  }
+  if (options.hashes) {
+    progress.begin("hashing", total);
+    parallel_for(distinct.size(), [&](std::size_t position) {
+      const Tensor& tensor = survey[distinct[position]].tensor();
+      if (!is_vastly_expanded(tensor)) result.tensors[distinct[position]].sha256 = sha256(tensor, progress);
+    });
+  }
+  if (options.statistics) {
+    const auto all = statistics_of(values, progress);
+    for (std::size_t position = 0; position < all.size(); ++position)
+      result.tensors[distinct[position]].statistics = all[position];
+  }
+  for (std::size_t index = 0; index < survey.size(); ++index) {
+    result.tensors[index].sha256 = result.tensors[source_of(index)].sha256;
+    result.tensors[index].statistics = result.tensors[source_of(index)].statistics;
+  }
+}
+
+}  // namespace
+
+Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options, Progress& progress) {
+  return blaming(checkpoint.source.path, [&] {
+    const Survey survey(checkpoint, options.quick, true, progress);
+    Inspection result{.format = checkpoint.source.format,
+                      .layout = survey.inventory.layout.name,
+                      .file_bytes = survey.ledger.file_bytes,
+                      .overhead_bytes = survey.ledger.overhead};
+    const bool reads_contents = options.hashes || options.statistics;
+    add_sizes(survey, options.tensors || reads_contents, result);
+    if (reads_contents) add_contents(survey, options, result, progress);
+    result.findings = find_findings(survey);
+    if (options.quick) result.unconfirmed = open_questions(survey);
+    return result;
+  });
+}
+
+}  // namespace ckpt

@@ -1,0 +1,243 @@
+#include "analysis/scan.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "analysis/digests.h"
+#include "kernels/numbers.h"
+#include "model/views.h"
+#include "support/bytes.h"
+#include "support/parallel.h"
+
+namespace ckpt {
+namespace {
+
+/// Names that may hold equal values. The first is read once, and the others are compared with it.
+using Group = std::vector<std::size_t>;
+
+bool may_be_tied(const NamedTensor& named) {
+  const TensorRecord& record = named.record();
+  const Tensor& tensor = record.tensor;
+  const bool is_torch =
+      record.kind == TensorRecord::Kind::tensor || record.kind == TensorRecord::Kind::parameter;
+  return named.state_dict && is_torch && record.quantizer.is_none() && record.encoding.empty() &&
+         tensor.shape.size() >= 2 && tensor.element_count() > 1 &&
+         stored_values(tensor).shape == tensor.shape;
+}
+
+/// The distinct weights, grouped by state dict, dtype and shape.
+std::vector<Group> group_by_form(const Inventory& inventory, const Ledger& ledger, bool find_duplicates) {
+  std::map<std::tuple<const Dict*, DType, const Shape&>, std::size_t> positions;
+  std::vector<Group> groups;
+  for (std::size_t index = 0; index < inventory.tensors.size(); ++index) {
+    const NamedTensor& named = inventory.tensors[index];
+    if (!named.is_weight() || ledger.names[index].first != index) continue;
+    std::size_t position = groups.size();
+    // Tying a view that overlaps another would part the two.
+    if (find_duplicates && !ledger.names[index].overlapped && may_be_tied(named)) {
+      position =
+          positions.try_emplace({named.state_dict, named.tensor().dtype, named.tensor().shape}, position)
+              .first->second;
+    }
+    if (position == groups.size()) groups.emplace_back();
+    groups[position].push_back(index);
+  }
+  return groups;
+}
+
+/// Splits each group by a hash of its members. A member with no hash is left by itself.
+template <typename Hash>
+std::vector<Group> split_by(const std::vector<Group>& groups, Hash hash) {
+  std::vector<std::size_t> members;
+  for (const Group& group : groups) {
+    if (group.size() > 1) members.insert(members.end(), group.begin(), group.end());
+  }
+  std::vector<std::optional<std::uint64_t>> hashes(members.size());
+  parallel_for(members.size(), [&](std::size_t index) { hashes[index] = hash(members[index]); });
+
+  std::vector<Group> finer;
+  auto next_hash = hashes.begin();
+  for (const Group& group : groups) {
+    std::map<std::uint64_t, std::size_t> positions;
+    for (const std::size_t member : group) {
+      const std::optional<std::uint64_t> key = group.size() > 1 ? *next_hash++ : std::nullopt;
+      const std::size_t position =
+          key ? positions.try_emplace(*key, finer.size()).first->second : finer.size();
+      if (position == finer.size()) finer.emplace_back();
+      finer[position].push_back(member);
+    }
+  }
+  return finer;
+}
+
+void merge(simd::Rounding& total, const simd::Rounding& part) {
+  total.max_error = std::max(total.max_error, part.max_error);
+  total.overflows += part.overflows;
+  total.underflows += part.underflows;
+}
+
+simd::Rounding survey_doubles(std::span<const double> values, DType target) {
+  const Scratch narrow;
+  const Scratch wide;
+  const auto bytes = narrow.bytes(values.size() * size_of(target));
+  encode(values, target, bytes.data());
+  const std::span<const double> rounded = decode<double>(target, bytes, wide);
+  simd::Rounding result;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    if (!std::isfinite(values[index])) continue;
+    const bool overflows = std::isinf(rounded[index]);
+    merge(result, {overflows ? 0 : std::abs(rounded[index] - values[index]), overflows,
+                   rounded[index] == 0 && values[index] != 0});
+  }
+  return result;
+}
+
+simd::Rounding survey(DType from, std::span<std::byte> bytes, DType to) {
+  const Scratch room;
+  if (from == DType::float64) return survey_doubles(decode<double>(from, bytes, room), to);
+  const std::span<const float> values = decode<float>(from, bytes, room);
+  return (to == DType::float16 ? simd::survey_half : simd::survey_bfloat)(values.data(), values.size());
+}
+
+bool is_exact(const simd::Rounding& rounding) { return rounding.max_error == 0 && rounding.overflows == 0; }
+
+class Scanner {
+ public:
+  Scanner(const Inventory& inventory, const ScanRequest& request, Progress& progress)
+      : inventory_(inventory),
+        request_(request),
+        progress_(progress),
+        facts_(inventory.tensors.size()),
+        states_(inventory.tensors.size()) {}
+
+  std::vector<WeightFacts> run(std::vector<Group> groups) && {
+    groups = split_by(groups, [&](std::size_t name) -> std::optional<std::uint64_t> {
+      if (is_constant(tensor(name), progress_)) return std::nullopt;
+      return sample_hash(tensor(name));
+    });
+    while (!groups.empty()) {
+      read(groups);
+      // Members that differ from their leader, though their samples agreed, may still equal one another.
+      groups = split_by(settle(groups), [&](std::size_t name) { return full_hash(tensor(name), progress_); });
+    }
+    return std::move(facts_);
+  }
+
+ private:
+  /// What the threads have seen so far, which lets them stop early.
+  struct State {
+    std::atomic<bool> differs = false;
+    std::atomic<bool> misses_half = false;
+    std::atomic<bool> misses_bfloat = false;
+  };
+
+  const Tensor& tensor(std::size_t name) const { return inventory_.tensors[name].tensor(); }
+
+  bool wants_exactness(DType dtype) const { return request_.exactness && dtype == DType::float32; }
+
+  bool wants_rounding(DType dtype) const {
+    const DType target = request_.rounding.value_or(dtype);
+    return is_floating(dtype) && dtype != target && (size_of(target) == 2 || dtype == DType::float64);
+  }
+
+  void read(const std::vector<Group>& groups) {
+    std::vector<Chunk> chunks;
+    std::uint64_t total = 0;
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      const Tensor values = stored_values(tensor(groups[index].front()));
+      if (groups[index].size() == 1 && !wants_exactness(values.dtype) && !wants_rounding(values.dtype))
+        continue;
+      add_chunks(chunks, index, values.element_count(), size_of(values.dtype));
+      total += values.byte_count() * groups[index].size();
+    }
+    progress_.begin("reading weights", total);
+    parallel_for(chunks.size(), [&](std::size_t index) { read(groups[chunks[index].item], chunks[index]); });
+  }
+
+  void read(const Group& group, const Chunk& chunk) {
+    const Tensor values = stored_values(tensor(group.front()));
+    const std::span<const std::size_t> followers = std::span(group).subspan(1);
+    State& state = states_[group.front()];
+    const Scratch leading;
+    const Scratch following;
+    simd::Rounding rounding;
+    for_each_block(chunk.first, chunk.count, block_elements, [&](std::uint64_t first, std::size_t count) {
+      const auto bytes = leading.bytes(count * size_of(values.dtype));
+      const bool may_fit = wants_exactness(values.dtype) && !(state.misses_half && state.misses_bfloat);
+      const bool may_match =
+          std::ranges::any_of(followers, [&](std::size_t name) { return !states_[name].differs; });
+      if (!may_fit && !may_match && !wants_rounding(values.dtype)) return;
+
+      values.read(first, bytes);
+      if (wants_rounding(values.dtype)) merge(rounding, survey(values.dtype, bytes, *request_.rounding));
+      if (may_fit && !state.misses_half && !is_exact(survey(values.dtype, bytes, DType::float16)))
+        state.misses_half = true;
+      if (may_fit && !state.misses_bfloat && !is_exact(survey(values.dtype, bytes, DType::bfloat16)))
+        state.misses_bfloat = true;
+      for (const std::size_t name : followers) {
+        if (states_[name].differs) continue;
+        tensor(name).read(first, following.bytes(bytes.size()));
+        if (!same_bytes(bytes, following.bytes(bytes.size()))) states_[name].differs = true;
+      }
+    });
+    progress_.advance(chunk.count * size_of(values.dtype) * group.size());
+    const std::lock_guard lock(mutex_);
+    merge(facts_[group.front()].rounding, rounding);
+  }
+
+  /// Records what was found, and returns the members that were not copies after all.
+  std::vector<Group> settle(const std::vector<Group>& groups) {
+    std::vector<Group> unsettled;
+    for (const Group& group : groups) {
+      const std::size_t leader = group.front();
+      facts_[leader].fits_half = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_half;
+      facts_[leader].fits_bfloat = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_bfloat;
+      Group different;
+      for (const std::size_t name : std::span(group).subspan(1)) {
+        if (states_[name].differs.exchange(false)) {
+          different.push_back(name);
+        } else {
+          facts_[name] = facts_[leader];
+          facts_[name].copy_of = leader;
+        }
+      }
+      if (!different.empty()) unsettled.push_back(std::move(different));
+    }
+    return unsettled;
+  }
+
+  const Inventory& inventory_;
+  const ScanRequest& request_;
+  Progress& progress_;
+  std::mutex mutex_;
+  std::vector<WeightFacts> facts_;
+  std::vector<State> states_;
+};
+
+std::vector<WeightFacts> share_among_names(std::vector<WeightFacts> facts, const Ledger& ledger) {
+  for (std::size_t index = 0; index < facts.size(); ++index) facts[index] = facts[ledger.names[index].first];
+  return facts;
+}
+
+}  // namespace
+
+std::vector<WeightFacts> scan_weights(const Inventory& inventory, const Ledger& ledger,
+                                      const ScanRequest& request, Progress& progress) {
+  return share_among_names(
+      Scanner(inventory, request, progress).run(group_by_form(inventory, ledger, request.duplicates)),
+      ledger);
+}
+
+std::vector<WeightFacts> guess_copies(const Inventory& inventory, const Ledger& ledger) {
+  std::vector<WeightFacts> facts(inventory.tensors.size());
+  const auto checksum = [&](std::size_t name) { return declared_checksum(inventory.tensors[name].tensor()); };
+  for (const Group& group : split_by(group_by_form(inventory, ledger, true), checksum)) {
+    for (const std::size_t name : std::span(group).subspan(1)) facts[name].copy_of = group.front();
+  }
+  return share_among_names(std::move(facts), ledger);
+}
+
+}  // namespace ckpt

@@ -1,0 +1,62 @@
+#include "diff/setting_changes.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ckpt/fairseq.h"
+#include "layout/recognise.h"
+#include "settings/stored_settings.h"
+
+namespace ckpt {
+namespace {
+
+bool same_value(const Value& a, const Value& b) {
+  if (a.number() && b.number() && (!a.integer() || !b.integer()) && a.number() == b.number()) return true;
+  if (a.string() && b.string()) return a.string()->data == b.string()->data;
+  if (a.sequence() && b.sequence() && a.sequence()->items.size() != b.sequence()->items.size()) return false;
+  constexpr std::size_t longest = 16 << 20;
+  return repr(a, longest) == repr(b, longest);
+}
+
+std::vector<SettingChange> changes(const std::vector<Setting>& before, const std::vector<Setting>& after) {
+  std::unordered_map<std::string_view, const Value*> unseen;
+  for (const Setting& setting : before) unseen[setting.key] = &setting.value;
+  std::vector<SettingChange> found;
+  for (const auto& [key, value] : after) {
+    const auto old = unseen.extract(key);
+    if (!old) found.push_back({key, std::nullopt, value});
+    if (old && !same_value(*old.mapped(), value)) found.push_back({key, *old.mapped(), value});
+  }
+  for (const auto& [key, value] : before) {
+    if (unseen.contains(key)) found.push_back({key, value, std::nullopt});
+  }
+  return found;
+}
+
+std::vector<Setting> flags_of(const Survey& survey) {
+  std::vector<Setting> flags;
+  for_each_member(fairseq_settings(survey.checkpoint.root),
+                  [&](const std::string& key, const Value& value) { flags.push_back({key, value}); });
+  return flags;
+}
+
+}  // namespace
+
+void compare_settings(const Survey& before, const Survey& after, Difference& difference) {
+  const Layout& old_layout = before.inventory.layout;
+  const Layout& new_layout = after.inventory.layout;
+  const StoredValues old_values = flatten_values(before.checkpoint, old_layout);
+  const StoredValues new_values = flatten_values(after.checkpoint, new_layout);
+  difference.state = changes(old_values.state, new_values.state);
+  difference.settings = changes(old_values.settings, new_values.settings);
+  if (old_layout.name != "fairseq" || new_layout.name != "fairseq") return;
+
+  // fairseq repeats a flag in several groups, and moves it between generations. Its name says it once.
+  std::vector<SettingChange> by_flag = changes(flags_of(before), flags_of(after));
+  const bool same_generation = old_layout.settings == new_layout.settings;
+  if (!same_generation)
+    std::erase_if(by_flag, [](const SettingChange& change) { return !change.before || !change.after; });
+  if (!by_flag.empty() || !same_generation) difference.settings = std::move(by_flag);
+}
+
+}  // namespace ckpt

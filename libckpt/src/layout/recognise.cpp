@@ -1,0 +1,150 @@
+#include "layout/recognise.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "model/graph.h"
+#include "model/paths.h"
+#include "support/strings.h"
+
+namespace ckpt {
+namespace {
+
+/// A dotted key is a weight's name, whatever words it has.
+bool has_word(std::string_view key, std::initializer_list<std::string_view> words) {
+  if (contains(key, ".")) return false;
+  const std::string lower = lower_case(key);
+  return std::ranges::any_of(split(lower, "_- {"),
+                             [&](std::string_view word) { return is_one_of(word, words); });
+}
+
+template <typename Predicate>
+bool any_entry(const Value& value, Predicate predicate) {
+  return value.fields() && std::ranges::any_of(value.fields()->entries, [&](const Dict::Entry& entry) {
+           return predicate(entry.first.text().value_or(""), entry.second);
+         });
+}
+
+bool is_state_of_one_parameter(const Value& value) {
+  return any_entry(value, [](std::string_view key, const Value& state) {
+    return state.record() &&
+           is_one_of(key, {"exp_avg", "exp_avg_sq", "exp_avg_sq_row", "momentum_buffer", "square_avg"});
+  });
+}
+
+}  // namespace
+
+void for_each_member(const Value& parent,
+                     const std::function<void(const std::string&, const Value&)>& visit) {
+  if (const Sequence* list = parent.sequence()) {
+    for (std::size_t index = 0; index < list->items.size(); ++index)
+      visit(std::to_string(index), list->items[index]);
+  } else if (const Dict* fields = parent.fields()) {
+    for (const auto& [key, value] : fields->entries) {
+      if (key.text() || key.integer()) visit(key_name(key), value);
+    }
+  }
+}
+
+bool holds_tensors(const Value& value) {
+  std::unordered_set<const void*> seen;
+  std::vector<Value> pending = {value};
+  bool found = value.record() != nullptr;
+  while (!found && !pending.empty()) {
+    const Value next = std::move(pending.back());
+    pending.pop_back();
+    for_each_child(next, [&](const Value& child) {
+      found = found || child.record();
+      if (!found && is_container(child) && seen.insert(child.identity()).second) pending.push_back(child);
+    });
+  }
+  return found;
+}
+
+bool holds_only_tensors(const Value& value) {
+  return is_mapping(value) &&
+         !any_entry(value, [](std::string_view, const Value& entry) { return !entry.record(); });
+}
+
+bool is_module(const Value& value) {
+  const Object* object = value.object();
+  return object && (object->type_name().starts_with("__torch__.") || object->state["_parameters"].fields());
+}
+
+bool is_state_dict(const Value& value) {
+  return is_mapping(value) && any_entry(value, [](std::string_view key, const Value& entry) {
+           return entry.record() && is_one_of(last_part(key, "._"), {"weight", "bias"}) &&
+                  (contains(key, ".") || !contains(key, "_"));
+         });
+}
+
+bool is_optimizer_state(const Value& value) {
+  const Dict* fields = value.fields();
+  if (!fields || fields->entries.empty()) return false;
+  if (fields->find("param_groups") && fields->find("state")) return true;
+  // Or the same with its groups left out: per-parameter states, directly or under "state".
+  const Dict* states =
+      value["state"].fields() && fields->entries.size() == 1 ? value["state"].fields() : fields;
+  return !states->entries.empty() && std::ranges::all_of(states->entries, [](const Dict::Entry& entry) {
+    return is_state_of_one_parameter(entry.second);
+  });
+}
+
+bool names_optimizer(std::string_view key) {
+  return has_word(key, {"optimizer", "optimizers", "optimiser", "optim", "opt"}) ||
+         is_one_of(key, {"master_params", "master_weights"});
+}
+
+bool names_ema(std::string_view key) { return has_word(key, {"ema"}); }
+
+bool names_bookkeeping(std::string_view key) {
+  return has_word(key, {"rng", "random", "scheduler", "schedulers", "scaler", "loss", "losses", "metrics",
+                        "history", "epoch", "acc", "accuracy"});
+}
+
+bool is_master_copy(std::string_view path) {
+  return std::ranges::any_of(
+      std::array{"master", "fp32_groups", "fp32_flat", "fp32_param", "fp32_from_fp16", "main_param"},
+      [&](const char* sign) { return contains(path, sign); });
+}
+
+std::string without_wrappers(std::string_view name) {
+  std::string bare = '.' + std::string(name);
+  for (std::size_t before = 0; before != bare.size();) {
+    before = bare.size();
+    for (const char* wrapper : {"._orig_mod.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module."}) {
+      bare = replace_all(bare, wrapper, ".");
+    }
+    if (bare.starts_with(".module.")) bare.erase(0, std::string_view(".module").size());
+  }
+  return bare.substr(1);
+}
+
+std::vector<std::string> ema_spellings(std::string_view name) {
+  const std::string bare = without_wrappers(name);
+  const std::string inner = bare.substr(bare.find('.') + 1);  // the EMA often copies one submodule
+  return {bare, inner, replace_all(inner, ".", "")};          // and latent diffusion's drops the dots
+}
+
+std::optional<std::string> ema_prefix_in(const Value& state_dict) {
+  if (!is_mapping(state_dict)) return std::nullopt;
+  for (const std::string_view prefix : {"model_ema.", "ema_model.", "ema."}) {
+    std::unordered_set<std::string> averaged;
+    for (const auto& [key, value] : state_dict.fields()->entries) {
+      if (key.text().value_or("").starts_with(prefix))
+        averaged.insert(without_wrappers(key.text()->substr(prefix.size())));
+    }
+    if (averaged.empty()) continue;
+    std::size_t twins = 0;
+    for (const auto& [key, value] : state_dict.fields()->entries) {
+      if (key.text().value_or(prefix).starts_with(prefix)) continue;
+      twins += std::ranges::any_of(ema_spellings(*key.text()),
+                                   [&](const auto& name) { return averaged.contains(name); });
+    }
+    if (2 * twins > averaged.size()) return std::string(prefix);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ckpt

@@ -1,0 +1,45 @@
+#include "surgery/rows.h"
+
+#include <algorithm>
+
+#include "kernels/numbers.h"
+#include "model/storages.h"
+#include "model/views.h"
+
+namespace ckpt {
+namespace {
+
+StoragePtr mean_row(const Tensor& tensor, std::uint64_t width) {
+  std::vector<double> sums(width);
+  const NumberReader reader;
+  for_each_block(0, tensor.element_count(), block_elements, [&](std::uint64_t first, std::size_t count) {
+    for (const double value : reader.read<double>(tensor, first, count)) sums[first++ % width] += value;
+  });
+  for (double& sum : sums) sum /= static_cast<double>(tensor.shape[0]);
+  const StoragePtr bytes =
+      make_storage(std::string(reinterpret_cast<const char*>(sums.data()), width * sizeof(double)));
+  return make_storage(read_all(
+      *cast(make_tensor(DType::float64, {static_cast<std::int64_t>(width)}, bytes), tensor.dtype).storage));
+}
+
+}  // namespace
+
+Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler) {
+  const std::uint64_t width = tensor.element_count() / tensor.shape.at(0);
+  const bool needs_mean = filler == Filler::mean && std::ranges::count(rows, new_row) > 0;
+  const StoragePtr fresh = needs_mean ? mean_row(tensor, width) : zeros(width * size_of(tensor.dtype));
+  std::vector<StoragePtr> parts;
+  for (std::size_t at = 0, run = 1; at < rows.size(); at += std::exchange(run, 1)) {
+    if (rows[at] == new_row) {
+      parts.push_back(fresh);
+      continue;
+    }
+    while (at + run < rows.size() && rows[at + run] == rows[at + run - 1] + 1) ++run;
+    parts.push_back(values_of(rows_of(tensor, rows[at], static_cast<std::int64_t>(run))));
+  }
+  Shape shape = tensor.shape;
+  shape[0] = std::ssize(rows);
+  return make_tensor(tensor.dtype, std::move(shape), concatenate(std::move(parts)));
+}
+
+}  // namespace ckpt
