@@ -1,6 +1,11 @@
+find_package(Deflate REQUIRED)
+find_package(HDF5 1.10.3 REQUIRED COMPONENTS C)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ckpt_converters STATIC ${sources})
 add_library(ckpt::converters ALIAS ckpt_converters)
 ckpt_target(ckpt_converters)
 target_include_directories(ckpt_converters PUBLIC include PRIVATE src)
-target_link_libraries(ckpt_converters PUBLIC ckpt::ckpt PRIVATE ckpt::internal nlohmann_json::nlohmann_json)
+target_link_libraries(ckpt_converters
+  PUBLIC ckpt::ckpt
+  PRIVATE ckpt::internal Deflate::Deflate HDF5::HDF5 nlohmann_json::nlohmann_json)

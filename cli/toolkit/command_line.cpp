@@ -18,6 +18,8 @@ std::pair<std::string, std::string> split_assignment(const std::string& flag, co
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
+CLI::Validator one_of(const std::vector<std::string>& choices) { return CLI::IsMember(choices); }
+
 /// Declares every command and flag, and fills an Invocation as they are parsed.
 class CommandLine {
  public:
@@ -58,6 +60,7 @@ class CommandLine {
  private:
   CLI::App& add_command(Command command, const char* name, const char* description) {
     CLI::App& app = *app_.add_subcommand(name, description);
+    app.footer("");
     app.preparse_callback([this, command](std::size_t) {
       result_.command = command;
       if (command == Command::shrink) result_.rewrite = shrink_options();
@@ -83,7 +86,7 @@ class CommandLine {
             ->type_name("OUT");
     std::vector<std::string> formats;
     for (const OutputFormat& format : output_formats()) formats.push_back(format.name);
-    app.add_option("--to", save.format, "The format to write")->check(CLI::IsMember(formats))->type_name("");
+    app.add_option("--to", save.format, "The format to write")->check(one_of(formats))->type_name("ONE OF");
     app.add_flag("--dry-run", save.dry_run, "Report, and write nothing");
     app.add_flag("--force", save.overwrite, "Replace OUT if it exists");
     if (command != Command::average)
@@ -139,9 +142,9 @@ class CommandLine {
     inspect
         .add_option("--by", by_, "Break the size down by these, separated by commas (default: section,dtype)")
         ->delimiter(',')
-        ->check(CLI::IsMember({"section", "dtype", "module"}))
+        ->check(one_of({"section", "dtype", "module"}))
         ->allow_extra_args(false)
-        ->type_name("");
+        ->type_name("ONE OF");
     inspect.add_flag("--tensors", result_.inspect.tensors, "List every tensor");
     CLI::Option* hash =
         inspect.add_flag("--hash", result_.inspect.hashes, "List them with the SHA-256 of their values");
@@ -169,14 +172,14 @@ class CommandLine {
       rewrite.only_if_smaller = false;
     };
     app.add_option_function<std::string>("--dtype", set_dtype, help)
-        ->check(CLI::IsMember(choices))
+        ->check(one_of(choices))
         ->required(required)
-        ->type_name("");
+        ->type_name("ONE OF");
     add_list(app, "--keep", rewrite.keep, "GLOB", "Leave the weights with matching names as they are");
     app.add_option("--on-overflow", on_overflow_,
                    "For a tensor with values out of range (default: keep its dtype)")
-        ->check(CLI::IsMember({"keep", "clamp", "error"}))
-        ->type_name("");
+        ->check(one_of({"keep", "clamp", "error"}))
+        ->type_name("ONE OF");
   }
 
   void add_training_state_flags(CLI::App& app) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ckpt/text.h"
 #include "reports.h"
@@ -87,10 +88,13 @@ void print_tensors(const Inspection& inspection, const InspectOptions& options) 
 void print_findings(const Inspection& inspection) {
   print_heading("Findings");
   if (inspection.findings.empty()) print_line("  None.");
+  std::string last_note;
   for (const Finding& finding : inspection.findings) {
-    const std::string_view title = describe_code(finding.code);
-    print_line(finding.bytes > 0 ? fmt::format("  {}: {}", format_bytes(finding.bytes), title)
-                                 : fmt::format("  Note: {}", title));
+    const std::string_view title =
+        finding.code == "dtype" ? "weights wider than their values" : describe_code(finding.code);
+    if (finding.bytes > 0 || std::exchange(last_note, finding.code) != finding.code)
+      print_line(finding.bytes > 0 ? fmt::format("  {}: {}", format_bytes(finding.bytes), title)
+                                   : fmt::format("  Note: {}", title));
     print_paragraph(finding.message, 4);
     if (!finding.command.empty()) print_line("    $ " + finding.command);
   }

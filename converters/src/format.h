@@ -15,6 +15,11 @@ struct Candidate {
   InputFilePtr file;
   /// The file's first bytes.
   std::string head;
+
+  bool is_folder_with(std::string_view name) const {
+    std::error_code ignored;
+    return !file && std::filesystem::exists(path / name, ignored);
+  }
 };
 
 struct Reader {
@@ -25,7 +30,8 @@ struct Reader {
 /// One call of a writer, which may add to the draft's steps, notes and warnings.
 struct WriteJob {
   Rewrite& draft;
-  const std::filesystem::path& path;
+  /// A writer of shards changes it to their index.
+  std::filesystem::path path;
   const SaveOptions& options;
   Progress& progress;
   bool is_estimate = false;
@@ -41,6 +47,9 @@ struct Writer {
   /// Returns the size of everything written.
   std::uint64_t (*write)(WriteJob&);
 };
+
+/// Throws if `path` is one of the files being read.
+void refuse_input_as_output(const Source& source, const std::filesystem::path& path);
 
 /// In the order in which they are tried.
 std::span<const Reader> all_readers();

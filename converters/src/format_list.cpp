@@ -1,12 +1,28 @@
 #include <array>
 
+#include "distributed/distributed.h"
 #include "format.h"
+#include "gguf/gguf.h"
+#include "hdf5/hdf5_files.h"
+#include "huggingface/huggingface.h"
+#include "numpy/numpy_files.h"
+#include "safetensors/safetensors.h"
 #include "torch/torch_file.h"
 
 namespace ckpt {
 
 std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
+      {is_distributed_checkpoint, read_distributed_checkpoint},
+      {is_deepspeed_folder, read_deepspeed_folder},
+      {is_model_folder, read_model_folder},
+      {is_shard_index, read_shard_index},
+      {is_gguf, read_gguf},
+      {is_hdf5, read_hdf5},
+      {is_npy, read_npy},
+      {is_npz, read_npz},
+      {is_keras_archive, read_keras_archive},
+      {is_safetensors, read_safetensors},
       // Last, because it also explains the files that are no checkpoints.
       {[](const Candidate& candidate) { return candidate.file != nullptr; }, read_torch_file},
   });
@@ -16,6 +32,11 @@ std::span<const Reader> all_readers() {
 std::span<const Writer> all_writers() {
   static constexpr auto writers = std::to_array<Writer>({
       {"torch", ".pt .pth .bin .ckpt .th .tar", "PyTorch", write_torch_file},
+      {"safetensors", ".safetensors", "safetensors (weights only)", write_safetensors},
+      {"hdf5", ".h5 .hdf5 .hdf", "HDF5", write_hdf5},
+      {"npz", ".npz", "NumPy (weights only)", write_npz},
+      {"huggingface", "", "Hugging Face model folder", write_model_folder},
+      {"fairseq", ".pt", "fairseq checkpoint", write_fairseq_file},
   });
   return writers;
 }

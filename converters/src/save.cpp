@@ -4,6 +4,7 @@
 
 #include "format.h"
 #include "io/output_file.h"
+#include "output_folder.h"
 #include "support/limits.h"
 #include "support/strings.h"
 
@@ -24,6 +25,8 @@ std::string writer_names() {
 }
 
 const Writer& choose_writer(const Source& source, const fs::path& path, const SaveOptions& options) {
+  if (options.in_place && options.max_shard_bytes)
+    throw Error(path, "shards cannot replace it in place; give -o");
   if (!options.format.empty()) {
     if (const Writer* writer = writer_named(options.format)) return *writer;
     throw Error(
@@ -38,19 +41,13 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
   const bool is_foreign =
       is_one_of(extension, {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
   const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
-  const Writer* same = writer_named(source.format.empty() ? "torch" : family);
+  const Writer* same = writer_named(options.max_shard_bytes && family != "huggingface" ? "safetensors"
+                                    : family.empty()                                   ? "torch"
+                                                                                       : family);
   if (same && (options.in_place || !is_foreign)) return *same;
   if (options.in_place)
     throw Error(path, fmt::format("ckpt does not write {}; give another path with -o", source.format));
   throw Error(path, "its name gives no format that ckpt writes; add --to with one of " + writer_names());
-}
-
-bool is_part_of(const Source& source, const fs::path& path) {
-  const auto is_path = [&](const fs::path& input) {
-    std::error_code ignored;
-    return fs::equivalent(input, path, ignored);
-  };
-  return is_path(source.path) || std::ranges::any_of(source.files, is_path);
 }
 
 void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
@@ -67,6 +64,16 @@ void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
 
 }  // namespace
 
+void refuse_input_as_output(const Source& source, const fs::path& path) {
+  const auto is_path = [&](const fs::path& input) {
+    std::error_code ignored;
+    return fs::equivalent(input, path, ignored);
+  };
+  if (is_path(source.path) || std::ranges::any_of(source.files, is_path)) {
+    throw Error(path, "it is the input; give another path, or replace it with --in-place");
+  }
+}
+
 std::vector<OutputFormat> output_formats() {
   std::vector<OutputFormat> formats;
   for (const Writer& writer : all_writers()) {
@@ -79,15 +86,18 @@ std::vector<OutputFormat> output_formats() {
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
-  if (!options.in_place && is_part_of(source, path)) {
-    throw Error(path, "it is the input; give another path, or replace it with --in-place");
-  }
+  if (!options.in_place) refuse_input_as_output(source, path);
   if (options.in_place && source.files.size() > 1) {
     throw Error(
         path,
         "it is spread over several files, which cannot be replaced all at once; write a new copy with -o");
   }
-  if (!writer.extensions.empty()) check_writable(path, options.overwrite || options.in_place);
+  if (options.in_place && !source.warnings.empty()) {
+    throw Error(path, "replacing it would lose what ckpt cannot read (" + source.warnings.front() +
+                          "); write a new copy with -o");
+  }
+  const bool is_folder = writer.name == "huggingface" || (options.max_shard_bytes && !path.has_extension());
+  (is_folder ? check_folder_writable : check_writable)(path, options.overwrite || options.in_place);
 }
 
 SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options, Progress& progress) {
@@ -111,7 +121,7 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
   steps.push_back({"overhead", unexplained});
   std::erase_if(steps, [](const Share& step) { return step.bytes == 0; });
   draft.warnings.insert(draft.warnings.begin(), source.warnings.begin(), source.warnings.end());
-  return {path,
+  return {options.in_place ? path : job.path,
           std::string(writer.name),
           options.dry_run,
           source.bytes,

@@ -16,7 +16,7 @@ Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions&
 struct OutputFormat {
   /// As `--to` spells it.
   std::string name;
-  /// Empty for a folder.
+  /// The usual one. Empty for a folder.
   std::string extension;
   std::string description;
 };
@@ -48,7 +48,7 @@ struct SaveReport {
   bool dry_run = false;
   std::uint64_t input_bytes = 0;
   std::uint64_t output_bytes = 0;
-  /// A dry run knows the exact size, except that of HDF5.
+  /// A dry run knows the exact size, except that of compressed HDF5.
   bool is_estimate = false;
   /// What each step saved. They sum to `input_bytes - output_bytes`.
   std::vector<Share> steps;

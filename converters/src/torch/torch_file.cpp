@@ -1,5 +1,9 @@
 #include "torch/torch_file.h"
 
+#include "flat_weights.h"
+#include "layout/layout.h"
+#include "models/models.h"
+
 namespace ckpt {
 
 Checkpoint read_torch_file(const Candidate& candidate, const ReadOptions& options) {
@@ -13,7 +17,13 @@ std::uint64_t write_torch_file(WriteJob& job) {
                 "TorchScript archives are read only, since their code is tied to their tensors; "
                 "write the weights alone with --to safetensors");
   }
+  warn_of_lost_metadata(job);
   return write_torch(checkpoint.root, job.path, job.file_options(), job.progress);
+}
+
+std::uint64_t write_fairseq_file(WriteJob& job) {
+  if (detect_layout(job.draft.checkpoint).name != "fairseq") map_to_fairseq(job.draft);
+  return write_torch_file(job);
 }
 
 }  // namespace ckpt

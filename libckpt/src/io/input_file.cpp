@@ -38,12 +38,23 @@ InputFile::InputFile(std::filesystem::path path)
   modified_ = modification_time(status);
 }
 
-InputFile::~InputFile() { ::close(descriptor_); }
+InputFile::InputFile(InputFilePtr whole, std::uint64_t start, std::uint64_t size)
+    : path_(whole->path_), whole_(std::move(whole)), start_(start), size_(size) {
+  if (start > whole_->size_ || size > whole_->size_ - start) {
+    throw Truncated(path_, fmt::format("truncated: {} bytes are intact, and a part at byte {} needs {}",
+                                       whole_->size_, start, size));
+  }
+}
+
+InputFile::~InputFile() {
+  if (!whole_) ::close(descriptor_);
+}
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
   if (offset > size_ || out.size() > size_ - offset) {
     throw Truncated(path_, fmt::format("truncated: it ends at byte {}, but its contents go on", size_));
   }
+  if (whole_) return whole_->read(start_ + offset, out);
   while (!out.empty()) {
     const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
     if (count == 0) break;

@@ -14,6 +14,8 @@ namespace ckpt {
 class InputFile final : public Storage {
  public:
   explicit InputFile(std::filesystem::path path);
+  /// A file that is stored inside another.
+  InputFile(std::shared_ptr<const InputFile> whole, std::uint64_t start, std::uint64_t size);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile() override;
@@ -27,7 +29,9 @@ class InputFile final : public Storage {
 
  private:
   std::filesystem::path path_;
-  int descriptor_;
+  std::shared_ptr<const InputFile> whole_;
+  int descriptor_ = -1;
+  std::uint64_t start_ = 0;
   std::uint64_t size_ = 0;
   std::int64_t modified_ = 0;
 };

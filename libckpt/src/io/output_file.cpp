@@ -53,11 +53,10 @@ fs::path temporary_name_for(const fs::path& target) {
   return folder_of(target) / fmt::format(".{}.{:08x}.tmp", stem, std::random_device()());
 }
 
-OutputFile::OutputFile(fs::path target, bool overwrite, Naming naming)
-    : target_(std::move(target)), overwrite_(overwrite) {
+OutputFile::OutputFile(fs::path target, bool overwrite) : target_(std::move(target)), overwrite_(overwrite) {
   check_writable(target_, overwrite_);
   // An anonymous file gets its name through /proc.
-  if (naming == Naming::anonymous && ::access("/proc/self/fd", X_OK) == 0) {
+  if (::access("/proc/self/fd", X_OK) == 0) {
     descriptor_ = ::open(folder_of(target_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, default_mode);
   }
   if (descriptor_ < 0) {
@@ -90,6 +89,7 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
 void OutputFile::reserve(std::uint64_t size) const {
   if (size == 0 || ::fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail("make room for");
+  if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail("make room for");
 }
 
 void OutputFile::start_flush(std::uint64_t offset, std::uint64_t size) const {

@@ -17,31 +17,27 @@ void sync_folder(const std::filesystem::path& folder);
 /// A hidden, unused name beside `target`.
 std::filesystem::path temporary_name_for(const std::filesystem::path& target);
 
-/// A file that appears at its target whole, on commit(), or not at all.
+/// A file that appears at its target whole, on commit(), or not at all. Where the file system allows, it has
+/// no name until then, so even SIGKILL leaves nothing behind.
 class OutputFile {
  public:
-  enum class Naming {
-    anonymous,  ///< has no name until commit() where the file system allows, so even SIGKILL leaves nothing
-    named,      ///< for a library that must open it by temporary_path()
-  };
-
-  OutputFile(std::filesystem::path target, bool overwrite, Naming naming = Naming::anonymous);
+  OutputFile(std::filesystem::path target, bool overwrite);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
   /// Any number of threads may write distinct ranges at once.
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
-  void write(std::uint64_t offset, std::string_view bytes) const { write(offset, as_bytes(std::span(bytes))); }
+  void write(std::uint64_t offset, std::string_view bytes) const {
+    write(offset, as_bytes(std::span(bytes)));
+  }
 
-  /// Claims the space up front, so that a full disk fails at once.
+  /// Gives the file its size, and claims the space up front where it can, so that a full disk fails at once.
   void reserve(std::uint64_t size) const;
   /// Starts sending a finished range to the disk, so that commit() has little left to wait for.
   void start_flush(std::uint64_t offset, std::uint64_t size) const;
   /// Syncs the file and renames it to the target.
   void commit();
-
-  const std::filesystem::path& temporary_path() const { return temporary_; }
 
  private:
   [[noreturn]] void fail(std::string_view action) const;

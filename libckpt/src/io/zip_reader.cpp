@@ -129,6 +129,18 @@ std::optional<std::vector<ZipEntry>> read_zip_directory(const InputFilePtr& file
   return entries;
 }
 
+std::vector<ZipEntry> read_whole_zip_directory(const InputFilePtr& file) {
+  if (auto entries = read_zip_directory(file)) return std::move(*entries);
+  throw Truncated(fmt::format(
+      "truncated after {} bytes: the zip directory at its end is missing; copy it again", file->size()));
+}
+
+std::string_view first_zip_name(std::string_view head) {
+  if (head.size() < zip::local_header_size || load<std::uint32_t>(head.data()) != zip::local_signature)
+    return "";
+  return head.substr(zip::local_header_size, load<std::uint16_t>(&head[zip::local_header_size - 4]));
+}
+
 ZipArchive::ZipArchive(InputFilePtr file, std::vector<ZipEntry> entries, const ReadOptions& options)
     : file_(std::move(file)),
       entries_(std::move(entries)),

@@ -32,6 +32,12 @@ inline bool starts_like_zip(std::string_view head) {
 /// The entries that the central directory lists, checked against the file. Null if the directory is missing.
 std::optional<std::vector<ZipEntry>> read_zip_directory(const InputFilePtr& file);
 
+/// The same, throwing Truncated if it is missing.
+std::vector<ZipEntry> read_whole_zip_directory(const InputFilePtr& file);
+
+/// The name of the first entry, from a file's first bytes. Empty if they start no zip.
+std::string_view first_zip_name(std::string_view head);
+
 /// Reads a local header and stops at its data. Null if there is none at the cursor.
 std::optional<ZipEntry> read_local_header(Cursor& cursor);
 

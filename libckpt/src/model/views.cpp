@@ -102,6 +102,15 @@ Tensor transposed(Tensor tensor) {
   return tensor;
 }
 
+Tensor permuted(const Tensor& tensor, const Shape& axes) {
+  Tensor result = tensor;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    result.shape.at(axis) = tensor.shape.at(axes[axis]);
+    result.strides.at(axis) = tensor.strides.at(axes[axis]);
+  }
+  return result;
+}
+
 Tensor rows_of(Tensor tensor, std::int64_t first, std::int64_t count) {
   tensor.offset += first * tensor.strides.at(0);
   tensor.shape[0] = count;

@@ -35,6 +35,9 @@ bool is_vastly_expanded(const Tensor& tensor);
 /// The dimensions in reverse order: turns a column-major array into a row-major one, and back.
 Tensor transposed(Tensor tensor);
 
+/// The dimensions in another order: dimension `n` of the result is dimension `axes[n]` of the tensor.
+Tensor permuted(const Tensor& tensor, const Shape& axes);
+
 /// `count` indices of the first dimension, from `first` on.
 Tensor rows_of(Tensor tensor, std::int64_t first, std::int64_t count);
 

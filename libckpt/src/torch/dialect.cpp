@@ -27,16 +27,6 @@ Arguments items_of(const Value& value) { return value.sequence() ? value.sequenc
 
 bool is_true(const Value& value) { return value.boolean().value_or(value.integer().value_or(0) != 0); }
 
-Shape shape_from(const Value& value) {
-  const Object* size = value.object();
-  const Value& tuple = size && size->type_name() == "torch.Size" ? argument(size->arguments, 0) : value;
-  if (!tuple.sequence()) throw Error("a tensor's shape is " + repr(value, 60));
-  check_dimensions(items_of(tuple).size());
-  Shape shape;
-  for (const Value& length : items_of(tuple)) shape.push_back(required_integer(length));
-  return shape;
-}
-
 /// From the arguments that every rebuilder starts with: storage, offset, shape and strides.
 TensorRecord view_from(Arguments arguments, std::optional<DType> dtype = std::nullopt) {
   return view_on(argument(arguments, 0), required_integer(argument(arguments, 1)),
@@ -125,6 +115,16 @@ void apply_old_state(TensorRecord& record, Arguments state) {
 std::int64_t required_integer(const Value& value) {
   if (!value.integer()) throw Error("a tensor's size or offset is " + repr(value, 60));
   return *value.integer();
+}
+
+Shape shape_from(const Value& value) {
+  const Object* size = value.object();
+  const Value& tuple = size && size->type_name() == "torch.Size" ? argument(size->arguments, 0) : value;
+  if (!tuple.sequence()) throw Error("a tensor's shape is " + repr(value, 60));
+  check_dimensions(items_of(tuple).size());
+  Shape shape;
+  for (const Value& length : items_of(tuple)) shape.push_back(required_integer(length));
+  return shape;
 }
 
 DType storage_dtype(const Value& storage_class) {

@@ -74,5 +74,7 @@ TensorRecord view_on(const Value& storage, std::int64_t offset, Shape shape, Sha
                      std::optional<DType> dtype = std::nullopt);
 
 std::int64_t required_integer(const Value& value);
+/// From a tuple, a list or a `torch.Size`.
+Shape shape_from(const Value& value);
 
 }  // namespace ckpt

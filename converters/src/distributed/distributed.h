@@ -1,0 +1,15 @@
+#pragma once
+
+#include "format.h"
+
+namespace ckpt {
+
+/// A folder that torch.distributed.checkpoint wrote. Its shards are joined into whole tensors.
+bool is_distributed_checkpoint(const Candidate& candidate);
+Checkpoint read_distributed_checkpoint(const Candidate& candidate, const ReadOptions& options);
+
+/// A DeepSpeed ZeRO checkpoint, or the run's folder above it. `module` holds the consolidated fp32 weights.
+bool is_deepspeed_folder(const Candidate& candidate);
+Checkpoint read_deepspeed_folder(const Candidate& candidate, const ReadOptions& options);
+
+}  // namespace ckpt

@@ -1,0 +1,156 @@
+// `.metadata` is a pickle that says where each piece lies. A piece is a small torch.save file inside one of
+// the ranks' files: a box of a tensor, or any other value.
+
+#include <fmt/format.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "distributed/distributed.h"
+#include "distributed/tiles.h"
+#include "layout/recognise.h"
+#include "model/paths.h"
+#include "parts.h"
+#include "support/limits.h"
+#include "torch/containers.h"
+#include "torch/dialect.h"
+
+namespace ckpt {
+namespace {
+
+/// Builds nested dicts and lists again from the paths of their leaves.
+class Unflattener {
+ public:
+  Value root = Dict();
+
+  void place(const std::vector<Value>& keys, const Value& leaf) {
+    check_nesting(keys.size());
+    Value parent = root;
+    std::string path;
+    for (std::size_t level = 0; level < keys.size(); ++level) {
+      path = join_path(path, key_name(keys[level]));
+      const bool is_last = level + 1 == keys.size();
+      const auto [node, is_new] = nodes_.try_emplace(path, is_last                     ? leaf
+                                                           : keys[level + 1].integer() ? make_list()
+                                                                                       : Dict());
+      if (is_new) attach(parent, keys[level], node->second);
+      if (is_last && !is_new) throw Error("it stores " + path + " twice");
+      parent = node->second;
+    }
+  }
+
+ private:
+  void attach(const Value& parent, const Value& key, const Value& child) {
+    if (parent.dict()) return static_cast<void>(parent.dict()->entries.emplace_back(key, child));
+    const std::int64_t index = key.integer().value_or(-1);
+    if (!parent.sequence() || index < 0 ||
+        index > static_cast<std::int64_t>(max_pickle_values - list_items_)) {
+      throw Error("its paths do not form a tree");
+    }
+    auto& items = parent.sequence()->items;
+    if (index >= std::ssize(items)) {
+      list_items_ += index - items.size();
+      items.resize(index + 1);
+    }
+    items[index] = child;
+  }
+
+  std::unordered_map<std::string, Value> nodes_;
+  std::uint64_t list_items_ = 0;
+};
+
+class Assembler {
+ public:
+  Assembler(const std::filesystem::path& folder, const ReadOptions& options)
+      : folder_(folder), options_(options), whole_(checkpoint_of_parts(folder, "dcp")) {}
+
+  Checkpoint run() && {
+    const InputFilePtr file = open_file(folder_ / ".metadata");
+    add_part(whole_, *file);
+    const Value metadata = blaming(file->path(), [&] {
+      TorchDialect dialect;
+      Cursor cursor(file);
+      return unpickle(cursor, dialect, whole_);
+    });
+    if (!metadata["state_dict_metadata"].fields() || !metadata["storage_data"].fields()) {
+      throw Error(file->path(), "it is not the metadata of a distributed checkpoint");
+    }
+    for (const auto& [index, place] : metadata["storage_data"].fields()->entries) {
+      pieces_[std::string(index["fqn"].text().value_or(""))].emplace_back(index["offset"], place);
+    }
+    std::unordered_map<std::string, Value> paths;
+    for_each_member(metadata["planner_data"],
+                    [&](const std::string& name, const Value& keys) { paths[name] = keys; });
+
+    Unflattener tree;
+    for_each_member(metadata["state_dict_metadata"], [&](const std::string& name, const Value& description) {
+      const Sequence* keys = paths[name].sequence();
+      try {
+        tree.place(keys && !keys->items.empty() ? keys->items : std::vector<Value>{name},
+                   assemble(name, description));
+      } catch (const Error& error) {
+        if (error.names_file()) throw;
+        throw Error(name + ": " + error.what());
+      }
+    });
+    whole_.root = tree.root;
+    return std::move(whole_);
+  }
+
+ private:
+  Value assemble(const std::string& name, const Value& description) {
+    const auto& pieces = pieces_[name];
+    if (description["size"].is_none()) {
+      if (pieces.size() != 1) throw Error("the metadata does not say where it lies");
+      return read_piece(pieces.front().second);
+    }
+    const Global* dtype_name = description["properties"].object()
+                                   ? description["properties"].object()->state["0"].global()
+                                   : nullptr;
+    if (!dtype_name) dtype_name = description.at("properties/dtype").global();
+    const std::optional<DType> dtype = dtype_name ? dtype_named(dtype_name->name) : std::nullopt;
+    if (!dtype) throw Error("its dtype is unknown");
+    std::vector<Tile> tiles;
+    for (const auto& [offsets, place] : pieces) {
+      const Value piece = read_piece(place);
+      if (!piece.tensor()) throw Error("one of its shards is no tensor");
+      tiles.push_back(
+          {offsets.is_none() ? Shape(piece.tensor()->shape.size()) : shape_from(offsets), *piece.tensor()});
+    }
+    return join_tiles(std::move(tiles), *dtype, shape_from(description["size"]));
+  }
+
+  Value read_piece(const Value& place) {
+    if (!place["transform_descriptors"]["0"].is_none()) {
+      throw Error("it was saved through the stream extension " + repr(place["transform_descriptors"]) +
+                  ", which ckpt does not read");
+    }
+    const std::filesystem::path path = part_path(folder_, place["relative_path"].text().value_or(""));
+    InputFilePtr& file = files_[path];
+    if (!file) add_part(whole_, *(file = open_file(path)));
+    const auto piece = std::make_shared<InputFile>(file, required_integer(place["offset"]),
+                                                   required_integer(place["length"]));
+    const TorchContents contents = read_torch_contents(piece, options_);
+    if (contents.truncated) throw Truncated(path, "truncated: a shard inside it is incomplete");
+    whole_.source.imports.insert(contents.checkpoint.source.imports.begin(),
+                                 contents.checkpoint.source.imports.end());
+    return contents.checkpoint.root;
+  }
+
+  std::filesystem::path folder_;
+  const ReadOptions& options_;
+  Checkpoint whole_;
+  /// For each name: the offsets of its pieces within the tensor, and their places in the files.
+  std::unordered_map<std::string, std::vector<std::pair<Value, Value>>> pieces_;
+  std::map<std::filesystem::path, InputFilePtr> files_;
+};
+
+}  // namespace
+
+bool is_distributed_checkpoint(const Candidate& candidate) { return candidate.is_folder_with(".metadata"); }
+
+Checkpoint read_distributed_checkpoint(const Candidate& candidate, const ReadOptions& options) {
+  return Assembler(candidate.path, options).run();
+}
+
+}  // namespace ckpt

@@ -1,0 +1,220 @@
+#include "gguf/gguf.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ckpt/text.h"
+#include "io/cursor.h"
+#include "model/big_integer.h"
+#include "model/storages.h"
+#include "model/views.h"
+#include "parts.h"
+#include "support/bytes.h"
+#include "support/limits.h"
+
+namespace ckpt {
+namespace {
+
+struct BlockType {
+  std::uint32_t id;
+  std::string_view name;
+  std::uint64_t values;
+  std::uint64_t bytes;
+};
+
+constexpr auto plain_types = std::to_array<std::pair<std::uint32_t, DType>>({
+    {0, DType::float32},
+    {1, DType::float16},
+    {24, DType::int8},
+    {25, DType::int16},
+    {26, DType::int32},
+    {27, DType::int64},
+    {28, DType::float64},
+    {30, DType::bfloat16},
+});
+
+constexpr auto block_types = std::to_array<BlockType>({
+    {2, "Q4_0", 32, 18},      {3, "Q4_1", 32, 20},     {6, "Q5_0", 32, 22},      {7, "Q5_1", 32, 24},
+    {8, "Q8_0", 32, 34},      {9, "Q8_1", 32, 36},     {10, "Q2_K", 256, 84},    {11, "Q3_K", 256, 110},
+    {12, "Q4_K", 256, 144},   {13, "Q5_K", 256, 176},  {14, "Q6_K", 256, 210},   {15, "Q8_K", 256, 292},
+    {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74}, {18, "IQ3_XXS", 256, 98}, {19, "IQ1_S", 256, 50},
+    {20, "IQ4_NL", 32, 18},   {21, "IQ3_S", 256, 110}, {22, "IQ2_S", 256, 82},   {23, "IQ4_XS", 256, 136},
+    {29, "IQ1_M", 256, 56},   {34, "TQ1_0", 256, 54},  {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},
+});
+
+struct TensorHeader {
+  std::string name;
+  Shape shape;
+  std::uint32_t type = 0;
+  std::uint64_t offset = 0;
+};
+
+class Parser {
+ public:
+  explicit Parser(const InputFilePtr& file) : file_(file), cursor_(file, 4) {
+    const auto version = cursor_.read<std::uint32_t>();
+    big_endian_ = version > 0xFFFF;
+    version_ = big_endian_ ? byte_swap(version) : version;
+    if (version_ < 1 || version_ > 3)
+      throw Error(fmt::format("it is GGUF version {}, and only 1 to 3 are known", version_));
+  }
+
+  Checkpoint read() && {
+    Checkpoint checkpoint = checkpoint_from(*file_, "gguf");
+    const std::uint64_t tensor_count = count();
+    check_tensor_names(tensor_count);
+    Dict metadata;
+    for (std::uint64_t left = count(); left > 0; --left) {
+      std::string key = string();
+      metadata.entries.emplace_back(std::move(key), value(number<std::uint32_t>(), 0));
+    }
+    checkpoint.source.metadata = std::move(metadata);
+
+    std::vector<TensorHeader> headers;
+    while (headers.size() < tensor_count) headers.push_back(tensor_header());
+    const std::int64_t alignment = checkpoint.source.metadata["general.alignment"].integer().value_or(32);
+    if (alignment <= 0) throw Error("its general.alignment is not positive; the file is damaged");
+    checkpoint.root = make_ordered_dict(
+        tensors(headers, checked_add(cursor_.position(), alignment - 1) / alignment * alignment));
+    return checkpoint;
+  }
+
+ private:
+  template <typename Number>
+  Number number() {
+    return big_endian_ ? byte_swap(cursor_.read<Number>()) : cursor_.read<Number>();
+  }
+
+  std::uint64_t count() { return version_ == 1 ? number<std::uint32_t>() : number<std::uint64_t>(); }
+
+  std::string string() { return cursor_.read_string(count()); }
+
+  Value value(std::uint32_t type, std::size_t depth) {
+    if (++values_ > max_pickle_values)
+      throw Error("its metadata holds more values than the limit of 20 million");
+    switch (type) {
+      case 0: return number<std::uint8_t>();
+      case 1: return number<std::int8_t>();
+      case 2: return number<std::uint16_t>();
+      case 3: return number<std::int16_t>();
+      case 4: return number<std::uint32_t>();
+      case 5: return number<std::int32_t>();
+      case 6: return static_cast<double>(number<float>());
+      case 7: return number<std::uint8_t>() != 0;
+      case 8: return string();
+      case 9: return array(depth);
+      case 10: return integer_from_unsigned(number<std::uint64_t>());
+      case 11: return number<std::int64_t>();
+      case 12: return number<double>();
+      default:
+        throw Error(fmt::format("its metadata has the unknown value type {} before byte {}", type,
+                                cursor_.position()));
+    }
+  }
+
+  Value array(std::size_t depth) {
+    check_nesting(depth + 2);
+    const auto type = number<std::uint32_t>();
+    std::vector<Value> items;
+    for (std::uint64_t left = count(); left > 0; --left) items.push_back(value(type, depth + 1));
+    return make_list(std::move(items));
+  }
+
+  TensorHeader tensor_header() {
+    TensorHeader header{string()};
+    const auto rank = number<std::uint32_t>();
+    check_dimensions(rank);
+    // GGUF lists the fastest dimension first.
+    for (std::uint32_t axis = 0; axis < rank; ++axis)
+      header.shape.insert(header.shape.begin(), static_cast<std::int64_t>(count()));
+    header.type = number<std::uint32_t>();
+    header.offset = number<std::uint64_t>();
+    return header;
+  }
+
+  Dict tensors(const std::vector<TensorHeader>& headers, std::uint64_t data_start) const {
+    std::vector<std::uint64_t> starts;
+    starts.reserve(headers.size());
+    for (const TensorHeader& header : headers) starts.push_back(checked_add(data_start, header.offset));
+    std::ranges::sort(starts);
+    Dict result;
+    for (const TensorHeader& header : headers) {
+      const std::uint64_t start = data_start + header.offset;
+      const auto next = std::ranges::upper_bound(starts, start);
+      result.entries.emplace_back(
+          header.name, tensor(header, start, next == starts.end() ? std::max(start, file_->size()) : *next));
+    }
+    return result;
+  }
+
+  /// `limit` is where the next tensor starts. It also gives the size of a type that is newer than the tables.
+  Value tensor(const TensorHeader& header, std::uint64_t start, std::uint64_t limit) const {
+    const auto* plain =
+        std::ranges::find(plain_types, header.type, [](const auto& entry) { return entry.first; });
+    const auto* block = std::ranges::find(block_types, header.type, &BlockType::id);
+    const std::uint64_t elements = element_count(header.shape);
+    const std::uint64_t size = plain != plain_types.end() ? checked_multiply(elements, size_of(plain->second))
+                               : block != block_types.end()
+                                   ? checked_multiply(elements / block->values, block->bytes)
+                                   : limit - start;
+    if (size > 0 && checked_add(start, size) > file_->size()) {
+      throw Truncated(fmt::format("truncated after {} bytes: what lies before {} is intact; copy it again",
+                                  format_count(file_->size()), header.name));
+    }
+    if (size > limit - start) throw Error(header.name + " overlaps the next tensor; the file is damaged");
+    const StoragePtr bytes = size == 0 ? make_storage("") : slice(file_, start, size);
+    if (plain != plain_types.end())
+      return make_tensor(plain->second, header.shape,
+                         byte_swapped(bytes, big_endian_ ? size_of(plain->second) : 1));
+    return TensorRecord{.tensor = make_tensor(DType::uint8, {static_cast<std::int64_t>(size)}, bytes),
+                        .encoding = block != block_types.end() ? std::string(block->name)
+                                                               : fmt::format("GGML_TYPE_{}", header.type),
+                        .encoded_shape = header.shape};
+  }
+
+  InputFilePtr file_;
+  Cursor cursor_;
+  bool big_endian_ = false;
+  std::uint32_t version_ = 0;
+  std::uint64_t values_ = 0;
+};
+
+void add_later_parts(Checkpoint& first, std::int64_t parts) {
+  const std::string name = first.source.path.string();
+  const auto suffix = [&](std::int64_t part) { return fmt::format("-{:05}-of-{:05}.gguf", part, parts); };
+  if (!name.ends_with(suffix(1))) {
+    throw Error(fmt::format("it is part 1 of {}, so its name must end in {} for the others to be found",
+                            parts, suffix(1)));
+  }
+  auto& tensors = first.root.fields()->entries;
+  for (std::int64_t number = 2; number <= parts; ++number) {
+    const InputFilePtr file = open_file(name.substr(0, name.size() - suffix(1).size()) + suffix(number));
+    const Checkpoint part = blaming(file->path(), [&] {
+      if (!file->head(4).starts_with("GGUF")) throw Error("it is no GGUF file; download this part again");
+      return Parser(file).read();
+    });
+    if (part.source.metadata["split.no"].integer() != number - 1)
+      throw Error(file->path(), fmt::format("it is not part {} of that model", number));
+    add_part(first, part);
+    tensors.insert(tensors.end(), part.root.fields()->entries.begin(), part.root.fields()->entries.end());
+  }
+}
+
+}  // namespace
+
+bool is_gguf(const Candidate& candidate) { return candidate.head.starts_with("GGUF"); }
+
+Checkpoint read_gguf(const Candidate& candidate, const ReadOptions&) {
+  Checkpoint checkpoint = Parser(candidate.file).read();
+  const std::int64_t parts = checkpoint.source.metadata["split.count"].integer().value_or(1);
+  const std::int64_t part = checkpoint.source.metadata["split.no"].integer().value_or(0);
+  if (parts > 1 && part == 0) add_later_parts(checkpoint, parts);
+  if (parts > 1 && part != 0)
+    checkpoint.source.warnings.push_back(
+        fmt::format("this is one of {} parts; open the first for the whole model", parts));
+  return checkpoint;
+}
+
+}  // namespace ckpt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace ckpt::hdf5 {
+
+/// Answers requests inside a Sandbox.
+class Service {
+ public:
+  virtual ~Service() = default;
+  virtual std::string answer(std::string_view request) = 0;
+};
+
+/// Runs a service in a forked process. libhdf5 crashes, loops or eats all memory on some damaged files, and
+/// here each of those becomes an Error.
+class Sandbox {
+ public:
+  /// `start` runs in the child.
+  explicit Sandbox(const std::function<std::unique_ptr<Service>()>& start);
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+  /// Any thread may call it. What the service throws is thrown again here.
+  std::string ask(std::string_view request);
+
+  /// For the service to call as it gets on: a child that computes for long without doing so is ended.
+  static void report_progress();
+
+ private:
+  pid_t child_ = -1;
+  int socket_ = -1;
+  std::mutex mutex_;
+};
+
+}  // namespace ckpt::hdf5

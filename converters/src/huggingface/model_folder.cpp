@@ -1,0 +1,120 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "ckpt/text.h"
+#include "huggingface/huggingface.h"
+#include "json_values.h"
+#include "layout/inventory.h"
+#include "models/models.h"
+#include "output_folder.h"
+#include "parts.h"
+#include "safetensors/safetensors.h"
+#include "support/strings.h"
+
+namespace ckpt {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Sorted, so that the output does not depend on the file system.
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.is_regular_file(ignored) && !entry.path().filename().string().starts_with('.'))
+      files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::optional<fs::path> weights_in(const Candidate& folder) {
+  if (folder.file) return std::nullopt;
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+                           "pytorch_model.bin.index.json", "diffusion_pytorch_model.safetensors",
+                           "adapter_model.safetensors", "adapter_model.bin"}) {
+    if (folder.is_folder_with(name)) return folder.path / name;
+  }
+  std::vector<fs::path> indexes = files_in(folder.path);
+  std::erase_if(indexes, [](const fs::path& path) { return !path.string().ends_with(".index.json"); });
+  return indexes.size() == 1 ? std::optional(indexes.front()) : std::nullopt;
+}
+
+void warn_of_other_weights(Checkpoint& checkpoint) {
+  std::vector<std::string> others;
+  for (const fs::path& file : files_in(checkpoint.source.path)) {
+    const std::string name = file.filename().string();
+    std::error_code ignored;
+    if (names_weights_file(name) && std::ranges::count(checkpoint.source.files, file.lexically_normal(),
+                                                       &fs::path::lexically_normal) == 0) {
+      others.push_back(fmt::format("{} ({})", name, format_bytes(fs::file_size(file, ignored))));
+    }
+  }
+  if (!others.empty())
+    checkpoint.source.warnings.push_back("not read, counted or copied: " + list_some(others, 6));
+}
+
+/// transformers loads in the dtype that the config names, so that must follow a cast.
+void update_declared_dtype(const Checkpoint& checkpoint, Dict& config) {
+  std::map<DType, std::uint64_t> elements;
+  for (const NamedTensor& named : take_inventory(checkpoint).tensors) {
+    const Tensor& tensor = named.tensor();
+    if (is_floating(tensor.dtype) && size_of(tensor.dtype) > 1)
+      elements[tensor.dtype] += tensor.element_count();
+  }
+  if (elements.empty()) return;
+  const DType main =
+      std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
+  for (const char* key : {"torch_dtype", "dtype"}) {
+    if (config.find(key)) config.set(key, name_of(main));
+  }
+}
+
+}  // namespace
+
+bool is_model_folder(const Candidate& candidate) { return weights_in(candidate).has_value(); }
+
+Checkpoint read_model_folder(const Candidate& candidate, const ReadOptions& options) {
+  const fs::path weights = weights_in(candidate).value();
+  if (std::error_code ignored; fs::is_directory(weights, ignored))
+    throw Error(weights, "it is a folder where a weights file should be");
+  Checkpoint checkpoint = open_checkpoint(weights, options);
+  Source& source = checkpoint.source;
+  source.path = candidate.path;
+  if (candidate.is_folder_with("config.json")) {
+    const InputFile config(candidate.path / "config.json");
+    add_part(checkpoint, config);
+    if (!source.metadata.dict()) source.metadata = Dict();
+    source.metadata.dict()->set("config", blaming(config.path(), [&] { return read_json(config); }));
+    source.format = "huggingface";
+  }
+  warn_of_other_weights(checkpoint);
+  return checkpoint;
+}
+
+std::uint64_t write_model_folder(WriteJob& job) {
+  Checkpoint& checkpoint = job.draft.checkpoint;
+  if (!checkpoint.source.metadata["config"].dict()) map_to_huggingface(job.draft);
+  const Value config = *checkpoint.source.metadata["config"].dict();
+  update_declared_dtype(checkpoint, *config.dict());
+  checkpoint.source.metadata = *checkpoint.source.metadata.dict();
+  checkpoint.source.metadata.dict()->erase("config");
+
+  std::vector<PlannedFile> files = plan_safetensors(job, "model.safetensors");
+  files.push_back({"config.json", {make_storage(to_json(config, JsonStyle::indented))}});
+  if (checkpoint.source.format == "huggingface") {
+    std::vector<std::string> copied;
+    for (const fs::path& file : files_in(checkpoint.source.path)) {
+      const std::string name = file.filename().string();
+      if (names_weights_file(name) || name == "config.json") continue;
+      files.push_back({name, {open_file(file)}});
+      copied.push_back(name);
+    }
+    if (!copied.empty()) job.draft.notes.push_back(fmt::format("Copied {} along.", list_some(copied, 6)));
+  }
+  return write_folder(files, job);
+}
+
+}  // namespace ckpt

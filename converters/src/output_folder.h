@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace ckpt {
+
+/// Throws unless a model folder may be written at `target`.
+void check_folder_writable(const std::filesystem::path& target, bool overwrite);
+
+/// True of the names of weights files, their shards and indexes, in any framework.
+bool names_weights_file(std::string_view name);
+
+/// A folder that appears at its target whole, on commit(), or not at all.
+/// Where it replaces one, the files there that are neither weights nor written anew carry over.
+class OutputFolder {
+ public:
+  OutputFolder(const std::filesystem::path& target, bool overwrite);
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+  /// Where to write its files meanwhile.
+  const std::filesystem::path& staging() const { return staging_; }
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path staging_;
+  bool overwrite_;
+};
+
+}  // namespace ckpt

@@ -1,0 +1,21 @@
+#pragma once
+
+// For checkpoints that are spread over several files.
+
+#include <filesystem>
+#include <string_view>
+
+#include "io/input_file.h"
+
+namespace ckpt {
+
+/// A file that an index names. Throws if the name leads out of the folder.
+std::filesystem::path part_path(const std::filesystem::path& folder, std::string_view name);
+
+/// A checkpoint with no values and no files yet.
+Checkpoint checkpoint_of_parts(const std::filesystem::path& path, std::string format);
+void add_part(Checkpoint& whole, const InputFile& file);
+/// Takes over the part's files, imports and warnings. Its values are the caller's to place.
+void add_part(Checkpoint& whole, const Checkpoint& part);
+
+}  // namespace ckpt
