@@ -16,6 +16,10 @@ add_subdirectory(libckpt)
 add_subdirectory(converters)
 add_subdirectory(cli)
 
+if(CKPT_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
 if(CKPT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS libckpt/*_test.cpp converters/*_test.cpp)
+add_executable(toolkit_tests ${sources})
+ckpt_target(toolkit_tests)
+target_include_directories(toolkit_tests PRIVATE .)
+target_compile_definitions(toolkit_tests PRIVATE CKPT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_compile_options(toolkit_tests PRIVATE -O0)  # tests take far longer to optimise than to run
+target_link_libraries(toolkit_tests PRIVATE ckpt::converters ckpt::internal GTest::gtest_main)
+gtest_discover_tests(toolkit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(cast_probe support/cast_probe.cpp)
+ckpt_target(cast_probe)
+target_link_libraries(cast_probe PRIVATE ckpt::internal)

@@ -1,0 +1,36 @@
+"""Measure ckpt beside its peers, in one run on one machine. `./dev bench` provides the tools."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from measure import describe_machine
+
+# Each is a module here with `run(work: Path) -> None`, which builds what it needs and prints a table.
+BENCHMARKS = {
+    "toolkit": "inspect, diff, shrink, convert and average on the 175m pair, beside PyTorch",
+    "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
+    "kernels": "the inner loops on each instruction set",
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:10} {about}" for name, about in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--work", type=Path, required=True, help="a folder for large inputs, which are kept")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(BENCHMARKS):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+
+    args.work.mkdir(parents=True, exist_ok=True)
+    print(describe_machine())
+    for name in args.names or BENCHMARKS:
+        print(f"\n## {name}: {BENCHMARKS[name]}\n", flush=True)
+        importlib.import_module(name).run(args.work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Run clang-format, clang-tidy, ruff and mypy. `./dev lint` provides them.
+
+clang-tidy is slow, so a file that passed is skipped until it, a header it includes or its flags change.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+
+
+def project_files(paths: list[str], *suffixes: str) -> list[str]:
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *paths]
+    names = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout.splitlines()
+    return sorted(name for name in set(names) if name.endswith(suffixes) and (ROOT / name).exists())
+
+
+def passes(command: list[str], files: list[str]) -> bool:
+    return not files or subprocess.run([*command, *files], cwd=ROOT, check=False).returncode == 0
+
+
+@cache
+def all_headers() -> list[str]:
+    return project_files([], ".h")
+
+
+@cache
+def direct_includes(name: str) -> list[str]:
+    wanted = re.findall(r'^#include "(.+)"', (ROOT / name).read_text(), re.MULTILINE)
+    return [header for header in all_headers() for path in wanted if f"/{header}".endswith(f"/{path}")]
+
+
+def fingerprint(name: str, command: str) -> str:
+    inputs, pending = {name, ".clang-tidy"}, [name]
+    while pending:
+        fresh = set(direct_includes(pending.pop())) - inputs
+        inputs |= fresh
+        pending += fresh
+    inputs |= {config for config in project_configs() if name.startswith(config.removesuffix(".clang-tidy"))}
+    digest = hashlib.sha256(command.replace(str(ROOT), "").encode())
+    for path in sorted(inputs):
+        digest.update(path.encode() + (ROOT / path).read_bytes())
+    return digest.hexdigest()
+
+
+@cache
+def project_configs() -> list[str]:
+    return project_files([], ".clang-tidy")
+
+
+def tidy_commands() -> dict[str, str]:
+    """Write the compile commands without GCC's precompiled headers, which clang cannot read."""
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    for entry in entries:
+        entry["command"] = re.sub(r"-Winvalid-pch|-include \S*cmake_pch\S*|-Werror\b", "", entry["command"])
+    (BUILD / "tidy").mkdir(exist_ok=True)
+    (BUILD / "tidy" / "compile_commands.json").write_text(json.dumps(entries))
+    return {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
+
+
+def tidy(files: list[str], passed: Path) -> bool:
+    commands = tidy_commands()
+    passed.mkdir(parents=True, exist_ok=True)
+
+    def check(name: str) -> bool:
+        stamp = passed / fingerprint(name, commands[name])
+        if stamp.exists():
+            return True
+        command = ["clang-tidy", "--quiet", "-p", str(BUILD / "tidy"), "--extra-arg=-w", name]
+        result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
+        if result.returncode == 0:
+            stamp.touch()
+        else:
+            print(shlex.join(command), result.stdout, result.stderr, sep="\n", flush=True)
+        return result.returncode == 0
+
+    for name in files:
+        if name not in commands:
+            print(f"clang-tidy skips {name}, which this build does not compile")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(check, [name for name in files if name in commands])))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cache", type=Path, required=True, help="where to remember the files that passed")
+    parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's fixes")
+    parser.add_argument("paths", nargs="*", help="files or folders (default: all)")
+    args = parser.parse_args()
+
+    python = project_files(args.paths, ".py")
+    ruff = str(Path(sys.executable).with_name("ruff"))
+    results = {
+        "clang-format": passes(
+            ["clang-format", *(["-i"] if args.fix else ["--dry-run", "--Werror"])],
+            project_files(args.paths, ".cpp", ".h"),
+        ),
+        "ruff format": passes([ruff, "format", "--quiet", *([] if args.fix else ["--check"])], python),
+        "ruff": passes([ruff, "check", "--quiet", *(["--fix"] if args.fix else [])], python),
+        "mypy": passes(
+            [sys.executable, "-m", "mypy"], [name for name in python if not name.startswith("tests/")]
+        ),
+        "clang-tidy": tidy(project_files(args.paths, ".cpp"), args.cache),
+    }
+    for tool, clean in results.items():
+        print(f"{tool}: {'clean' if clean else 'FAILED'}")
+    return 0 if all(results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
