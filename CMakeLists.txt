@@ -24,3 +24,8 @@ if(CKPT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(CKPT_BUILD_TRAINER)
+  add_subdirectory(libtrain)
+  add_subdirectory(cli/train)
+endif()

@@ -1,0 +1,28 @@
+find_package(sentencepiece REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Torch 2.10 REQUIRED)
+
+# Options, text, data, tasks and reports. None of it can include LibTorch, which keeps it quick to build.
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS
+  src/data/*.cpp src/options/*.cpp src/preprocess/*.cpp src/report/*.cpp src/tasks/*.cpp src/text/*.cpp)
+add_library(train_plain STATIC ${plain_sources})
+ckpt_target(train_plain)
+target_include_directories(train_plain PUBLIC src)
+target_link_libraries(train_plain
+  PUBLIC ckpt::internal fmt::fmt
+  PRIVATE nlohmann_json::nlohmann_json sentencepiece TBB::tbb)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${plain_sources})
+add_library(train STATIC ${sources})
+add_library(ckpt::train ALIAS train)
+ckpt_target(train)
+target_include_directories(train PUBLIC include)
+target_link_libraries(train PRIVATE ckpt::converters TBB::tbb torch train_plain)
+target_precompile_headers(train PRIVATE <ATen/TensorOperators.h> <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)
+
+# The headers under src/, for the tests. They are no stable interface.
+add_library(train_internal INTERFACE)
+add_library(ckpt::train_internal ALIAS train_internal)
+target_link_libraries(train_internal INTERFACE torch train train_plain)

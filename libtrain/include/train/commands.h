@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ckpt::train {
+
+struct CommandSummary {
+  std::string_view name;
+  std::string_view purpose;
+};
+
+/// preprocess, train, validate and generate.
+std::vector<CommandSummary> list_commands();
+
+/// Runs a command on the arguments that its namesake in fairseq takes, or explains them for `--help`.
+/// Returns the exit status: 0, or 128 plus the signal that stopped training. Failures are thrown as
+/// ckpt::Error.
+int run_command(std::string_view name, std::span<const std::string> arguments);
+
+}  // namespace ckpt::train

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ckpt/checkpoint.h"
+#include "options/option_group.h"
+
+namespace ckpt::train {
+
+/// A state dict whose values are still in their file.
+struct StoredWeights {
+  std::filesystem::path file;
+  std::map<std::string, Tensor> tensors;
+
+  /// The tensors among the fields of `state_dict`.
+  static StoredWeights from(const Value& state_dict, std::filesystem::path file);
+  /// The value of a tensor of one element.
+  std::optional<double> scalar(const std::string& name) const;
+};
+
+/// A checkpoint in fairseq's layout, of any generation, or a bare state dict.
+struct SavedRun {
+  Checkpoint checkpoint;
+  /// Flat, by the names of the flags.
+  Dict settings;
+  StoredWeights weights;
+
+  const std::filesystem::path& path() const { return weights.file; }
+  const Value& root() const { return checkpoint.root; }
+};
+
+/// How a command departs from the checkpoints that it reads.
+struct LoadOptions {
+  OptionGroup in;
+  Dict overrides = in.dict("model-overrides", "replaces stored settings, as in \"{'dropout': 0.2}\"");
+  bool resizes_embeddings =
+      in.flag("resize-embeddings", "trim or pad the checkpoint's embeddings to the size of the dictionary");
+};
+
+/// Reads no weight yet.
+SavedRun open_saved_run(const std::filesystem::path& path, const LoadOptions& options);
+
+/// Warns of each of --model-overrides that no option has taken, and that therefore changes nothing.
+void report_idle_overrides(const LoadOptions& load, std::initializer_list<const Options*> readers);
+
+/// A number, or the value of a tensor of one element: fairseq stores some as either.
+std::optional<double> number_in(const Value& value);
+
+}  // namespace ckpt::train

@@ -1,0 +1,71 @@
+#include "train/commands.h"
+
+#include <array>
+
+#include "ckpt/error.h"
+#include "ckpt/text.h"
+#include "commands/command.h"
+#include "report/messages.h"
+
+namespace ckpt::train {
+namespace {
+
+struct Entry {
+  CommandSummary summary;
+  std::string_view usage;
+  std::unique_ptr<Command> (*configure)(Options&);
+};
+
+constexpr std::array entries{
+    Entry{{"preprocess", "Build dictionaries and binarise text"},
+          "-s LANG -t LANG --trainpref PREFIX",
+          configure_preprocess},
+    Entry{
+        {"train", "Train or finetune a model"}, "DATA[:DATA...] --arch NAME --max-tokens N", configure_train},
+    Entry{{"validate", "Report a checkpoint's loss"}, "DATA --path CHECKPOINT", configure_validate},
+    Entry{{"generate", "Translate with a checkpoint or an ensemble"},
+          "DATA --path CHECKPOINT[:CHECKPOINT...]",
+          configure_generate},
+};
+
+const Entry& find_entry(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Entry& entry : entries) {
+    if (entry.summary.name == name) return entry;
+    names.emplace_back(entry.summary.name);
+  }
+  const auto suggestion = nearest(name, names);
+  throw Error(fmt::format("unknown command '{}'; {}", printable(name),
+                          suggestion ? "did you mean " + *suggestion + "?" : "--help lists the commands"));
+}
+
+}  // namespace
+
+std::vector<CommandSummary> list_commands() {
+  std::vector<CommandSummary> summaries;
+  summaries.reserve(entries.size());
+  for (const Entry& entry : entries) summaries.push_back(entry.summary);
+  return summaries;
+}
+
+int run_command(std::string_view name, std::span<const std::string> arguments) {
+  const Entry& entry = find_entry(name);
+  Options catalogue = Options::catalogue();
+  entry.configure(catalogue);
+  if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0) {
+    print_output(fmt::format("{}.\n\nusage: ckpt {} {} [FLAGS]\n{}", entry.summary.purpose, name, entry.usage,
+                             describe_flags(catalogue)));
+    return 0;
+  }
+
+  Options options(CommandLine(arguments, catalogue.declarations()));
+  const std::unique_ptr<Command> command = entry.configure(options);
+  options.finish(catalogue);
+  try {
+    return command->run();
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw Error(error.path1(), error.code().message());
+  }
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,46 @@
+#include "commands/command.h"
+
+namespace ckpt::train {
+
+void declare_common_leftovers(Options& options) {
+  const OptionGroup in(options, "", "");
+  in.without_effect({"empty-cache-freq", "all-gather-list-size", "plasma-path"}, Arity::one);
+  in.without_effect(
+      {"profile", "reset-logging", "suppress-crashes", "use-plasma-view", "on-cpu-convert-precision"},
+      Arity::none);
+  in.unsupported({"user-dir"}, {}, "Python plug-ins cannot be loaded");
+  in.unsupported({"wandb-project", "aim-repo"}, {}, "use --tensorboard-logdir or --log-file");
+  in.unsupported({"azureml-logging"}, false, "use --tensorboard-logdir or --log-file");
+  in.unsupported({"amp"}, false, "use --fp16 or --bf16");
+  in.unsupported({"tpu"}, false);
+  in.unsupported({"model-parallel-size"}, 1);
+  in.unsupported({"quantization-config-path"}, {});
+}
+
+void declare_model_leftovers(Options& options) {
+  declare_common_leftovers(options);
+  const OptionGroup in(options, "", "");
+  in.without_effect(
+      {"num-workers", "data-buffer-size", "required-seq-len-multiple", "fixed-validation-seed", "ddp-backend",
+       "ddp-comm-hook", "bucket-cap-mb", "distributed-backend", "distributed-init-method", "distributed-port",
+       "distributed-num-procs", "nprocs-per-node", "heartbeat-timeout", "zero-sharding"},
+      Arity::one);
+  in.without_effect(
+      {"find-unused-parameters", "fast-stat-sync", "broadcast-buffers", "gradient-as-bucket-view",
+       "fix-batches-to-gpus", "distributed-no-spawn", "ignore-unused-valid-subsets"},
+      Arity::none);
+  in.unsupported({"distributed-rank", "device-id|local_rank", "shard-id"}, 0);
+  in.unsupported({"num-shards", "checkpoint-shard-count"}, 1);
+  in.unsupported({"checkpoint-suffix", "max-valid-steps|nval"}, {});
+  in.stored_in("distributed_training")
+      .unsupported({"distributed-world-size"}, 1, "one process makes the same updates with --update-freq");
+
+  const OptionGroup dataset(options, "dataset", "Batches");
+  dataset.choice("dataset-impl", "", {"mmap", "lazy", "cached"},
+                 "not needed, as each file names its own format");
+  // fairseq's tasks read these two from a checkpoint.
+  dataset.record("dataset_impl", {});
+  dataset.record("required_seq_len_multiple", 1);
+}
+
+}  // namespace ckpt::train

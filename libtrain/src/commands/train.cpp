@@ -1,0 +1,147 @@
+#include <fmt/ranges.h>
+
+#include "checkpoints/weights.h"
+#include "ckpt/error.h"
+#include "commands/command.h"
+#include "report/messages.h"
+#include "training/plan.h"
+#include "training/trainer.h"
+
+namespace ckpt::train {
+namespace {
+
+void declare_training_leftovers(Options& options) {
+  declare_model_leftovers(options);
+  const OptionGroup in(options, "", "");
+  in.without_effect({"load-checkpoint-on-all-dp-ranks", "write-checkpoints-asynchronously|save-async"},
+                    Arity::none);
+  in.unsupported({"use-bmuf", "skip-remainder-batch", "grouped-shuffling", "update-epoch-batch-itr",
+                  "update-ordered-indices-seed"},
+                 false);
+  in.unsupported({"optimizer-overrides"}, {}, "the optimizer's own flags apply on resume");
+  in.unsupported({"ema-seed-model"}, {});
+  in.unsupported({"eval-bleu-detok-args"}, {}, "Moses' rules for English apply");
+}
+
+class Train : public Command {
+ public:
+  explicit Train(Options& options) : options_(options) { declare_training_leftovers(options); }
+
+  int run() override {
+    check_flags();
+    const Runtime runtime = start_runtime(runtime_options_);
+    const std::unique_ptr<Task> task = open_task_(data_folders(options_));
+    const RunState state = resumption_ ? resumption_->state : RunState();
+    LearnerParts parts = make_parts(*task);
+
+    const Split split =
+        task->load({training_.epochs.subset, Purpose::training, state.epoch, state.first_epoch});
+    const Plan plan =
+        make_plan(parts, training_, runtime,
+                  survey(split, training_.training_pass(runtime.seed, state.epoch)), state.epoch);
+    if (plan.data.samples == 0 && plan.data.skipped > 0 && !plan.data.is_estimate)
+      throw Error("every training sample is too long; raise --max-tokens or the --max-...-positions flags");
+    std::optional<Validator> validator;
+    if (!training_.epochs.never_validates)
+      validator.emplace(*task, validation_, training_.batching, runtime.seed);
+
+    const std::string summary = describe(plan, training_, runtime, resumption());
+    if (is_dry_run_) {
+      print_output(logging_.format == "json" ? to_json(to_event(plan)) : summary + '\n');
+    } else {
+      print_message(summary);
+    }
+    warn_if_beyond_memory(plan, runtime);
+    if (is_dry_run_) return 0;
+
+    if (!saving_.disabled) prepare_save_folder(saving_);
+    Log log(logging_);
+    Learner learner(std::move(parts), training_, runtime, resumption());
+    resumption_.reset();  // an open checkpoint would hold its disk space after it is replaced
+
+    const int signal =
+        Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, state, runtime.seed).run();
+    return signal == 0 ? 0 : 128 + signal;
+  }
+
+ private:
+  const Resumption* resumption() const { return resumption_ ? &*resumption_ : nullptr; }
+
+  /// Opens the checkpoint to start from, whose settings the options declared after this can take.
+  std::optional<Resumption> open_checkpoint() const {
+    if (options_.is_catalogue()) return std::nullopt;
+    std::optional<Resumption> found = find_resumption(restore_, saving_, loading_);
+    if (!found) return found;
+    // With --arch, the command line describes the model, as it does in fairseq.
+    StoredSettings stored{found->run.path(), found->run.settings};
+    if (!options_.given("arch") && !options_.given("a"))
+      stored.inheriting_groups = {"model", "task", "criterion"};
+    options_.inherit(std::move(stored));
+    return found;
+  }
+
+  void check_flags() const {
+    if (!training_.batching.has_limit())
+      throw Error("limit the size of a batch with --max-tokens or --batch-size");
+    if (saving_.metric == "bleu" && !validation_.bleu.enabled)
+      throw Error("--best-checkpoint-metric bleu needs --eval-bleu");
+    if (saving_.metric == "accuracy" && !criterion_->reports_accuracy())
+      throw Error("--best-checkpoint-metric accuracy needs --report-accuracy");
+    if ((saving_.metric == "bleu" || saving_.metric == "accuracy") != saving_.maximizes)
+      warn("the worst {} will count as the best; check --maximize-best-checkpoint-metric", saving_.metric);
+
+    const bool is_fp16 = runtime_options_.fp16 || runtime_options_.lean_fp16;
+    options_.report_idle(!is_fp16, "without --fp16",
+                         {"fp16-init-scale", "fp16-scale-window", "fp16-scale-tolerance",
+                          "threshold-loss-scale", "min-loss-scale", "fp16-no-flatten-grads"});
+    options_.report_idle(!training_.ema.enabled, "without --store-ema",
+                         {"ema-decay", "ema-start-update", "ema-update-freq", "ema-fp32"});
+    options_.report_idle(training_.epochs.never_validates, "with --disable-validation",
+                         {"patience", "eval-bleu", "keep-best-checkpoints"});
+    validation_.bleu.report_idle();
+    report_idle_overrides(loading_, {&options_});
+  }
+
+  LearnerParts make_parts(const Task& task) {
+    const OptimizationOptions& optimization = training_.optimization;
+    LearnerParts parts{
+        make_model_({task, task.max_size(), resumption_ ? &resumption_->run.weights : nullptr}),
+        std::move(criterion_), std::move(optimizer_),
+        make_schedule_({optimization.rates, optimization.max_update, saving_.maximizes})};
+    if (!resumption_) return parts;
+
+    SavedRun& run = resumption_->run;
+    parts.model->upgrade(run.weights);
+    check_weights(parts.model->parameters(), run.weights, task, loading_.resizes_embeddings);
+    check_resumable(parts, *resumption_);
+    if (const auto changes = options_.departures("model"); !changes.empty())
+      note("the model differs from that of {}: {}", run.path().string(), fmt::join(changes, ", "));
+    return parts;
+  }
+
+  // The order matters: a checkpoint's settings reach only the options below it, and a schedule may take
+  // --min-lr.
+  Options& options_;
+  bool is_dry_run_ =
+      OptionGroup(options_, "", "Planning").flag("dry-run", "check everything, print the plan and stop");
+  SaveOptions saving_{{options_, "checkpoint", "Saving"}};
+  RestoreOptions restore_{{options_, "checkpoint", "Resuming and finetuning"}};
+  LoadOptions loading_{restore_.in.stored_in("")};
+  std::optional<Resumption> resumption_ = open_checkpoint();
+
+  TaskFactory open_task_ = configure_task(options_);
+  ModelFactory make_model_ = configure_model(options_);
+  std::unique_ptr<Criterion> criterion_ = configure_criterion(options_);
+  std::unique_ptr<Optimizer> optimizer_ = configure_optimizer(options_);
+  ScheduleFactory make_schedule_ = configure_schedule(options_);
+  RuntimeOptions runtime_options_{{options_, "common", "Precision and device"}};
+  TrainingOptions training_{options_, saving_};
+  ValidationOptions validation_{training_.epochs.in};
+  LogOptions logging_{{options_, "common", "Logging"}};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> configure_train(Options& options) { return std::make_unique<Train>(options); }
+
+}  // namespace ckpt::train

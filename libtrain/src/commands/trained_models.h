@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "checkpoints/saved_run.h"
+#include "models/model.h"
+#include "nn/runtime.h"
+
+namespace ckpt::train {
+
+/// The checkpoints of --path. The first one supplies the task and criterion settings that flags leave out.
+class TrainedModels {
+ public:
+  explicit TrainedModels(Options& options);
+
+  std::size_t size() const { return runs_.size(); }
+  /// Each model as its own settings describe it, in the precision of `runtime`.
+  std::vector<std::unique_ptr<Model>> load(const Task& task, const Runtime& runtime);
+
+ private:
+  std::unique_ptr<Model> load_one(SavedRun& run, const Task& task, const Runtime& runtime) const;
+
+  Options& options_;
+  LoadOptions loading_;
+  std::vector<SavedRun> runs_;
+};
+
+}  // namespace ckpt::train

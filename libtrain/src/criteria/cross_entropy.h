@@ -1,0 +1,10 @@
+#pragma once
+
+#include "criteria/criterion.h"
+
+namespace ckpt::train {
+
+std::unique_ptr<Criterion> configure_cross_entropy(const OptionGroup& in);
+std::unique_ptr<Criterion> configure_label_smoothing(const OptionGroup& in);
+
+}  // namespace ckpt::train

@@ -1,0 +1,43 @@
+#include "data/batch.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace ckpt::train {
+namespace {
+
+template <typename Row>
+TokenMatrix pad_rows(const std::vector<Sample>& samples, bool on_left, Row row_of) {
+  TokenMatrix matrix{.rows = std::ssize(samples)};
+  for (const Sample& sample : samples)
+    matrix.columns = std::max<std::int64_t>(matrix.columns, std::ssize(std::invoke(row_of, sample)));
+  matrix.tokens.assign(matrix.rows * matrix.columns, pad_token);
+  auto start = matrix.tokens.begin();
+  for (const Sample& sample : samples) {
+    const Tokens& row = std::invoke(row_of, sample);
+    std::ranges::copy(row, start + (on_left ? matrix.columns - std::ssize(row) : 0));
+    start += matrix.columns;
+  }
+  return matrix;
+}
+
+Tokens decoder_input_of(const Sample& sample) {
+  Tokens tokens = sample.target;
+  if (!tokens.empty()) std::ranges::rotate(tokens, tokens.end() - 1);
+  return tokens;
+}
+
+}  // namespace
+
+Batch collate(std::vector<Sample> samples, Padding padding) {
+  std::ranges::stable_sort(samples, std::greater(),
+                           [](const Sample& sample) { return sample.source.size(); });
+  Batch batch{.source = pad_rows(samples, padding.source_left, &Sample::source),
+              .target = pad_rows(samples, padding.target_left, &Sample::target),
+              .decoder_input = pad_rows(samples, padding.target_left, decoder_input_of)};
+  for (const Sample& sample : samples) batch.target_tokens += std::ssize(sample.target);
+  batch.samples = std::move(samples);
+  return batch;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,77 @@
+#include "data/batch_stream.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "ckpt/error.h"
+#include "ckpt/text.h"
+#include "data/numpy_random.h"
+#include "report/messages.h"
+
+namespace ckpt::train {
+namespace {
+
+/// Plans the whole epoch in memory, which fairseq's order of batches takes.
+class PlannedBatches : public BatchStream {
+ public:
+  PlannedBatches(Split split, EpochPlan plan, const PassOptions& options)
+      : split_(std::move(split)), plan_(std::move(plan)), order_(plan_.batch_ends.size()) {
+    std::iota(order_.begin(), order_.end(), 0);
+    if (options.shuffles_batches)
+      NumpyRandom(static_cast<std::uint32_t>(options.seed + options.epoch)).shuffle(order_);
+  }
+
+  std::int64_t size() const override { return std::ssize(order_); }
+  std::int64_t position() const override { return position_; }
+  void seek(std::int64_t position) override { position_ = position; }
+
+  Batch next() override {
+    std::vector<Sample> samples;
+    for (const SampleRef& sample : plan_.batch(order_.at(position_++)))
+      samples.push_back(split_.corpora[sample.corpus].dataset->sample(sample.row));
+    return collate(std::move(samples), split_.padding);
+  }
+
+ private:
+  Split split_;
+  EpochPlan plan_;
+  std::vector<std::size_t> order_;
+  std::int64_t position_ = 0;
+};
+
+std::string describe_too_long(const Split& split, const EpochPlan& plan, const BatchLimits& limits) {
+  const SampleRef& first = *std::ranges::min_element(plan.too_long, {}, &SampleRef::row);
+  const Corpus& corpus = split.corpora[first.corpus];
+  const auto describe = [&](std::int32_t length, std::string_view limit, std::int64_t value) {
+    return fmt::format(
+        "{} of {} in '{}' {} too long: line {} of {} has {} tokens, counting </s> and any "
+        "language token, and {} is {}",
+        format_count(plan.too_long.size()),
+        format_count(plan.too_long.size() + plan.samples.size(), "sample"), split.name,
+        plan.too_long.size() == 1 ? "is" : "are", corpus.dataset->sample(first.row).id + 1, corpus.name,
+        format_count(length), limit, format_count(value));
+  };
+  if (first.size.source > split.max_size.source)
+    return describe(first.size.source, "--max-source-positions", split.max_size.source);
+  if (first.size.target > split.max_size.target)
+    return describe(first.size.target, "--max-target-positions", split.max_size.target);
+  return describe(first.size.longer(), "--max-tokens", *limits.max_tokens);
+}
+
+}  // namespace
+
+std::unique_ptr<BatchStream> open_batches(Split split, const PassOptions& options) {
+  EpochPlan plan = plan_epoch(split, options.limits, options.seed, options.epoch);
+  if (!plan.too_long.empty()) {
+    const std::string cause = describe_too_long(split, plan, options.limits);
+    if (plan.samples.empty()) throw Error(cause + ". That leaves no sample; raise the limit");
+    if (!options.skips_too_long)
+      throw Error(cause + ". Raise the limit, or skip them with --skip-invalid-size-inputs-valid-test");
+    warn("{}. Skipping them", cause);
+  }
+  if (plan.samples.empty()) throw Error(fmt::format("the '{}' data has no samples", split.name));
+  return std::make_unique<PlannedBatches>(std::move(split), std::move(plan), options);
+}
+
+}  // namespace ckpt::train

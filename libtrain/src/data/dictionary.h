@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/tokens.h"
+#include "io/dictionary_file.h"
+#include "text/words.h"
+
+namespace ckpt::train {
+
+using WordCounts = WordMap<std::int64_t>;
+
+/// Which of the counted words enter a dictionary.
+struct DictionaryLimits {
+  std::int64_t min_count = 0;
+  /// Special symbols included. Zero or less for no limit.
+  std::int64_t max_size = 0;
+  /// Made-up words bring the size to a multiple of this.
+  std::int64_t size_multiple = 1;
+};
+
+/// Numbers symbols as fairseq does: the special ones, then the lines of dict.txt, then any that a task adds.
+class Dictionary {
+ public:
+  Dictionary();
+  static Dictionary read(const std::filesystem::path& path);
+  /// Orders words by falling count, and ties by their spelling.
+  static Dictionary from_counts(const WordCounts& counts, const DictionaryLimits& limits);
+
+  Token size() const { return static_cast<Token>(entries_.size()); }
+  const std::string& symbol(Token token) const { return entries_.at(token).symbol; }
+  std::optional<Token> find(std::string_view symbol) const {
+    const auto found = tokens_.find(symbol);
+    return found == tokens_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  /// Appends a symbol that a task needs, unless it is there already.
+  Token add(const std::string& symbol);
+  /// Appends the words of `line` and </s> to `tokens`.
+  void encode(std::string_view line, Tokens& tokens) const;
+
+  /// The contents of dict.txt.
+  std::string text() const;
+  /// Such as `67 = 4 special symbols + 57 entries + 3 padding + 3 language tokens`.
+  std::string describe_size() const;
+  bool same_symbols(const Dictionary& other) const;
+
+ private:
+  using Entry = DictionaryEntry;
+
+  void append(Entry entry);
+
+  std::vector<Entry> entries_;
+  WordMap<Token> tokens_;
+  Token added_ = 0;
+};
+
+}  // namespace ckpt::train

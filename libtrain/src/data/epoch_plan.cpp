@@ -1,0 +1,127 @@
+#include "data/epoch_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "data/numpy_random.h"
+
+namespace ckpt::train {
+namespace {
+
+/// Resampling makes an epoch at most this much larger than the data.
+constexpr double max_growth = 1.5;
+
+/// fairseq seeds resampling with a hash of a class name, a constant and the epoch, but not with --seed.
+NumpyRandom resampling_random(std::int64_t epoch) {
+  return NumpyRandom::from_key(
+      std::array<std::uint32_t, 3>{1944279108, 2, static_cast<std::uint32_t>(epoch)});
+}
+
+std::vector<std::int64_t> draw_shares(const Split& split, NumpyRandom& random) {
+  std::vector<std::int64_t> shares;
+  shares.reserve(split.corpora.size());
+  for (const Corpus& corpus : split.corpora) shares.push_back(corpus.dataset->size());
+  const auto total = static_cast<double>(std::reduce(shares.begin(), shares.end()));
+  if (split.weights.empty() || total == 0) return shares;
+
+  // The largest corpus is to keep its size.
+  const std::size_t largest = std::ranges::max_element(shares) - shares.begin();
+  double wanted = 0;
+  for (const double weight : split.weights)
+    wanted += weight / split.weights[largest] * static_cast<double>(shares[largest]);
+  const auto epoch_size = static_cast<std::int64_t>(std::min(wanted, total * max_growth));
+
+  std::vector<double> chances = split.weights;
+  const double weight_sum = std::accumulate(chances.begin(), chances.end(), 0.0);
+  for (std::size_t index = 0; index < shares.size(); ++index) {
+    chances[index] /= weight_sum;
+    shares[index] = static_cast<std::int64_t>(static_cast<double>(epoch_size) * chances[index]);
+  }
+  for (std::int64_t left = epoch_size - std::reduce(shares.begin(), shares.end()); left > 0; --left)
+    ++shares[random.weighted(chances)];
+  return shares;
+}
+
+std::vector<SampleRef> draw_samples(const Split& split, std::int64_t epoch) {
+  NumpyRandom random = resampling_random(epoch);
+  const std::vector<std::int64_t> shares = draw_shares(split, random);
+  std::vector<SampleRef> samples;
+  samples.reserve(std::reduce(shares.begin(), shares.end()));
+  for (std::int32_t corpus = 0; corpus < std::ssize(split.corpora); ++corpus) {
+    const Dataset& dataset = *split.corpora[corpus].dataset;
+    const std::vector<SampleSize> sizes = dataset.sizes(0, dataset.size());
+    if (split.weights.empty()) {
+      for (std::int64_t row = 0; row < dataset.size(); ++row) samples.push_back({row, corpus, sizes[row]});
+    } else if (dataset.size() > 0) {
+      for (const std::int64_t row : random.choose(dataset.size(), shares[corpus]))
+        samples.push_back({row, corpus, sizes[row]});
+    }
+  }
+  return samples;
+}
+
+bool exceeds(std::int64_t amount, std::optional<std::int64_t> limit) { return limit && amount > *limit; }
+
+}  // namespace
+
+std::vector<std::int64_t> epoch_shares(const Split& split, std::int64_t epoch) {
+  NumpyRandom random = resampling_random(epoch);
+  return draw_shares(split, random);
+}
+
+EpochPlan plan_epoch(const Split& split, const BatchLimits& limits, std::int64_t seed, std::int64_t epoch) {
+  EpochPlan plan{.samples = draw_samples(split, epoch)};
+  if (split.shuffles_ties) NumpyRandom(static_cast<std::uint32_t>(seed)).shuffle(plan.samples);
+  std::ranges::stable_sort(plan.samples, {}, &SampleRef::size);
+
+  const auto is_too_long = [&](const SampleRef& sample) {
+    return sample.size.source > split.max_size.source || sample.size.target > split.max_size.target ||
+           exceeds(sample.size.longer(), limits.max_tokens);
+  };
+  std::ranges::copy_if(plan.samples, std::back_inserter(plan.too_long), is_too_long);
+  std::erase_if(plan.samples, is_too_long);
+
+  std::vector<std::int32_t> costs;
+  costs.reserve(plan.samples.size());
+  for (const SampleRef& sample : plan.samples) costs.push_back(sample.size.longer());
+  plan.batch_ends = cut_batches(costs, limits);
+  return plan;
+}
+
+std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const BatchLimits& limits) {
+  // The open batch is a run of a good size, then a tail of samples that have yet to bring it to the next.
+  struct Stretch {
+    std::int64_t count = 0;
+    std::int64_t longest = 0;
+  };
+  Stretch run;
+  Stretch tail;
+  std::vector<std::size_t> ends;
+  const auto emit = [&](std::int64_t count) {
+    if (count > 0) ends.push_back((ends.empty() ? 0 : ends.back()) + count);
+  };
+
+  for (const std::int64_t cost : costs) {
+    tail = {tail.count + 1, std::max(tail.longest, cost)};
+    const Stretch whole{run.count + tail.count, std::max(run.longest, tail.longest)};
+    if (exceeds(whole.count, limits.max_sentences) ||
+        exceeds(whole.count * whole.longest, limits.max_tokens)) {
+      emit(run.count);
+      if (exceeds(tail.count * tail.longest, limits.max_tokens)) {
+        emit(tail.count - 1);
+        tail = {1, cost};
+      }
+      run = std::exchange(tail, {});
+    } else if (whole.count < limits.size_multiple || whole.count % limits.size_multiple == 0) {
+      run = whole;
+      tail = {};
+    }
+  }
+  emit(run.count);
+  emit(tail.count);
+  return ends;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "data/tokens.h"
+#include "io/input_file.h"
+
+namespace ckpt::train {
+
+/// Starts the .idx file of fairseq's `mmap` format.
+constexpr std::string_view mmap_magic{"MMIDIDX\0\0", 9};
+
+/// `prefix` with an extension added, whatever dots it holds.
+inline std::filesystem::path with_extension(std::filesystem::path prefix, std::string_view extension) {
+  return prefix += extension;
+}
+
+/// The sentences of PREFIX.idx and PREFIX.bin, in fairseq's `mmap` or older `TNTIDX` format.
+/// Opening reads only the header, and nothing is kept per sentence. Any thread may read.
+class TokenFile {
+ public:
+  /// Reading a token outside the vocabulary is an error.
+  TokenFile(const std::filesystem::path& prefix, Token vocabulary_size);
+  static bool exists(const std::filesystem::path& prefix);
+
+  const std::filesystem::path& index_path() const { return index_.path(); }
+  std::int64_t size() const { return size_; }
+  std::vector<std::int32_t> lengths(std::int64_t first, std::int64_t count) const;
+  Tokens sentence(std::int64_t row) const;
+
+ private:
+  struct Extent {
+    std::uint64_t offset;
+    std::uint64_t bytes;
+  };
+
+  void read_mmap_header();
+  void read_legacy_header();
+  void set_layout(std::uint64_t version, std::uint64_t type_code, std::uint64_t size,
+                  std::uint64_t row_bytes);
+  Extent extent(std::int64_t row) const;
+
+  InputFile index_;
+  InputFile data_;
+  Token vocabulary_size_;
+  bool is_legacy_ = false;
+  std::int64_t size_ = 0;
+  std::uint64_t token_bytes_ = 0;
+  /// Where the index keeps the sentences' lengths and their offsets.
+  std::uint64_t lengths_at_ = 0;
+  std::uint64_t offsets_at_ = 0;
+};
+
+}  // namespace ckpt::train

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+#include <memory>
+
+#include "checkpoints/saved_run.h"
+#include "data/batch.h"
+#include "data/survey.h"
+#include "nn/output_layer.h"
+#include "nn/parameters.h"
+#include "options/option_group.h"
+#include "tasks/task.h"
+
+namespace ckpt::train {
+
+/// Decodes a batch a token at a time. Each sentence has the same number of consecutive rows: its beams.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  /// Appends one token to each row, and returns the features [row, channel] that predict the next.
+  virtual at::Tensor advance(const at::Tensor& tokens) = 0;
+  /// Goes on with copies of these rows.
+  virtual void keep_rows(const at::Tensor& rows) = 0;
+  /// Forgets the sources of all other sentences, once keep_rows has dropped their rows.
+  virtual void keep_sentences(const at::Tensor& sentences) = 0;
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  ParameterStore& parameters() { return store_; }
+  const ParameterStore& parameters() const { return store_; }
+  at::Device device() const { return store_.weights().device(); }
+
+  /// What predicts each token of `batch.target`, as [row, time, channel].
+  virtual at::Tensor features(const Batch& batch, Mode mode) const = 0;
+  virtual const OutputLayer& output() const = 0;
+  virtual std::unique_ptr<Decoder> start_decoding(const Batch& batch) const = 0;
+
+  /// Brings the names that older releases of fairseq used up to date.
+  virtual void upgrade(StoredWeights& weights) const = 0;
+  /// An estimate of the memory that a forward and backward pass takes beyond weights and gradients.
+  virtual std::int64_t working_bytes(const BatchShape& shape, std::int64_t element_bytes) const = 0;
+
+ protected:
+  ParameterStore store_;
+};
+
+struct ModelContext {
+  const Task& task;
+  /// The longest inputs that it must have positions for.
+  SampleSize max_size;
+  /// The weights that will be loaded, if any. Old ones imply parts of the architecture.
+  const StoredWeights* stored = nullptr;
+};
+
+/// Makes a model whose parameters are declared, and have no values yet.
+using ModelFactory = std::function<std::unique_ptr<Model>(const ModelContext&)>;
+
+/// A value of --arch: defaults for the options of a family of models.
+struct Architecture {
+  std::string name;
+  Dict preset;
+};
+
+/// Reads --arch and the options of its family.
+ModelFactory configure_model(Options& options);
+
+}  // namespace ckpt::train

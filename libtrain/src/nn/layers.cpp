@@ -1,0 +1,114 @@
+#include "nn/layers.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/embedding.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+#include <map>
+
+namespace ckpt::train {
+namespace {
+
+/// Position `pad_token` belongs to padding, and real ones follow it.
+constexpr std::int64_t first_position = pad_token + 1;
+
+/// All the sines, then all the cosines.
+at::Tensor make_sinusoids(std::int64_t rows, std::int64_t width) {
+  const std::int64_t half = width / 2;
+  const double decay = std::log(10000.0) / static_cast<double>(std::max<std::int64_t>(half - 1, 1));
+  const at::Tensor angles = at::arange(rows, at::kFloat).outer((at::arange(half, at::kFloat) * -decay).exp());
+  at::Tensor table = at::cat({angles.sin(), angles.cos(), at::zeros({rows, width % 2})}, 1);
+  table[pad_token].zero_();
+  return table;
+}
+
+const std::map<std::string, Activation> activations{
+    {"relu", [](const at::Tensor& x) { return x.relu(); }},
+    {"relu_squared", [](const at::Tensor& x) { return x.relu().square(); }},
+    {"gelu", [](const at::Tensor& x) { return at::gelu(x); }},
+    {"gelu_accurate", [](const at::Tensor& x) { return at::gelu(x, "tanh"); }},
+    {"gelu_fast", [](const at::Tensor& x) { return at::gelu(x, "tanh"); }},
+    {"swish", [](const at::Tensor& x) { return at::silu(x); }},
+    {"tanh", [](const at::Tensor& x) { return x.tanh(); }},
+    {"linear", [](const at::Tensor& x) { return x; }},
+};
+
+}  // namespace
+
+Init xavier(std::int64_t inputs, std::int64_t outputs, double gain) {
+  return {Init::Kind::uniform, gain * std::sqrt(6 / static_cast<double>(inputs + outputs))};
+}
+
+Init fan_in_uniform(std::int64_t inputs) { return {Init::Kind::uniform, 1 / std::sqrt(inputs)}; }
+
+Init unit_rows(std::int64_t width) { return {Init::Kind::normal, 1 / std::sqrt(width)}; }
+
+Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs)
+    : Linear(scope, inputs, outputs, fan_in_uniform(inputs), fan_in_uniform(inputs)) {}
+
+Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, Init weight,
+               std::optional<Init> bias)
+    : weight_(scope.add("weight", {outputs, inputs}, weight)),
+      bias_(bias ? &scope.add("bias", {outputs}, *bias) : nullptr) {}
+
+at::Tensor Linear::operator()(const at::Tensor& input) const {
+  return train::linear(input, weight_.value, bias_ ? bias_->value : at::Tensor());
+}
+
+LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)
+    : weight_(scope.add("weight", {width}, {.scale = 1})), bias_(scope.add("bias", {width}, {.scale = 0})) {}
+
+at::Tensor LayerNorm::operator()(const at::Tensor& input) const {
+  return at::layer_norm(input, weight_.shape, weight_.value, bias_.value);
+}
+
+Embedding::Embedding(const Scope& scope, std::int64_t rows, std::int64_t width)
+    : table_(scope.add("weight", {rows, width}, unit_rows(width))) {
+  table_.init.zero_row = pad_token;
+}
+
+at::Tensor Embedding::operator()(const at::Tensor& tokens) const {
+  return at::embedding(table_.value, tokens, pad_token);
+}
+
+PositionEmbedding::PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width,
+                                     bool learned)
+    : width_(width) {
+  if (learned) {
+    learned_.emplace(scope, first_position + max_positions, width);
+  } else {
+    scope.add_marker("_float_tensor", 0);
+  }
+}
+
+at::Tensor PositionEmbedding::operator()(const at::Tensor& tokens, std::int64_t earlier,
+                                         const at::TensorOptions& like) const {
+  const at::Tensor real = tokens.ne(pad_token);
+  const at::Tensor positions = (real.cumsum(1) + earlier) * real + pad_token;
+  if (learned_) return (*learned_)(positions);
+
+  const std::int64_t rows = first_position + earlier + tokens.size(1);
+  if (!sinusoids_.defined() || sinusoids_.size(0) < rows) {
+    // Whole blocks, so that a row's bits do not depend on the inputs that came before.
+    constexpr std::int64_t block = 1024;
+    sinusoids_ = make_sinusoids((rows / block + 1) * block, width_).to(like.device(), like.dtype());
+  }
+  return at::embedding(sinusoids_, positions);
+}
+
+std::vector<std::string> activation_names() {
+  std::vector<std::string> names;
+  names.reserve(activations.size());
+  for (const auto& activation : activations) names.push_back(activation.first);
+  return names;
+}
+
+Activation activation_named(const std::string& name) { return activations.at(name); }
+
+}  // namespace ckpt::train

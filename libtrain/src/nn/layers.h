@@ -1,0 +1,78 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <vector>
+
+#include "nn/ops.h"
+#include "nn/parameters.h"
+
+namespace ckpt::train {
+
+/// Glorot's uniform distribution.
+Init xavier(std::int64_t inputs, std::int64_t outputs, double gain = 1);
+/// What torch.nn.Linear starts its weight and bias with.
+Init fan_in_uniform(std::int64_t inputs);
+/// Rows of about unit length.
+Init unit_rows(std::int64_t width);
+
+class Linear {
+ public:
+  Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs);
+  Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, Init weight,
+         std::optional<Init> bias);
+
+  at::Tensor operator()(const at::Tensor& input) const;
+
+ private:
+  const Parameter& weight_;
+  const Parameter* bias_;
+};
+
+class LayerNorm {
+ public:
+  LayerNorm(const Scope& scope, std::int64_t width);
+
+  at::Tensor operator()(const at::Tensor& input) const;
+
+ private:
+  const Parameter& weight_;
+  const Parameter& bias_;
+};
+
+/// A row for each token. The row of padding starts as zero and gets no gradient from look-ups.
+class Embedding {
+ public:
+  Embedding(const Scope& scope, std::int64_t rows, std::int64_t width);
+  /// A second name for the table of `shared`.
+  Embedding(const Scope& scope, const Embedding& shared) : table_(scope.tie("weight", shared.table_)) {}
+
+  at::Tensor operator()(const at::Tensor& tokens) const;
+  Parameter& table() const { return table_; }
+
+ private:
+  Parameter& table_;
+};
+
+/// Vectors for the positions of tokens, learned or sinusoidal. Padding has none, and is not counted.
+class PositionEmbedding {
+ public:
+  PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width, bool learned);
+
+  /// For `tokens` [row, time] that follow `earlier` ones. Sinusoids are made to suit `like`.
+  at::Tensor operator()(const at::Tensor& tokens, std::int64_t earlier, const at::TensorOptions& like) const;
+
+ private:
+  std::int64_t width_;
+  std::optional<Embedding> learned_;
+  mutable at::Tensor sinusoids_;  // grows with the longest input
+};
+
+using Activation = at::Tensor (*)(const at::Tensor&);
+
+/// The values of --activation-fn.
+std::vector<std::string> activation_names();
+Activation activation_named(const std::string& name);
+
+}  // namespace ckpt::train

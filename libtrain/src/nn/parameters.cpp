@@ -1,0 +1,68 @@
+#include "nn/parameters.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <utility>
+
+#include "ckpt/error.h"
+
+namespace ckpt::train {
+
+Parameter& ParameterStore::add(const std::string& name, Shape shape, Init init) {
+  constexpr std::int64_t max_elements = std::int64_t{1} << 40;
+  std::int64_t size = 1;
+  for (const std::int64_t extent : shape) size *= extent;
+  if (size > max_elements - size_)
+    throw Error("the model would have over a trillion parameters; check its dimensions");
+
+  Parameter& parameter = parameters_.emplace_back(Parameter{
+      .shape = std::move(shape), .init = init, .offset = std::exchange(size_, size_ + size), .size = size});
+  tie(name, parameter);
+  return parameter;
+}
+
+void ParameterStore::tie(const std::string& name, Parameter& parameter) {
+  parameter.names.push_back(name);
+  entries_.push_back({name, &parameter});
+}
+
+void ParameterStore::add_marker(const std::string& name, float value) {
+  entries_.push_back({name, nullptr, value});
+}
+
+at::Tensor ParameterStore::draw() const {
+  at::Tensor flat = at::empty({size_}, at::kFloat);
+  for (const Parameter& parameter : parameters_) {
+    const Init& init = parameter.init;
+    const at::Tensor values = parameter.view_of(flat);
+    switch (init.kind) {
+      case Init::Kind::constant: values.fill_(init.scale); break;
+      case Init::Kind::normal: values.normal_(0, init.scale); break;
+      case Init::Kind::uniform: values.uniform_(-init.scale, init.scale); break;
+    }
+    if (init.zero_row) values[*init.zero_row].zero_();
+  }
+  return flat;
+}
+
+void ParameterStore::bind(at::Tensor flat) {
+  weights_ = std::move(flat);
+  for (Parameter& parameter : parameters_) parameter.value = parameter.view_of(weights_).variable_data();
+}
+
+void ParameterStore::enable_gradients() {
+  gradients_ = at::zeros_like(weights_);
+  for (Parameter& parameter : parameters_) {
+    parameter.value.requires_grad_();
+    parameter.value.mutable_grad() = parameter.view_of(gradients_);
+    parameter.value.register_hook([&parameter](const at::Tensor&) { parameter.touched = true; });
+  }
+}
+
+void ParameterStore::clear_gradients() {
+  gradients_.zero_();
+  for (Parameter& parameter : parameters_) parameter.touched = false;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ckpt/tensor.h"
+
+namespace ckpt::train {
+
+/// How a parameter's first values are drawn.
+struct Init {
+  enum class Kind { constant, normal, uniform };
+  Kind kind = Kind::constant;
+  /// The value, the standard deviation or the bound.
+  double scale = 0;
+  std::optional<std::int64_t> zero_row;
+};
+
+struct Parameter {
+  /// Its own name first, then any that are tied to it.
+  std::vector<std::string> names;
+  Shape shape;
+  Init init;
+  /// Its elements within the flat buffers.
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+  /// A leaf view of the flat weights, whose gradient is a view of the flat gradients.
+  at::Tensor value;
+  /// Whether a gradient has reached it since they were last cleared.
+  bool touched = false;
+
+  at::Tensor view_of(const at::Tensor& flat) const { return flat.narrow(0, offset, size).view(shape); }
+};
+
+/// A model's parameters, laid end to end in the order in which fairseq registers them. Declaring them
+/// allocates nothing, so a model can be sized and checked against a checkpoint before it takes any memory.
+class ParameterStore {
+ public:
+  /// One key of the state dict: a parameter, or else a buffer of one constant that fairseq expects.
+  struct Entry {
+    std::string name;
+    const Parameter* parameter = nullptr;
+    float marker = 0;
+  };
+
+  ParameterStore() = default;
+  ParameterStore(const ParameterStore&) = delete;
+  ParameterStore& operator=(const ParameterStore&) = delete;
+
+  Parameter& add(const std::string& name, Shape shape, Init init);
+  void tie(const std::string& name, Parameter& parameter);
+  void add_marker(const std::string& name, float value);
+
+  const std::deque<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+  /// In elements.
+  std::int64_t size() const { return size_; }
+
+  /// Fresh flat weights in fp32, on the CPU.
+  at::Tensor draw() const;
+  /// Makes the parameters views of `flat`.
+  void bind(at::Tensor flat);
+  void enable_gradients();
+  void clear_gradients();
+
+  const at::Tensor& weights() const { return weights_; }
+  const at::Tensor& gradients() const { return gradients_; }
+
+ private:
+  std::deque<Parameter> parameters_;
+  std::vector<Entry> entries_;
+  std::int64_t size_ = 0;
+  at::Tensor weights_;
+  at::Tensor gradients_;
+};
+
+/// The place of a module among a store's names: `scope / "fc1"`.
+class Scope {
+ public:
+  explicit Scope(ParameterStore& store) : store_(&store) {}
+
+  Scope operator/(const std::string& child) const {
+    Scope scope = *this;
+    scope.prefix_ += child + '.';
+    return scope;
+  }
+
+  Parameter& add(const std::string& name, Shape shape, Init init) const {
+    return store_->add(prefix_ + name, std::move(shape), init);
+  }
+  Parameter& tie(const std::string& name, Parameter& parameter) const {
+    store_->tie(prefix_ + name, parameter);
+    return parameter;
+  }
+  void add_marker(const std::string& name, float value) const { store_->add_marker(prefix_ + name, value); }
+
+ private:
+  ParameterStore* store_;
+  std::string prefix_;
+};
+
+}  // namespace ckpt::train

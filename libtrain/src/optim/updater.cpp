@@ -1,0 +1,101 @@
+#include "optim/updater.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+
+#include "ckpt/error.h"
+
+namespace ckpt::train {
+namespace {
+
+/// On a CPU a slice stays in the cache through all the steps of an update. A GPU wants few, large launches.
+std::int64_t slice_elements(const at::Tensor& flat) { return flat.is_cpu() ? 1 << 17 : 1 << 26; }
+
+/// Sums by slices, since one fp32 sum over many millions of elements loses digits.
+double norm_of(const at::Tensor& flat) {
+  std::vector<at::Tensor> norms;
+  for (const at::Tensor& slice : flat.split(slice_elements(flat)))
+    norms.push_back(at::linalg_vector_norm(slice, 2, std::nullopt, false, at::kFloat));
+  return at::linalg_vector_norm(at::stack(norms), 2, std::nullopt, false, at::kDouble).item<double>();
+}
+
+/// Neighbouring parameters that are at the same step.
+struct Run {
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t step;
+};
+
+std::vector<Run> advance_steps(const ParameterStore& store, std::vector<std::int64_t>& steps) {
+  std::vector<Run> runs;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const Parameter& parameter = store.parameters()[index];
+    if (!parameter.touched) continue;
+    const std::int64_t step = ++steps[index];
+    if (runs.empty() || runs.back().end != parameter.offset || runs.back().step != step)
+      runs.push_back({parameter.offset, parameter.offset, step});
+    runs.back().end += parameter.size;
+  }
+  return runs;
+}
+
+void step_weights(const ParameterStore& store, OptimizerState& state, double gradient_factor, double rate) {
+  const at::Tensor& precise = state.master_weights.defined() ? state.master_weights : store.weights();
+  const std::int64_t stride = slice_elements(precise);
+  for (const Run& run : advance_steps(store, state.steps)) {
+    for (std::int64_t first = run.begin; first < run.end; first += stride) {
+      const auto cut = [&](const at::Tensor& flat) {
+        return flat.slice(0, first, std::min(first + stride, run.end));
+      };
+      // For fp32 buffers these are views, and the rule works in place.
+      UpdateSlice slice{.weights = cut(precise).to(at::kFloat),
+                        .gradient = cut(store.gradients()).to(at::kFloat).mul_(gradient_factor),
+                        .step = run.step};
+      for (const at::Tensor& moment : state.moments) slice.moments.push_back(cut(moment));
+      state.rule->update(slice, rate);
+      if (store.weights().scalar_type() != at::kFloat) cut(store.weights()).copy_(slice.weights);
+    }
+  }
+  state.rule->finish_update(rate);
+}
+
+}  // namespace
+
+OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store)
+    : rule(std::move(optimizer)), moments(rule->moment_names().size()), steps(store.parameters().size()) {
+  for (at::Tensor& moment : moments)
+    moment = at::zeros({store.size()}, store.weights().options().dtype(at::kFloat));
+}
+
+void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state) {
+  (state.scaler ? loss * state.scaler->scale() : loss).backward();
+}
+
+std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
+                                   const UpdateSettings& settings) {
+  const at::NoGradGuard no_gradients;
+  double factor = 1 / (settings.sample_size * (state.scaler ? state.scaler->scale() : 1));
+  const double norm = factor * norm_of(store.gradients());
+  if (!std::isfinite(norm)) {
+    if (!state.scaler)
+      throw Error(
+          "the gradients are NaN or infinite, so training has diverged; lower --lr, warm up for longer, "
+          "or set --clip-norm. Checkpoints already saved are unharmed");
+    state.scaler->note_overflow();
+    store.clear_gradients();
+    return std::nullopt;
+  }
+
+  if (settings.max_norm > 0) factor *= std::min(1.0, settings.max_norm / (norm + 1e-6));
+  step_weights(store, state, factor, settings.rate);
+  if (state.scaler) state.scaler->note_clean_update();
+  store.clear_gradients();
+  return norm;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "nn/parameters.h"
+#include "optim/loss_scaler.h"
+#include "optim/optimizer.h"
+
+namespace ckpt::train {
+
+/// All that an optimizer remembers. The tensors are flat and in fp32, whatever the precision of the model.
+struct OptimizerState {
+  std::unique_ptr<Optimizer> rule;
+  std::vector<at::Tensor> moments;
+  /// For each parameter. One without a gradient sits an update out, so these can differ.
+  std::vector<std::int64_t> steps;
+  /// Undefined unless half-precision weights have master copies.
+  at::Tensor master_weights;
+  /// In fp16 only.
+  std::optional<LossScaler> scaler;
+
+  /// The state before the first update, on the device of `store`.
+  OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store);
+};
+
+/// Adds the gradient of `loss`, times the loss scale, to the parameters' gradients.
+void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state);
+
+struct UpdateSettings {
+  double rate = 0;
+  /// The summed gradients are divided by this.
+  double sample_size = 1;
+  /// Zero for no clipping.
+  double max_norm = 0;
+};
+
+/// Clips the gradients, steps the weights and clears the gradients. Returns their norm before clipping, or
+/// nothing if they overflowed in fp16 and the weights were left alone.
+std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
+                                   const UpdateSettings& settings);
+
+}  // namespace ckpt::train

@@ -1,0 +1,91 @@
+#include "report/log.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "ckpt/error.h"
+#include "ckpt/text.h"
+#include "report/messages.h"
+#include "support/strings.h"
+
+namespace ckpt::train {
+namespace {
+
+std::string choose_format(const LogOptions& options) {
+  if (!options.format.empty())
+    return options.format == "tqdm" && !isatty(STDERR_FILENO) ? "simple" : options.format;
+  if (!isatty(STDOUT_FILENO)) return "json";
+  return options.hides_bar || !isatty(STDERR_FILENO) ? "simple" : "tqdm";
+}
+
+bool is_whole(double value) { return std::abs(value) < 0x1p53 && value == std::trunc(value); }
+
+nlohmann::ordered_json json_number(double value) {
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  if (is_whole(value)) return static_cast<std::int64_t>(value);
+  return value;
+}
+
+std::string to_text(const Metrics& metrics) {
+  std::string text;
+  for (const auto& [name, value] : metrics)
+    text += is_whole(value) || value >= 1000 ? fmt::format(" | {} {:.0f}", name, value)
+                                             : fmt::format(" | {} {:.4g}", name, value);
+  return text;
+}
+
+/// fairseq's names for the runs.
+std::string board_of(const Event& event) {
+  if (event.kind == "valid") return event.subset;
+  return event.kind == "update" ? "train_inner" : "train";
+}
+
+}  // namespace
+
+std::string to_json(const Event& event) {
+  nlohmann::ordered_json line{{"event", event.kind}};
+  if (!event.subset.empty()) line["subset"] = valid_utf8(event.subset);
+  for (const auto& [name, value] : event.metrics) line[name] = json_number(value);
+  return line.dump() + '\n';
+}
+
+Log::Log(const LogOptions& options) : options_(options), format_(choose_format(options)) {
+  if (options.tensorboard) std::filesystem::create_directories(*options.tensorboard);
+  if (!options.file) return;
+  file_.open(*options.file, std::ios::app);
+  if (!file_) throw Error(*options.file, "cannot open it for writing");
+}
+
+void Log::write(const Event& event) {
+  if (format_ == "json") {
+    print_output(to_json(event));
+  } else if (format_ == "simple" || event.kind != "update") {
+    print_output(board_of(event) + to_text(event.metrics) + '\n');
+  }
+  if (options_.file && !(file_ << to_json(event) << std::flush))
+    throw Error(*options_.file, "cannot write to it");
+  if (options_.tensorboard) {
+    const std::string name = board_of(event);
+    TensorboardWriter& board =
+        boards_.try_emplace(name, std::filesystem::path(*options_.tensorboard) / name).first->second;
+    board.write(static_cast<std::int64_t>(find_metric(event.metrics, "num_updates").value_or(0)),
+                event.metrics);
+  }
+}
+
+void Log::start_progress(const std::string& label, std::int64_t done, std::int64_t total) {
+  if (format_ == "tqdm") bar_.emplace(label, done, total);
+}
+
+void Log::show_progress(std::int64_t done, const Metrics& metrics) {
+  if (!bar_) return;
+  Metrics headline = metrics;
+  std::erase_if(headline,
+                [](const Metric& metric) { return !is_one_of(metric.name, {"loss", "ppl", "wps", "lr"}); });
+  bar_->show(done, to_text(headline));
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,39 @@
+#include "report/messages.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "ckpt/error.h"
+
+namespace ckpt::train {
+namespace {
+
+bool status_shown = false;
+
+void write_error_stream(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void clear_status() {
+  if (std::exchange(status_shown, false)) write_error_stream("\r\033[K");
+}
+
+}  // namespace
+
+void print_message(std::string_view line) {
+  clear_status();
+  write_error_stream(fmt::format("{}\n", line));
+}
+
+void print_output(std::string_view text) {
+  clear_status();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
+}
+
+void print_status(std::string_view line) {
+  write_error_stream(fmt::format("\r{}\033[K", line));
+  status_shown = true;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,34 @@
+#include "report/metrics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace ckpt::train {
+
+std::optional<double> find_metric(const Metrics& metrics, std::string_view name) {
+  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  return found == metrics.end() ? std::nullopt : std::optional(found->value);
+}
+
+Tally& Tally::operator+=(const Tally& other) {
+  for (double Tally::* sum : {&Tally::loss, &Tally::nll, &Tally::sample_size, &Tally::tokens,
+                              &Tally::sentences, &Tally::scored, &Tally::steps, &Tally::seconds})
+    this->*sum += other.*sum;
+  if (other.correct) correct = correct.value_or(0) + *other.correct;
+  if (other.gradient_norm) gradient_norm = gradient_norm.value_or(0) + *other.gradient_norm;
+  return *this;
+}
+
+Metrics Tally::metrics() const {
+  Metrics result{{"loss", loss / sample_size / std::numbers::ln2},
+                 {"nll_loss", nll / tokens / std::numbers::ln2},
+                 {"ppl", std::exp(nll / tokens)}};
+  if (correct) result.push_back({"accuracy", 100 * *correct / scored});
+  result.insert(result.end(),
+                {{"wps", tokens / seconds}, {"wpb", tokens / steps}, {"bsz", sentences / steps}});
+  if (gradient_norm) result.push_back({"gnorm", *gradient_norm / steps});
+  return result;
+}
+
+}  // namespace ckpt::train

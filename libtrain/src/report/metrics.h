@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ckpt::train {
+
+/// Under fairseq's name.
+struct Metric {
+  std::string name;
+  double value = 0;
+};
+
+using Metrics = std::vector<Metric>;
+
+std::optional<double> find_metric(const Metrics& metrics, std::string_view name);
+
+/// Sums over batches, from which metrics follow.
+struct Tally {
+  /// In nats.
+  double loss = 0;
+  double nll = 0;
+  /// What the loss is averaged over: tokens or sentences.
+  double sample_size = 0;
+  double tokens = 0;
+  double sentences = 0;
+  /// The predictions that the loss covers, and how many were right if that was checked.
+  double scored = 0;
+  std::optional<double> correct;
+  /// Updates, or in validation batches.
+  double steps = 0;
+  std::optional<double> gradient_norm;
+  double seconds = 0;
+
+  Tally& operator+=(const Tally& other);
+  /// Losses are in bits.
+  Metrics metrics() const;
+};
+
+}  // namespace ckpt::train

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace ckpt::train {
+
+/// Corpus BLEU with n-grams up to 4 and one reference.
+class Bleu {
+ public:
+  enum class Flavour {
+    fairseq,    ///< a precision of zero makes the score zero
+    sacrebleu,  ///< a precision of zero is smoothed exponentially
+  };
+
+  explicit Bleu(Flavour flavour) : flavour_(flavour) {}
+
+  void add(std::span<const std::string> reference, std::span<const std::string> hypothesis);
+
+  /// From 0 to 100.
+  double score() const;
+  /// The line that fairseq or sacreBLEU would print.
+  std::string summary() const;
+
+ private:
+  static constexpr std::size_t max_order = 4;
+
+  std::array<double, max_order> precisions() const;
+  double length_ratio() const;
+  double brevity_penalty() const;
+
+  Flavour flavour_;
+  std::array<std::int64_t, max_order> matches_{};
+  std::array<std::int64_t, max_order> totals_{};
+  std::int64_t reference_words_ = 0;
+};
+
+}  // namespace ckpt::train

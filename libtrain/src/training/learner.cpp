@@ -1,0 +1,126 @@
+#include "training/learner.h"
+
+#include "checkpoints/optimizer_state.h"
+#include "checkpoints/stored_config.h"
+#include "checkpoints/tensors.h"
+#include "checkpoints/weights.h"
+#include "ckpt/error.h"
+#include "report/messages.h"
+
+namespace ckpt::train {
+
+void check_resumable(const LearnerParts& parts, const Resumption& resumption) {
+  if (!resumption.takes_optimizer) return;
+  check_optimizer(resumption.run, *parts.optimizer);
+  const Value stored = resumption.history()["criterion_name"];
+  if (stored.text() && stored.text() != parts.criterion->class_name())
+    throw Error(resumption.run.path(),
+                fmt::format("it was trained with {}, but this run uses {}; give the same --criterion, or add "
+                            "--reset-optimizer to keep only the weights",
+                            *stored.text(), parts.criterion->class_name()));
+}
+
+Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runtime& runtime,
+                 const Resumption* resumption)
+    : options_(options),
+      runtime_(runtime),
+      model_(std::move(parts.model)),
+      criterion_(std::move(parts.criterion)),
+      schedule_(std::move(parts.schedule)),
+      optimizer_(allocate(std::move(parts.optimizer), resumption)) {
+  if (options.ema.enabled)
+    ema_ = model_->parameters().weights().to(options.ema.in_fp32 ? at::kFloat : runtime.dtype, false, true);
+  if (!resumption) return;
+
+  const SavedRun& run = resumption->run;
+  if (resumption->takes_optimizer) import_optimizer_state(run, model_->parameters(), optimizer_);
+  if (const auto rate = number_in(run.root().at("last_optimizer_state/param_groups/0/lr"));
+      rate && resumption->takes_schedule)
+    schedule_->restore(resumption->history()["lr_scheduler_state"], *rate);
+  if (resumption->takes_ema && ema_.defined()) restore_ema(run);
+}
+
+OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Resumption* resumption) {
+  ParameterStore& store = model_->parameters();
+  at::Tensor precise = resumption ? read_weights(store, resumption->run.weights) : store.draw();
+  if (resumption && resumption->takes_optimizer) refine_from_master_weights(resumption->run, store, precise);
+  store.bind(precise.to(runtime_.device, runtime_.dtype));
+  precise = runtime_.keeps_master_weights ? precise.to(runtime_.device) : at::Tensor();
+  store.enable_gradients();
+
+  OptimizerState state(std::move(optimizer), store);
+  state.master_weights = precise;
+  if (runtime_.dtype == at::kHalf)
+    state.scaler.emplace(options_.loss_scale, options_.optimization.batch_counts.front());
+  return state;
+}
+
+void Learner::restore_ema(const SavedRun& run) const {
+  const Value extra = run.root()["extra_state"];
+  const auto stored = StoredWeights::from(
+      extra["ema_fp32_params"].is_none() ? extra["ema"] : extra["ema_fp32_params"], run.path());
+  if (stored.tensors.empty())
+    note("{} has no moving average, so that starts from its weights", run.path().string());
+  // fairseq's copy lacks the final norms, which therefore start from the live weights.
+  for (const Parameter& parameter : model_->parameters().parameters()) {
+    const Tensor* average = find_weight(stored, parameter);
+    if (!average || average->shape != parameter.shape) continue;
+    read_into(parameter.view_of(ema_), *average);
+    average->storage->verify();
+  }
+}
+
+std::optional<double> Learner::loss_scale() const {
+  return optimizer_.scaler ? std::optional(optimizer_.scaler->scale()) : std::nullopt;
+}
+
+std::optional<Tally> Learner::update(std::span<const Batch> batches, const RunState& state) {
+  // No generator's state needs saving when each update seeds its own.
+  seed_generators(runtime_.seed + state.updates);
+  std::vector<BatchLoss> losses;
+  for (const Batch& batch : batches)
+    accumulate_gradients(losses.emplace_back((*criterion_)(*model_, batch, Mode::training)).loss, optimizer_);
+
+  Tally tally{.steps = 1};
+  for (const BatchLoss& loss : losses) tally += loss.tally();
+  tally.gradient_norm = apply_update(model_->parameters(), optimizer_,
+                                     {rate(state), tally.sample_size, options_.optimization.max_norm});
+  if (!tally.gradient_norm) return std::nullopt;
+  if (ema_.defined()) step_ema(ema_, model_->parameters().weights(), options_.ema, state.updates + 1);
+  return tally;
+}
+
+std::string Learner::optimizer_class_name() const {
+  if (runtime_.dtype == at::kFloat) return optimizer_.rule->class_name();
+  return runtime_.keeps_master_weights ? "FP16Optimizer" : "MemoryEfficientFP16Optimizer";
+}
+
+Value Learner::checkpoint(const RunState& state, std::optional<double> score) const {
+  const ParameterStore& store = model_->parameters();
+  Dict extra = export_run_state(state, score);
+  if (ema_.defined()) {
+    const Value average = state_dict(store, ema_);
+    extra.set("ema",
+              ema_.scalar_type() == runtime_.dtype ? average : state_dict(store, ema_.to(runtime_.dtype)));
+    if (options_.ema.in_fp32) extra.set("ema_fp32_params", average);
+  }
+  const Dict history{{"criterion_name", criterion_->class_name()},
+                     {"optimizer_name", optimizer_class_name()},
+                     {"lr_scheduler_state", schedule_->state()},
+                     {"num_updates", state.updates}};
+  Dict root{{"args", Value()},
+            {"cfg", stored_config(options_.options)},
+            {"model", state_dict(store, store.weights())},
+            {"criterion", Value()},
+            {"optimizer_history", make_list({history})},
+            {"task_state", Dict()},
+            {"extra_state", std::move(extra)}};
+  if (!options_.saving.omits_optimizer) {
+    const bool flattened =
+        runtime_.dtype == at::kHalf && runtime_.keeps_master_weights && options_.flattens_state;
+    root.set("last_optimizer_state", export_optimizer_state(optimizer_, store, rate(state), flattened));
+  }
+  return root;
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "data/survey.h"
+#include "report/log.h"
+#include "training/learner.h"
+
+namespace ckpt::train {
+
+/// What a run is about to do, worked out before anything is allocated.
+struct Plan {
+  std::int64_t parameters = 0;
+  Survey data;
+  std::int64_t batches_per_update = 1;
+
+  /// Estimates, in bytes. The state is weights, gradients, optimizer state and moving average.
+  std::int64_t state_bytes = 0;
+  std::int64_t working_bytes = 0;
+  std::int64_t program_bytes = 0;
+  std::int64_t model_section_bytes = 0;
+  std::int64_t checkpoint_bytes = 0;
+
+  std::int64_t updates_per_epoch() const {
+    return (data.batches + batches_per_update - 1) / batches_per_update;
+  }
+  std::int64_t tokens_per_update() const {
+    return data.target_tokens / std::max<std::int64_t>(updates_per_epoch(), 1);
+  }
+  std::int64_t memory_bytes() const { return state_bytes + working_bytes + program_bytes; }
+};
+
+Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime, Survey data,
+               std::int64_t epoch);
+
+/// A table for people.
+std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime,
+                     const Resumption* resumption);
+Event to_event(const Plan& plan);
+
+void warn_if_beyond_memory(const Plan& plan, const Runtime& runtime);
+
+}  // namespace ckpt::train

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "training/learner.h"
+#include "training/validator.h"
+
+namespace ckpt::train {
+
+/// The loop over epochs and updates, which decides when to log, validate, save and stop.
+class Trainer {
+ public:
+  /// `validator` is null if the run never validates.
+  Trainer(const TrainingOptions& options, const Task& task, Learner& learner, Validator* validator, Log& log,
+          const RunState& state, std::int64_t seed)
+      : options_(options),
+        task_(task),
+        learner_(learner),
+        validator_(validator),
+        log_(log),
+        state_(state),
+        seed_(seed),
+        earlier_seconds_(state.seconds) {}
+
+  /// Returns the signal that stopped the run, or 0 if it came to its end.
+  int run();
+
+ private:
+  void run_epoch();
+  /// False if the update was skipped.
+  bool update(BatchStream& batches);
+  void start_progress(const BatchStream& batches);
+  Metrics describe(const Tally& tally) const;
+
+  /// Validates, saves and stops as is due. True if it validated.
+  bool take_stock(bool updated, bool ends_epoch);
+  void validate(SavePoint& point);
+  std::optional<std::string> limit_reached(bool ends_epoch) const;
+
+  const TrainingOptions& options_;
+  const Task& task_;
+  Learner& learner_;
+  Validator* validator_;
+  Log& log_;
+  RunState state_;
+  std::int64_t seed_;
+  double earlier_seconds_;
+  Stopwatch stopwatch_;
+  /// Since the last line of the log, and since the epoch began.
+  Tally recent_;
+  Tally epoch_;
+  std::optional<std::string> stop_reason_;
+  int signal_ = 0;
+};
+
+}  // namespace ckpt::train

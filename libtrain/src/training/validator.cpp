@@ -1,0 +1,76 @@
+#include "training/validator.h"
+
+#include <array>
+
+#include "ckpt/error.h"
+#include "data/sentence_text.h"
+#include "report/messages.h"
+#include "search/search.h"
+#include "text/tokenizers.h"
+
+namespace ckpt::train {
+
+Validator::Validator(const Task& task, ValidationOptions options, const BatchOptions& batching,
+                     std::int64_t seed)
+    : task_(task), options_(std::move(options)) {
+  PassOptions pass = batching.evaluation_pass(seed);
+  if (options_.max_tokens) pass.limits.max_tokens = options_.max_tokens;
+  if (options_.max_sentences) pass.limits.max_sentences = options_.max_sentences;
+  for (const std::string& name : texts_in(options_.subsets))
+    subsets_.push_back({name, open_batches(task.load({.name = name, .combines = options_.combines}), pass)});
+}
+
+Metrics Validator::run(const Model& model, const Criterion& criterion, Log& log, const Metrics& context) {
+  Metrics first;
+  for (const Subset& subset : subsets_) {
+    Event event{"valid", subset.name, context};
+    std::ranges::copy(score(subset, model, criterion, log), std::back_inserter(event.metrics));
+    log.write(event);
+    if (first.empty()) first = std::move(event.metrics);
+  }
+  return first;
+}
+
+Metrics Validator::score(const Subset& subset, const Model& model, const Criterion& criterion,
+                         Log& log) const {
+  const at::NoGradGuard no_gradients;
+  const Stopwatch stopwatch;
+  BatchStream& batches = *subset.batches;
+  Tally tally;
+  Bleu bleu(Bleu::Flavour::sacrebleu);
+  log.start_progress(subset.name, 0, batches.size());
+  for (batches.seek(0); !batches.done(); ++tally.steps) {
+    const Batch batch = batches.next();
+    tally += criterion(model, batch, Mode::evaluation).tally();
+    if (options_.bleu.enabled) add_translations(batch, model, bleu);
+    log.show_progress(batches.position(), {});
+  }
+  if (tally.scored == 0)
+    throw Error(fmt::format("no token of '{}' was scored, so it has no loss", subset.name));
+
+  tally.seconds = stopwatch.seconds();
+  Metrics metrics = tally.metrics();
+  if (options_.bleu.enabled) metrics.push_back({"bleu", bleu.score()});
+  return metrics;
+}
+
+void Validator::add_translations(const Batch& batch, const Model& model, Bleu& bleu) const {
+  const BleuOptions& options = options_.bleu;
+  const auto translations = search(std::array{&model}, batch, options.search, task_.max_size().target);
+  for (std::size_t index = 0; index < translations.size(); ++index) {
+    const Sample& sample = batch.samples[index];
+    const auto text_of = [&](const Tokens& tokens, std::string_view unknown) {
+      std::string text = sentence_text(tokens, task_.target_dictionary(), unknown, sample.prefix);
+      if (options.post_process) text = options.post_process(text);
+      return options.detokenizes ? detokenize_moses(text) : text;
+    };
+    // Unknown words must not match, and must stay one word each when the text is tokenised.
+    const std::string reference = text_of(sample.target, "UNKNOWNTOKENINREF");
+    const std::string hypothesis = text_of(translations[index].front().tokens, "UNKNOWNTOKENINHYP");
+    if (options.prints_samples && index == 0) note("hypothesis: {}\nreference:  {}", hypothesis, reference);
+    const auto tokenize = options.is_tokenized ? split_words : tokenize_13a;
+    bleu.add(tokenize(reference), tokenize(hypothesis));
+  }
+}
+
+}  // namespace ckpt::train
