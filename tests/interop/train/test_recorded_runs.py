@@ -1,0 +1,57 @@
+"""Checkpoints that fairseq wrote, against what fairseq then computed from them."""
+
+import json
+
+import pytest
+from train_tools import FIXTURES, ckpt
+
+TRANSLATION = sorted(path.name for pattern in ("mt_*", "multi_*") for path in FIXTURES.glob(pattern))
+
+
+def expected(name):
+    return json.loads((FIXTURES / name / "expected.json").read_text())
+
+
+def replay(name, recorded):
+    return ckpt(recorded["command"].removeprefix("fairseq-"), cwd=FIXTURES / name)
+
+
+def test_all_nine_translation_fixtures_are_found():
+    assert len(TRANSLATION) == 9
+
+
+@pytest.mark.parametrize("name", TRANSLATION)
+def test_validate_gives_fairseqs_loss(name):
+    recorded = expected(name)["valid"]
+    (found,) = replay(name, recorded).events("valid")
+    for key in ("loss", "nll_loss", "ppl"):
+        assert found[key] == pytest.approx(recorded[key], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", TRANSLATION)
+def test_generate_gives_fairseqs_hypotheses_and_bleu(name):
+    for recorded in expected(name)["generate"]:
+        output = replay(name, recorded)
+        assert output.text.splitlines()[-1].endswith(recorded["bleu"])
+        for sentence in recorded["sentences"]:
+            hypotheses = output.lines("H")[sentence["id"]]
+            assert output.lines("S")[sentence["id"]] == [[sentence["source"]]]
+            assert [text for _, text in hypotheses] == [each["text"] for each in sentence["hypos"]]
+            assert [float(score) for score, _ in hypotheses] == pytest.approx(
+                [each["score"] for each in sentence["hypos"]], abs=1e-4
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [("mt_fp32", 1e-3), ("mt_ema", 1e-3), ("multi_shards", 1e-3), ("mt_fp16", 1e-2), ("mt_mefp16", 1e-2)],
+)
+def test_resuming_gives_the_five_recorded_updates(name, tolerance):
+    recorded = expected(name)["resume"]
+    updates = replay(name, recorded).events("update")
+    assert len(updates) == 5
+    for found, wanted in zip(updates, recorded["updates"], strict=True):
+        for key in ("num_updates", "loss", "nll_loss", "gnorm", "wpb", "bsz"):
+            assert found[key] == pytest.approx(wanted[key], abs=tolerance), key
+    next_rates = [update["lr_used"] for update in recorded["updates"][1:]]
+    assert [update["lr"] for update in updates[:-1]] == pytest.approx(next_rates)

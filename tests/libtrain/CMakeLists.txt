@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+function(ckpt_train_tests target library)
+  add_executable(${target} ${ARGN})
+  ckpt_target(${target})
+  target_compile_definitions(${target} PRIVATE CKPT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  target_compile_options(${target} PRIVATE -O0)  # tests take far longer to optimise than to run
+  target_link_libraries(${target} PRIVATE ${library} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+# Two programs, because loading LibTorch takes half a second for each test.
+ckpt_train_tests(train_plain_tests train_plain batching_test.cpp files_test.cpp options_test.cpp text_test.cpp)
+ckpt_train_tests(train_tensor_tests ckpt::train_internal optim_test.cpp tensors_test.cpp)
