@@ -1,0 +1,86 @@
+#pragma once
+
+#include <QMainWindow>
+
+#include "app/preferences.h"
+#include "document/workspace.h"
+
+class QComboBox;
+class QLabel;
+class QStackedWidget;
+
+namespace ckpt::gui {
+
+class Banner;
+class ComparePage;
+class ExplorePage;
+class OverviewPage;
+class SettingsPage;
+class WelcomePage;
+
+/// In the order of the tabs.
+enum class View { overview, explore, settings, compare };
+
+class MainWindow : public QMainWindow {
+  Q_OBJECT
+
+ public:
+  explicit MainWindow(Preferences preferences = {});
+
+  /// One checkpoint, or two to compare. Returns at once.
+  void open(const Workspace::Paths& paths);
+  void show_view(View view);
+  /// Selects a tensor in the Explore view. False if the file has no such path.
+  bool select(std::string_view path);
+
+  const Workspace& workspace() const { return *workspace_; }
+  /// True while anything is being read, computed or written.
+  bool is_busy() const;
+
+ signals:
+  void failed(const QString& message);
+  void preferences_changed(const ckpt::gui::Preferences& preferences);
+
+ protected:
+  void dragEnterEvent(QDragEnterEvent* event) override;
+  void dropEvent(QDropEvent* event) override;
+  void closeEvent(QCloseEvent* event) override;
+
+ private:
+  // In main_window_menus.cpp.
+  void add_file_menu();
+  void add_view_menu();
+  void add_help_menu();
+  QAction* action(const char* name) const;
+  void fill_recent_menu(QMenu* menu);
+  Workspace::Paths ask_for(const QString& title, bool folder);
+  void focus_filter();
+  void save_chart();
+
+  void add_pages();
+  void add_status_bar();
+  void show_files();
+  void show_current();
+  void show_comparison();
+  void compare_with(const Workspace::Paths& paths);
+  void open_export(const RewriteOptions& preset);
+  void cancel();
+
+  Preferences preferences_;
+  Workspace* workspace_;
+  /// Those that need an open file.
+  QList<QAction*> file_actions_;
+
+  Banner* error_ = nullptr;
+  QStackedWidget* stack_ = nullptr;
+  WelcomePage* welcome_ = nullptr;
+  QTabWidget* tabs_ = nullptr;
+  QComboBox* chooser_ = nullptr;
+  QLabel* location_ = nullptr;
+  OverviewPage* overview_ = nullptr;
+  ExplorePage* explore_ = nullptr;
+  SettingsPage* settings_ = nullptr;
+  ComparePage* compare_ = nullptr;
+};
+
+}  // namespace ckpt::gui

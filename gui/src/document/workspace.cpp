@@ -1,0 +1,107 @@
+#include "document/workspace.h"
+
+#include "converters/formats.h"
+#include "support/job.h"
+
+namespace ckpt::gui {
+namespace {
+
+ComparisonPtr compare(const std::vector<DocumentPtr>& pair, Depth depth, Progress& progress) {
+  return std::make_shared<Comparison>(Comparison{
+      depth, diff(pair[0]->checkpoint, pair[1]->checkpoint, {.quick = depth == Depth::metadata}, progress)});
+}
+
+}  // namespace
+
+Workspace::Workspace(QObject* parent) : QObject(parent), opening_(new Job(this)), reading_(new Job(this)) {
+  for (const Job* job : jobs()) connect(job, &Job::failed, this, &Workspace::failed);
+}
+
+void Workspace::open(const Paths& paths) {
+  if (paths.empty()) return;
+  if (paths.size() > 2) {
+    emit failed(
+        QString("These are %1 files. Open one checkpoint, or two to compare them.").arg(paths.size()));
+    return;
+  }
+  opening_->start(
+      "Opening " + short_name(paths.back()),
+      [paths](Progress& progress) {
+        std::vector<DocumentPtr> documents;
+        for (const std::filesystem::path& path : paths) {
+          // Views read most tensors only in part. An export opens the file again, and checks it.
+          Checkpoint checkpoint = open_checkpoint(path, {.verify_checksums = false});
+          documents.push_back(std::make_shared<Document>(std::move(checkpoint), Depth::metadata, progress));
+        }
+        return std::pair(documents,
+                         documents.size() == 2 ? compare(documents, Depth::metadata, progress) : nullptr);
+      },
+      [this](const auto& opened) { replace(opened.first, opened.second); });
+}
+
+void Workspace::close() {
+  cancel();
+  replace({}, nullptr);
+}
+
+void Workspace::cancel() {
+  opening_->abandon();
+  reading_->abandon();
+}
+
+void Workspace::choose(std::size_t index) {
+  if (index == current_ || index >= documents_.size()) return;
+  current_ = index;
+  emit current_changed();
+}
+
+Workspace::Paths Workspace::paths() const {
+  Paths all;
+  for (const DocumentPtr& document : documents_) all.push_back(document->path());
+  return all;
+}
+
+QString Workspace::name_of(std::size_t index) const {
+  return short_name(documents_[index]->path(), documents_[documents_.size() - 1 - index]->path());
+}
+
+void Workspace::replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison) {
+  documents_ = std::move(documents);
+  comparison_ = std::move(comparison);
+  current_ = comparison_ ? 1 : 0;
+  read_values();
+  emit current_changed();
+  emit comparison_changed();
+  emit files_changed();
+}
+
+void Workspace::read_values() {
+  if (comparison_ && comparison_->depth == Depth::metadata) {
+    reading_->start(
+        "Comparing",
+        [pair = documents_](Progress& progress) { return compare(pair, Depth::values, progress); },
+        [this](const ComparisonPtr& comparison) {
+          comparison_ = comparison;
+          read_values();
+          emit comparison_changed();
+        });
+    return;
+  }
+  for (std::size_t turn = 0; turn < documents_.size(); ++turn) {
+    const std::size_t index = (current_ + turn) % documents_.size();
+    if (documents_[index]->depth == Depth::values) continue;
+    reading_->start(
+        name_of(index),
+        [checkpoint = documents_[index]->checkpoint](Progress& progress) {
+          return std::make_shared<const Document>(checkpoint, Depth::values, progress);
+        },
+        [this, index](const DocumentPtr& document) {
+          documents_[index] = document;
+          read_values();
+          if (index == current_) emit current_changed();
+        });
+    return;
+  }
+}
+
+}  // namespace ckpt::gui

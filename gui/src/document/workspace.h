@@ -1,0 +1,58 @@
+#pragma once
+
+#include <QObject>
+#include <vector>
+
+#include "document/document.h"
+
+namespace ckpt::gui {
+
+class Job;
+
+/// The one or two open checkpoints. What their metadata says appears first, and is replaced once their
+/// values have been read. A failure or a cancellation leaves what was open as it was.
+class Workspace : public QObject {
+  Q_OBJECT
+
+ public:
+  using Paths = std::vector<std::filesystem::path>;
+
+  explicit Workspace(QObject* parent);
+
+  /// One checkpoint, or two to compare.
+  void open(const Paths& paths);
+  void close();
+  void cancel();
+  /// Chooses the checkpoint that current() gives.
+  void choose(std::size_t index);
+
+  Paths paths() const;
+  const std::vector<DocumentPtr>& documents() const { return documents_; }
+  std::size_t current_index() const { return current_; }
+  /// Null if nothing is open.
+  DocumentPtr current() const { return documents_.empty() ? nullptr : documents_[current_]; }
+  /// Null unless two are open.
+  const ComparisonPtr& comparison() const { return comparison_; }
+  QString name_of(std::size_t index) const;
+  std::vector<Job*> jobs() const { return {opening_, reading_}; }
+
+ signals:
+  /// Other files are open, or none. The next two signals come first.
+  void files_changed();
+  void current_changed();
+  void comparison_changed();
+  void failed(const QString& message);
+
+ private:
+  void replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison);
+  /// Starts on the next thing that so far rests on metadata alone.
+  void read_values();
+
+  std::vector<DocumentPtr> documents_;
+  std::size_t current_ = 0;
+  ComparisonPtr comparison_;
+  Job* opening_;
+  Job* reading_;
+};
+
+}  // namespace ckpt::gui
