@@ -26,6 +26,7 @@ def build(*targets: str) -> None:
 
 
 def measure(command: Command, statuses: Sequence[int] = (0,)) -> Cost:
+    """A child's peak is never reported below this process's own, so keep large imports out of it."""
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     assert process.stderr

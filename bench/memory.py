@@ -48,9 +48,8 @@ def peaks(size: str, work: Path) -> dict[str, str]:
     subprocess.run(
         [sys.executable, "-c", SAME_TENSORS, new, out / "copy.pt"], cwd=Path(__file__).parent, check=True
     )
-    print(
-        f"PyTorch reads the same tensors from the rewritten {size} file of {(out / 'copy.pt').stat().st_size:,} bytes.\n"
-    )
+    written = (out / "copy.pt").stat().st_size
+    print(f"PyTorch reads the same tensors from the rewritten {size} file of {written:,} bytes.\n")
     shutil.rmtree(out)
     return found
 

@@ -10,3 +10,4 @@ dependencies:
   - gtest=1.18
   - benchmark=1.9
   - clang-tools=22.1
+  - clang-22=22.1

@@ -63,6 +63,8 @@ def tidy_commands() -> dict[str, str]:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     for entry in entries:
         entry["command"] = re.sub(r"-Winvalid-pch|-include \S*cmake_pch\S*|-Werror\b", "", entry["command"])
+        # Warnings are the compiler's business, and only conda's GCC knows its environment's headers.
+        entry["command"] += f" -w -idirafter {os.environ['CKPT_ENV']}/include"
     (BUILD / "tidy").mkdir(exist_ok=True)
     (BUILD / "tidy" / "compile_commands.json").write_text(json.dumps(entries))
     return {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
@@ -76,7 +78,7 @@ def tidy(files: list[str], passed: Path) -> bool:
         stamp = passed / fingerprint(name, commands[name])
         if stamp.exists():
             return True
-        command = ["clang-tidy", "--quiet", "-p", str(BUILD / "tidy"), "--extra-arg=-w", name]
+        command = ["clang-tidy", "--quiet", "-p", str(BUILD / "tidy"), name]
         result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
         if result.returncode == 0:
             stamp.touch()

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ckpt/checkpoint.h"
+#include "kernels/numbers.h"
 #include "model/graph.h"
 #include "model/storages.h"
 #include "model/views.h"
@@ -77,9 +78,9 @@ inline Tensor ramp(const Shape& shape, float start = 0) {
 inline std::string bytes_of(const Tensor& tensor) { return read_all(*values_of(tensor)); }
 
 inline std::vector<float> values_in(const Value& value) {
-  std::vector<float> values(value.tensor()->element_count());
-  cast(*value.tensor(), DType::float32).read(0, as_writable_bytes(std::span(values)));
-  return values;
+  const NumberReader reader;
+  const std::span<float> values = reader.read<float>(*value.tensor(), 0, value.tensor()->element_count());
+  return {values.begin(), values.end()};
 }
 
 inline Checkpoint in_memory(const Value& root) { return {std::make_shared<CycleCollector>(), root}; }

@@ -117,7 +117,7 @@ std::vector<ModuleChange> roll_up(const Survey& after, const std::vector<Match>&
       totals.emplace_back();
     }
     ++modules[slot->second].tensors;
-    modules[slot->second].changed += comparisons[index].equal == true ? 0 : 1;
+    modules[slot->second].changed += comparisons[index].equal.value_or(false) ? 0 : 1;
     add_to(totals[slot->second], *comparisons[index].products);
   }
   for (std::size_t index = 0; index < modules.size(); ++index)

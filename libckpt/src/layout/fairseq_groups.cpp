@@ -24,7 +24,7 @@ constexpr auto plain_groups = std::to_array<Members>({
      "dataset_impl data_buffer_size train_subset valid_subset skip_invalid_size_inputs_valid_test"},
     {"optimization", "max_epoch max_update clip_norm sentence_avg update_freq lr stop_min_lr"},
     {"checkpoint", "save_dir restore_file best_checkpoint_metric maximize_best_checkpoint_metric"},
-    {"generation", ""},
+    {"generation", "print_alignment"},
 });
 
 // fairseq refuses any other key in the group of these components.
@@ -76,6 +76,7 @@ Dict fairseq_groups(Dict flags) {
   for (const auto& [name, value] : newer_flags.entries) {
     if (!flags.find(*name.text())) flags.set(*name.text(), value);
   }
+  flags.set("print_alignment", {});  // fairseq reads this one from every file
   Dict cfg;
   for (const auto& [group, names] : plain_groups) cfg.set(group, select(flags, names));
   cfg.set("model", component(flags, "arch", false));

@@ -18,7 +18,10 @@ bool is_omegaconf(const Value& value) {
 }
 
 /// What holds the children of a settings node: OmegaConf keeps them one level down.
-Value contents_of(const Value& node) { return is_omegaconf(node) ? node["_content"] : node; }
+Value contents_of(const Value& node) {
+  if (!is_omegaconf(node)) return node;
+  return node["_val"].is_none() ? node["_content"] : node["_val"];
+}
 
 Value* slot_in(const Value& node, const std::string& key) {
   const Value contents = contents_of(node);
@@ -28,10 +31,15 @@ Value* slot_in(const Value& node, const std::string& key) {
   return list && index >= 0 && *index < std::ssize(list->items) ? &list->items[*index] : nullptr;
 }
 
-/// Reads the text in the light of the old value: `--set langs=en,de` stays a string, and `lr=1` a float.
+/// Reads the text in the light of the old value: `data=7` stays a string, `lr=1` a float, and `langs=en,de` a
+/// list.
 Value interpret(const std::string& text, const Value& old) {
   const bool is_quoted = text.starts_with('\'') || text.starts_with('"');
   if (old.text() && !is_quoted && text != "None") return text;
+  if (old["0"].text() && text.find_first_of("[(") != 0 && !is_quoted && text != "None") {
+    const std::vector<std::string_view> words = split(text, ",");
+    return make_list({words.begin(), words.end()});
+  }
   Value value;
   try {
     value = parse_literal(text);
