@@ -10,6 +10,7 @@ from measure import describe_machine
 BENCHMARKS = {
     "toolkit": "inspect, diff, shrink, convert and average on the 175m pair, beside PyTorch",
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
+    "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "kernels": "the inner loops on each instruction set",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }
