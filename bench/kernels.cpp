@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
   std::vector<float> a(count);
   std::vector<float> b(count);
   std::vector<std::uint16_t> halves(count);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every run times the same values
   for (float& value : a) value = std::normal_distribution<float>(0, 0.05F)(random);
 
   const std::vector<std::pair<std::string, std::function<void()>>> kernels = {

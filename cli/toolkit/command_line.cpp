@@ -252,7 +252,7 @@ class CommandLine {
   void finish() {
     result_.inputs.assign(inputs_.begin(), inputs_.end());
     result_.output = result_.save.in_place ? inputs_.front() : output_;
-    if (result_.command >= Command::shrink && result_.output.empty()) {
+    if (result_.command >= Command::shrink && result_.output.empty() && !result_.save.dry_run) {
       throw Error(std::string("say where to write with -o OUT") +
                   (result_.command == Command::average ? "" : ", or use --in-place"));
     }

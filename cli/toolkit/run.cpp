@@ -50,12 +50,16 @@ Written write(const Invocation& invocation) {
     written.lost = std::move(recovery.lost);
   } else {
     const Checkpoint input = open_checkpoint(invocation.inputs.front(), invocation.read);
-    check_destination(input.source, invocation.output, invocation.save);
+    if (!invocation.output.empty()) check_destination(input.source, invocation.output, invocation.save);
     draft = invocation.command == Command::edit ? edit(input, invocation.edit)
                                                 : rewrite(input, invocation.rewrite, job_progress());
   }
   draft.warnings.insert(draft.warnings.begin(), invocation.warnings.begin(), invocation.warnings.end());
-  written.report = save(std::move(draft), invocation.output, invocation.save, job_progress());
+  // A dry run needs no -o.
+  const auto output = invocation.output.empty() ? small_name_for(draft.checkpoint.source) : invocation.output;
+  SaveOptions options = invocation.save;
+  options.overwrite = options.overwrite || invocation.output.empty();
+  written.report = save(std::move(draft), output, options, job_progress());
   return written;
 }
 

@@ -34,7 +34,7 @@ std::size_t width_of(std::string_view text) {
 
 void put(std::FILE* stream, const std::string& line) { std::fputs((line + '\n').c_str(), stream); }
 
-std::string with_aligned_unit(std::string size) { return size.ends_with(" B") ? size + "  " : size; }
+std::string with_aligned_unit(const std::string& size) { return size.ends_with(" B") ? size + "  " : size; }
 
 }  // namespace
 

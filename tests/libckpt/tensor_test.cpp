@@ -109,7 +109,7 @@ TEST(Statistics, OfAHugeRepeatComeFromItsOneStoredValue) {
 
 TEST(Tensor, ReadsAnyRangeOfAnyStridedView) {
   const Tensor base = ramp({400'000});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   for (int trial = 0; trial < 300; ++trial) {
     Tensor view{DType::float32, {}, {}, static_cast<std::int64_t>(random() % 100), base.storage};
     for (auto rank = random() % 5; rank > 0; --rank) {

@@ -72,6 +72,15 @@ void update_declared_dtype(const Checkpoint& checkpoint, Dict& config) {
   }
 }
 
+/// transformers ignores aliases. It restores only the word embeddings that its config ties, and would start
+/// any other missing weight at random.
+bool transformers_ties(const Value& config, std::string_view name) {
+  const std::vector<std::string_view> parts = split(name, ".");
+  return config["tie_word_embeddings"].boolean() != false && parts.size() >= 2 &&
+         is_one_of(parts[parts.size() - 2],
+                   {"lm_head", "embed_tokens", "decoder", "vocab_projector", "proj_out"});
+}
+
 }  // namespace
 
 bool is_model_folder(const Candidate& candidate) { return weights_in(candidate).has_value(); }
@@ -102,7 +111,8 @@ std::uint64_t write_model_folder(WriteJob& job) {
   checkpoint.source.metadata = *checkpoint.source.metadata.dict();
   checkpoint.source.metadata.dict()->erase("config");
 
-  std::vector<PlannedFile> files = plan_safetensors(job, "model.safetensors");
+  std::vector<PlannedFile> files = plan_safetensors(
+      job, "model.safetensors", [&](std::string_view name) { return transformers_ties(config, name); });
   files.push_back({"config.json", {make_storage(to_json(config, JsonStyle::indented))}});
   if (checkpoint.source.format == "huggingface") {
     std::vector<std::string> copied;

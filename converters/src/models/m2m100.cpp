@@ -111,6 +111,9 @@ Value map_m2m100(Mapping& mapping) {
                             {"task", "translation"},
                             {"criterion", "cross_entropy"},
                             {"data", "."},
+                            // fairseq's overrides only replace keys that exist.
+                            {"source_lang", {}},
+                            {"target_lang", {}},
                             {"share_all_embeddings", true},
                             {"no_scale_embedding", settings["scale_embedding"].boolean() == false}};
     mapping.note(

@@ -137,6 +137,7 @@ void Mapping::require(bool condition, std::string reason) {
 
 Value Mapping::finish(std::string_view target_model) {
   std::vector<std::string> left_over;
+  left_over.reserve(weights_.size());
   for (const auto& [name, tensor] : weights_) left_over.push_back(name);
   require(missing_.empty(), "it lacks " + list_some(missing_, 4));
   require(left_over.empty(), "there is no place for " + list_some(left_over, 4));

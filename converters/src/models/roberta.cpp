@@ -164,6 +164,7 @@ void describe_for_fairseq(Mapping& mapping, std::int64_t vocabulary, std::int64_
                       {"sample_break_mode", "complete"},
                       {"seed", 1},
                       {"bpe", is_xlm ? "sentencepiece" : "gpt2"},
+                      {"sentencepiece_model", {}},
                       {"load_checkpoint_heads", classes > 0}};
   for (const auto& [key, value] : flags.entries) mapping.new_settings.set(*key.text(), value);
   mapping.put("encoder.sentence_encoder.version", filled(3, DType::float32, {1}));

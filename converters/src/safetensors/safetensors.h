@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "output_files.h"
 
@@ -36,8 +37,12 @@ inline constexpr std::string_view alias_list_key = "ckpt.aliases";
 bool is_safetensors(const Candidate& candidate);
 Checkpoint read_safetensors(const Candidate& candidate, const ReadOptions& options);
 
-/// `name` itself, or its shards and then their index.
-std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name);
+/// Says whether a tied name may be stored as an alias. If not, it gets a copy.
+using AliasRule = std::function<bool(std::string_view)>;
+
+/// `name` itself, or its shards and then their index. By default any tied name may be an alias.
+std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name,
+                                          const AliasRule& may_be_alias = {});
 std::uint64_t write_safetensors(WriteJob& job);
 
 }  // namespace ckpt

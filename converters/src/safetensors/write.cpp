@@ -27,7 +27,8 @@ struct Stored {
   std::vector<std::string> aliases;
 };
 
-std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, WriteJob& job) {
+std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, const AliasRule& may_be_alias,
+                                     WriteJob& job) {
   const SaveOptions& options = job.options;
   std::set<std::string> idle_globs(options.prefer_names.begin(), options.prefer_names.end());
   const auto is_preferred = [&](const std::string& name) {
@@ -43,7 +44,8 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, Wri
     if (name == "__metadata__")
       throw Error("safetensors reserves the name __metadata__; rename that weight with `ckpt edit`");
     const auto [first, is_new] = positions.try_emplace(view_key(tensor), stored.size());
-    if (is_new || options.copy_tied || is_one_of(name, {"format", alias_list_key})) {
+    if (is_new || options.copy_tied || (may_be_alias && !may_be_alias(name)) ||
+        is_one_of(name, {"format", alias_list_key})) {
       stored.push_back({name, tensor});
       continue;
     }
@@ -146,9 +148,10 @@ std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> e
 
 }  // namespace
 
-std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name) {
+std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name,
+                                          const AliasRule& may_be_alias) {
   const std::vector<FlatWeight> weights = flatten_weights(job.draft, "safetensors");
-  const std::vector<Stored> stored = merge_tied_names(weights, job);
+  const std::vector<Stored> stored = merge_tied_names(weights, may_be_alias, job);
   std::uint64_t total = 0;
   for (const Stored& entry : stored) total = checked_add(total, entry.tensor.byte_count());
   count_copies(job.draft, weights, total);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "analysis/digests.h"
@@ -29,8 +30,9 @@ class Matcher {
     const std::vector<std::size_t> new_names = unpaired_after();
     if (old_names.empty() || new_names.empty()) return;
     std::unordered_map<std::string, std::vector<std::size_t>> waiting;
-    for (auto name = old_names.rbegin(); name != old_names.rend(); ++name)
-      waiting[key_before(before_[*name])].push_back(*name);
+    for (const std::size_t name : old_names | std::views::reverse) {
+      waiting[key_before(before_[name])].push_back(name);
+    }
     waiting.erase("");
     for (const std::size_t name : new_names) {
       const auto found = waiting.find(key_after(after_[name]));

@@ -1,6 +1,7 @@
 #include "model/big_integer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ckpt/error.h"
 #include "support/bytes.h"
@@ -69,9 +70,9 @@ std::string big_integer_digits(std::string bytes) {
   std::string digits;
   while (bytes.find_first_not_of('\0') != std::string::npos) {
     unsigned remainder = 0;
-    for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-      remainder = remainder * 256 + static_cast<unsigned char>(*byte);
-      *byte = static_cast<char>(remainder / 10);
+    for (char& byte : bytes | std::views::reverse) {
+      remainder = remainder * 256 + static_cast<unsigned char>(byte);
+      byte = static_cast<char>(remainder / 10);
       remainder %= 10;
     }
     digits += static_cast<char>('0' + remainder);

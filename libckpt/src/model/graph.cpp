@@ -127,6 +127,7 @@ CycleCollector::~CycleCollector() {
     if constexpr (requires { pointer.use_count(); }) return pointer.use_count();
     return 0;
   };
+  // NOLINTBEGIN(bugprone-nondeterministic-pointer-iteration-order): any order gives the same result
   for (const auto& [identity, node] : nodes) {
     if (std::visit(owners, node.value.node_) > node.known_owners) keep(node.value);
   }
@@ -135,6 +136,7 @@ CycleCollector::~CycleCollector() {
   for (const auto& [identity, node] : nodes) {
     if (!node.alive) for_each_child(node.value, [](Value& child) { child = {}; });
   }
+  // NOLINTEND(bugprone-nondeterministic-pointer-iteration-order)
 }
 
 }  // namespace ckpt

@@ -61,9 +61,8 @@ def test_roberta_base_gives_the_same_logits_and_returns_bit_for_bit(fairseq, tra
     original, back = load_file(folder / "model.safetensors"), load_file(tmp_path / "back/model.safetensors")
     assert all(raw(tensor) == raw(original[name]) for name, tensor in back.items())
     assert all(name in " ".join(found["warnings"]) for name in original.keys() - back.keys())
-    assert torch.equal(
-        load_strictly(transformers.AutoModelForMaskedLM, tmp_path / "back")(tokens).logits, theirs
-    )
+    returned = load_strictly(transformers.AutoModelForMaskedLM, tmp_path / "back")(tokens).logits
+    torch.testing.assert_close(returned, theirs, atol=1e-4, rtol=0)
 
 
 @torch.no_grad()

@@ -238,7 +238,7 @@ def test_outputs_are_replaced_only_on_request(tmp_path):
     assert "-o OUT" in refusal("shrink", path)
     assert "folder does not exist" in refusal("shrink", path, "-o", tmp_path / "nowhere" / "a.pt")
     assert "--compress does not apply" in refusal("shrink", path, "-o", tmp_path / "c.pt", "--compress", "3")
-    run("shrink", path, "-o", tmp_path / "c.pt", "--dry-run")
+    assert report("shrink", path, "--dry-run")["output"].endswith("a.small.pt")
     (tmp_path / "link.pt").symlink_to(path)
     run("shrink", tmp_path / "link.pt", "--in-place")
     assert load(path)["w"].dtype == torch.float16 and load(other) == 1
