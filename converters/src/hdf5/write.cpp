@@ -152,8 +152,7 @@ class FileWriter {
 namespace ckpt {
 
 std::uint64_t write_hdf5(WriteJob& job) {
-  job.draft.checkpoint = clone(job.draft.checkpoint);
-  const Checkpoint& checkpoint = job.draft.checkpoint;
+  const Checkpoint checkpoint = clone(job.draft.checkpoint);
   const DataSize before = data_size(checkpoint.root);
   const hdf5::Plan plan = hdf5::plan_file(checkpoint);
   std::uint64_t values = 0;

@@ -40,7 +40,7 @@ void map_to_huggingface(Rewrite& draft) {
                 [](const Share& step) { return step.code == "compression"; });  // counted already
   draft.steps.insert(draft.steps.end(), stripped.steps.begin(), stripped.steps.end());
   draft.warnings.insert(draft.warnings.end(), stripped.warnings.begin(), stripped.warnings.end());
-  draft.checkpoint = std::move(stripped.checkpoint);
+  std::swap(draft.checkpoint, stripped.checkpoint);
 
   Mapping mapping(draft, Side::fairseq, settings);
   const bool is_roberta = mapping.count_layers("encoder.sentence_encoder.layers.") > 0;
