@@ -272,12 +272,17 @@ def test_a_long_run_shows_progress_and_an_interrupted_one_leaves_nothing(interru
     process = subprocess.Popen(
         [BIN / "ckpt", "convert", path, "-o", tmp_path / "out.h5", "--force", "--compress", "1"],
         stderr=terminal,
+        # A shell starts background jobs with SIGINT ignored, and ckpt leaves it so.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     os.close(terminal)
-    shown = b""
-    while b"compressing" not in shown:
-        shown += os.read(screen, 1000)
-    process.send_signal(interruption)
-    assert process.wait(timeout=60) == -interruption
+    try:
+        shown = b""
+        while b"compressing" not in shown:
+            shown += os.read(screen, 1000)
+        process.send_signal(interruption)
+        assert process.wait(timeout=60) == -interruption
+    finally:
+        process.kill()
     os.close(screen)
     assert (tmp_path / "out.h5").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
