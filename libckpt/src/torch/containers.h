@@ -19,8 +19,6 @@ struct TorchContents {
 };
 
 bool starts_like_legacy(std::string_view head);
-/// True of the containers below, and of zip and tar files that turn out to hold something else.
-bool starts_like_torch(std::string_view head);
 
 /// Reads any of the containers, as far as the file goes.
 TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& options);

@@ -28,10 +28,6 @@ namespace {
 
 }  // namespace
 
-bool starts_like_torch(std::string_view head) {
-  return starts_like_zip(head) || starts_like_legacy(head) || starts_like_tar(head);
-}
-
 void count_storages(const TorchDialect& dialect, TorchContents& contents) {
   for (const auto& [key, storage] : dialect.storages()) {
     ++contents.storages;
