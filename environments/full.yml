@@ -7,6 +7,8 @@ dependencies:
   - libgl-devel
   - libtorch=2.10.*=cpu*
   - libsentencepiece=0.2
+  - mpich=4
+  - pcre2=10
   - gtest=1.18
   - benchmark=1.9
   - clang-tools=22.1
