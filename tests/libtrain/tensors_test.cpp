@@ -25,7 +25,7 @@ TEST(FusedLoss, MatchesThePlainFormulaForwardAndBackwardOverSeveralChunks) {
   for (const double smoothing : {0.0, 0.1}) {
     const at::Tensor features = leaf(at::randn({tokens, 8}));
     const at::Tensor weight = leaf(at::randn({symbols, 8}));
-    const TokenLoss fused = projected_cross_entropy(features, weight, targets, smoothing);
+    const TokenLoss fused = projected_cross_entropy(features, weight, {}, targets, smoothing);
     (3 * fused.loss).backward();
 
     const at::Tensor plain_features = leaf(features);

@@ -1,5 +1,6 @@
 #include "checkpoints/optimizer_state.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty_like.h>
 
 #include <algorithm>
@@ -16,14 +17,30 @@ namespace {
 
 constexpr std::string_view start_afresh = "add --reset-optimizer to keep only the weights";
 
+/// The numbers of the parameters that PyTorch's optimizer would hold.
+std::vector<std::size_t> trained_in(const ParameterStore& store) {
+  std::vector<std::size_t> numbers;
+  for (std::size_t index = 0; index < store.parameters().size(); ++index)
+    if (!store.parameters()[index].frozen) numbers.push_back(index);
+  return numbers;
+}
+
+at::Tensor without_frozen(const ParameterStore& store, const at::Tensor& flat) {
+  std::vector<at::Tensor> parts;
+  for (const std::size_t index : trained_in(store))
+    parts.push_back(store.parameters()[index].view_of(flat).flatten());
+  return parts.size() == store.parameters().size() ? flat : at::cat(parts);
+}
+
 /// One entry of PyTorch's `state`: the moments of a parameter, or of all of them if it is null.
-Dict export_entry(const OptimizerState& state, const Parameter* parameter, std::int64_t step) {
+Dict export_entry(const OptimizerState& state, const ParameterStore& store, const Parameter* parameter,
+                  std::int64_t step) {
   Dict entry;
   if (state.rule->name() == "adam") entry.set("step", step);
   const std::vector<std::string> names = state.rule->moment_names();
   for (std::size_t index = 0; index < names.size(); ++index)
-    entry.set(names[index],
-              stored_form(parameter ? parameter->view_of(state.moments[index]) : state.moments[index]));
+    entry.set(names[index], stored_form(parameter ? parameter->view_of(state.moments[index])
+                                                  : without_frozen(store, state.moments[index])));
   return entry;
 }
 
@@ -51,8 +68,10 @@ std::vector<Value> entries_in_order(const Value& stored) {
   return entries;
 }
 
-/// Reads the moments that `entry` holds for `size` elements from `offset` on, and returns their step count.
-std::int64_t import_entry(const Value& entry, OptimizerState& state, std::int64_t offset, std::int64_t size) {
+/// Reads a parameter's moments, from element `first` of the `size` that `entry` holds. Returns its step
+/// count.
+std::int64_t import_entry(const Value& entry, OptimizerState& state, const Parameter& parameter,
+                          std::int64_t first, std::int64_t size) {
   if (entry.is_none()) return 0;
   const std::vector<std::string> names = state.rule->moment_names();
   for (std::size_t index = 0; index < names.size(); ++index) {
@@ -60,24 +79,28 @@ std::int64_t import_entry(const Value& entry, OptimizerState& state, std::int64_
     if (!moment || std::cmp_not_equal(moment->element_count(), size))
       throw Error(fmt::format("its optimizer's {} does not fit the model's parameters; {}", names[index],
                               start_afresh));
-    read_into(state.moments[index].narrow(0, offset, size), *moment);
-    moment->storage->verify();
+    read_into(parameter.view_of(state.moments[index]), *moment, first);
+    if (first == 0) moment->storage->verify();
   }
   return static_cast<std::int64_t>(number_in(entry["step"]).value_or(1));
 }
 
 void import_entries(const Value& stored, const ParameterStore& store, OptimizerState& state) {
   const std::vector<Value> entries = entries_in_order(stored);
-  if (entries.size() == state.steps.size()) {
-    for (std::size_t index = 0; index < entries.size(); ++index) {
-      const Parameter& parameter = store.parameters()[index];
-      state.steps[index] = import_entry(entries[index], state, parameter.offset, parameter.size);
-    }
-  } else if (entries.size() == 1) {
-    std::ranges::fill(state.steps, import_entry(entries.front(), state, 0, store.size()));
-  } else {
+  const std::vector<std::size_t> trained = trained_in(store);
+  const bool is_flattened = entries.size() != trained.size();
+  if (is_flattened && entries.size() != 1)
     throw Error(fmt::format("its optimizer state is for {}, but the model has {}; {}",
-                            format_count(entries.size(), "tensor"), state.steps.size(), start_afresh));
+                            format_count(entries.size(), "tensor"), trained.size(), start_afresh));
+  std::int64_t total = 0;
+  for (const std::size_t index : trained) total += store.parameters()[index].size;
+  std::int64_t first = 0;
+  for (std::size_t key = 0; key < trained.size(); ++key) {
+    const Parameter& parameter = store.parameters()[trained[key]];
+    state.steps[trained[key]] = is_flattened
+                                    ? import_entry(entries.front(), state, parameter, first, total)
+                                    : import_entry(entries[key], state, parameter, 0, parameter.size);
+    first += parameter.size;
   }
   // fairseq's layout has one count for a flattened state, and none for the other optimizers.
   const Value own_steps = stored.at("ckpt/steps");
@@ -91,12 +114,13 @@ Value export_optimizer_state(const OptimizerState& state, const ParameterStore& 
                              bool flattened) {
   Dict entries;
   std::vector<Value> keys;
-  for (std::size_t index = 0; index < (flattened ? 1 : state.steps.size()); ++index) {
+  const std::vector<std::size_t> trained = trained_in(store);
+  for (std::size_t index = 0; index < (flattened ? 1 : trained.size()); ++index) {
     keys.emplace_back(index);
-    const std::int64_t step = flattened ? std::ranges::max(state.steps) : state.steps[index];
+    const std::int64_t step = flattened ? std::ranges::max(state.steps) : state.steps[trained[index]];
     if (step > 0 && !state.moments.empty())
       entries.entries.emplace_back(
-          index, export_entry(state, flattened ? nullptr : &store.parameters()[index], step));
+          index, export_entry(state, store, flattened ? nullptr : &store.parameters()[trained[index]], step));
   }
   Dict group = state.rule->group();
   group.set("lr", rate);

@@ -104,7 +104,7 @@ void check_weights(const ParameterStore& store, const StoredWeights& stored, con
                    bool resizes_embeddings) {
   check_names(store, stored);
   blaming(stored.file, [&] {
-    for (const auto& [name, parameter, marker] : store.entries())
+    for (const auto& [name, parameter, marker, is_integer] : store.entries())
       if (parameter && stored.tensors.contains(name))
         check_shape(name, stored.tensors.at(name), parameter->shape, dictionary_of(name, task),
                     resizes_embeddings);
@@ -133,9 +133,10 @@ Value state_dict(const ParameterStore& store, const at::Tensor& flat) {
   std::map<const Parameter*, Tensor> tensors;
   for (const Parameter& parameter : store.parameters())
     tensors[&parameter] = stored_form(parameter.view_of(flat));
-  for (const auto& [name, parameter, marker] : store.entries())
+  for (const auto& [name, parameter, marker, is_integer] : store.entries())
     entries.entries.emplace_back(
-        name, parameter ? tensors[parameter] : stored_form(at::full({1}, marker, flat.dtype())));
+        name, parameter ? tensors[parameter]
+                        : stored_form(at::full({1}, marker, is_integer ? at::kLong : flat.scalar_type())));
   return make_ordered_dict(std::move(entries));
 }
 

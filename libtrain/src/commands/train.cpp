@@ -105,9 +105,10 @@ class Train : public Command {
   LearnerParts make_parts(const Task& task) {
     const OptimizationOptions& optimization = training_.optimization;
     LearnerParts parts{
-        make_model_({task, task.max_size(), resumption_ ? &resumption_->run.weights : nullptr}),
+        make_model_({task, task.max_size(), resumption_ ? &resumption_->run.weights : nullptr, true}),
         std::move(criterion_), std::move(optimizer_),
         make_schedule_({optimization.rates, optimization.max_update, saving_.maximizes})};
+    parts.criterion->prepare(task, *parts.model);
     if (!resumption_) return parts;
 
     SavedRun& run = resumption_->run;

@@ -19,6 +19,7 @@ class Validate : public Command {
     const Runtime runtime = start_runtime(runtime_options_);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
     const auto models = checkpoints_.load(*task, runtime);
+    criterion_->prepare(*task, *models.front());
     Log log(logging_);
     Validator(*task, validation_, batching_, runtime.seed).run(*models.front(), *criterion_, log, {});
     return 0;

@@ -2,8 +2,10 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "models/model.h"
 #include "report/metrics.h"
@@ -19,6 +21,9 @@ struct BatchLoss {
   at::Tensor correct;
   /// What is known without waiting for the device.
   Tally counts;
+  /// The rest of the gradient of `loss`, if its own graph covers only a part. Each runs a forward pass and
+  /// returns a scalar to differentiate, which must happen before the next is called.
+  std::vector<std::function<at::Tensor()>> deferred;
 
   /// Waits for the device.
   Tally tally() const;
@@ -31,7 +36,15 @@ class Criterion {
   /// fairseq's class, which checkpoints name.
   virtual std::string class_name() const = 0;
   virtual bool reports_accuracy() const = 0;
+  /// Throws unless it suits the task and the model. It must come before the first batch.
+  virtual void prepare(const Task& task, const Model& model) = 0;
   virtual BatchLoss operator()(const Model& model, const Batch& batch, Mode mode) const = 0;
+
+  /// An estimate of the memory that a training pass takes beyond weights and gradients.
+  virtual std::int64_t working_bytes(const Model& model, const BatchShape& shape,
+                                     std::int64_t element_bytes) const {
+    return model.working_bytes(shape, element_bytes);
+  }
 };
 
 /// Reads --criterion and its options.

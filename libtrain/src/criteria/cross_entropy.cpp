@@ -18,10 +18,14 @@ class CrossEntropy : public Criterion {
   std::string class_name() const override { return options_.class_name; }
   bool reports_accuracy() const override { return options_.reports_accuracy; }
 
+  void prepare(const Task& /*task*/, const Model& /*model*/) override {}
+
   BatchLoss operator()(const Model& model, const Batch& batch, Mode mode) const override {
-    const at::Tensor scored = to_tensor(scored_positions(batch.target), model.device());
-    const at::Tensor features = model.features(batch, mode).flatten(0, 1).index_select(0, scored);
-    const at::Tensor targets = to_tensor(batch.target.tokens, model.device()).index_select(0, scored);
+    const auto [rows, wanted] = scored_tokens(batch.target);
+    at::Tensor features = model.features(batch, mode);
+    if (std::ssize(rows) < features.size(0))
+      features = features.index_select(0, to_tensor(rows, model.device()));
+    const at::Tensor targets = to_tensor(wanted, model.device());
 
     const auto [loss, nll] = model.output().loss(features, targets, options_.smoothing);
     const auto tokens = static_cast<double>(batch.target_tokens);
@@ -32,6 +36,7 @@ class CrossEntropy : public Criterion {
                      {.sample_size = options_.averages_sentences ? sentences : tokens,
                       .tokens = tokens,
                       .sentences = sentences,
+                      .predicted_tokens = tokens,
                       .scored = static_cast<double>(targets.size(0))}};
     if (options_.reports_accuracy) {
       const at::NoGradGuard no_gradients;
@@ -41,12 +46,23 @@ class CrossEntropy : public Criterion {
   }
 
  private:
-  std::vector<std::int64_t> scored_positions(const TokenMatrix& target) const {
-    std::vector<std::int64_t> positions;
-    for (std::int64_t index = 0; index < std::ssize(target.tokens); ++index)
-      if (target.tokens[index] != pad_token && index % target.columns >= options_.ignored_prefix)
-        positions.push_back(index);
-    return positions;
+  struct Scored {
+    /// Among the tokens that are not padding.
+    std::vector<std::int64_t> rows;
+    std::vector<std::int64_t> tokens;
+  };
+
+  Scored scored_tokens(const TokenMatrix& target) const {
+    Scored scored;
+    std::int64_t row = 0;
+    for (const std::int64_t position : real_positions(target)) {
+      if (position % target.columns >= options_.ignored_prefix) {
+        scored.rows.push_back(row);
+        scored.tokens.push_back(target.tokens[position]);
+      }
+      ++row;
+    }
+    return scored;
   }
 
   CrossEntropyOptions options_;

@@ -34,8 +34,13 @@ Batch collate(std::vector<Sample> samples, Padding padding) {
                            [](const Sample& sample) { return sample.source.size(); });
   Batch batch{.source = pad_rows(samples, padding.source_left, &Sample::source),
               .target = pad_rows(samples, padding.target_left, &Sample::target),
-              .decoder_input = pad_rows(samples, padding.target_left, decoder_input_of)};
-  for (const Sample& sample : samples) batch.target_tokens += std::ssize(sample.target);
+              .decoder_input = pad_rows(samples, padding.target_left, decoder_input_of),
+              .padding = padding};
+  for (std::size_t index = 0; !samples.empty() && index < samples.front().choices.size(); ++index)
+    batch.choices.push_back(
+        pad_rows(samples, padding.source_left,
+                 [&](const Sample& sample) -> const Tokens& { return sample.choices[index]; }));
+  batch.target_tokens = batch.target.real_tokens();
   batch.samples = std::move(samples);
   return batch;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -12,16 +13,24 @@ struct TokenMatrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::vector<std::int64_t> tokens;
+
+  std::int64_t real_tokens() const { return std::ssize(tokens) - std::ranges::count(tokens, pad_token); }
 };
 
 struct Batch {
   /// By falling source length, as are the rows of the matrices.
   std::vector<Sample> samples;
+  /// Empty where samples have choices.
   TokenMatrix source;
   TokenMatrix target;
   /// The target with its last token, </s>, moved to the front.
   TokenMatrix decoder_input;
+  /// One matrix for each choice of a ranking.
+  std::vector<TokenMatrix> choices;
+  /// The tokens of `target` but padding.
   std::int64_t target_tokens = 0;
+  /// How it was collated, for whoever cuts it into parts.
+  Padding padding;
 };
 
 Batch collate(std::vector<Sample> samples, Padding padding);

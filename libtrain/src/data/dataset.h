@@ -13,11 +13,16 @@ namespace ckpt::train {
 struct Sample {
   /// Its row in its dataset.
   std::int64_t id = 0;
+  /// For a language model, the tokens that it reads. Empty if there are `choices`.
   Tokens source;
-  /// Empty if there is none.
+  /// Empty if there is none. Padding in it marks a position that is not predicted.
   Tokens target;
   /// What every translation of it starts with, such as a language token. `target` does too.
   Tokens prefix;
+  /// The inputs to rank.
+  std::vector<Tokens> choices;
+  /// The number of a class or of a choice, or the values of a regression. Empty if there is none.
+  std::vector<float> label;
 };
 
 /// In tokens, </s> and language tokens included.

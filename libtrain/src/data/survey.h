@@ -10,6 +10,7 @@ namespace ckpt::train {
 
 struct BatchShape {
   std::int64_t rows = 0;
+  /// In a ranking, of each choice.
   SampleSize padded;
 };
 
@@ -30,6 +31,8 @@ struct Survey {
   std::int64_t target_tokens = 0;
   /// The batch with the most tokens, padding included.
   BatchShape largest;
+  /// The longest source and the longest target that are not skipped.
+  SampleSize longest;
 };
 
 /// Looks at about `budget` samples at most, so it is quick on data of any size.

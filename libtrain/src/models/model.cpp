@@ -18,6 +18,14 @@ std::vector<Family> families() {
 
 }  // namespace
 
+std::unique_ptr<Decoder> Model::start_decoding(const Batch& /*batch*/) const {
+  throw Error("this kind of model does not translate");
+}
+
+at::Tensor Model::classify(const TokenMatrix& /*tokens*/, Mode /*mode*/) const {
+  throw Error("this kind of model has no classification head");
+}
+
 ModelFactory configure_model(Options& options) {
   const OptionGroup in(options, "model", "Model");
   std::vector<std::string> names;

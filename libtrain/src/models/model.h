@@ -36,11 +36,16 @@ class Model {
   const ParameterStore& parameters() const { return store_; }
   at::Device device() const { return store_.weights().device(); }
 
-  /// What predicts each token of `batch.target`, as [row, time, channel].
+  /// What predicts each token of `batch.target` but padding, row after row, as [token, channel].
   virtual at::Tensor features(const Batch& batch, Mode mode) const = 0;
   virtual const OutputLayer& output() const = 0;
-  virtual std::unique_ptr<Decoder> start_decoding(const Batch& batch) const = 0;
+  /// Throws unless the model translates.
+  virtual std::unique_ptr<Decoder> start_decoding(const Batch& batch) const;
+  /// What the task's classification head makes of each row, as [row, score]. Throws if there is no such head.
+  virtual at::Tensor classify(const TokenMatrix& tokens, Mode mode) const;
 
+  /// Flat fp32 weights on the CPU, for a run that starts from no checkpoint.
+  virtual at::Tensor initial_weights() const { return store_.draw(); }
   /// Brings the names that older releases of fairseq used up to date.
   virtual void upgrade(StoredWeights& weights) const = 0;
   /// An estimate of the memory that a forward and backward pass takes beyond weights and gradients.
@@ -56,6 +61,8 @@ struct ModelContext {
   SampleSize max_size;
   /// The weights that will be loaded, if any. Old ones imply parts of the architecture.
   const StoredWeights* stored = nullptr;
+  /// Only a model that will be trained may have parts that `stored` lacks.
+  bool will_train = false;
 };
 
 /// Makes a model whose parameters are declared, and have no values yet.

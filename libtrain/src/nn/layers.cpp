@@ -58,7 +58,7 @@ Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, In
       bias_(bias ? &scope.add("bias", {outputs}, *bias) : nullptr) {}
 
 at::Tensor Linear::operator()(const at::Tensor& input) const {
-  return train::linear(input, weight_.value, bias_ ? bias_->value : at::Tensor());
+  return train::linear(input, weight_.value, value_of(bias_));
 }
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)

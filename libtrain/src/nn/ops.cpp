@@ -44,7 +44,8 @@ struct WidenedLinear : torch::autograd::Function<WidenedLinear> {
 /// Works the gradients out in the forward pass, while each chunk's probabilities are at hand.
 struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> {
   static variable_list forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& weight,
-                               const at::Tensor& targets, double smoothing, bool needs_gradients) {
+                               const std::optional<at::Tensor>& bias, const at::Tensor& targets,
+                               double smoothing, bool needs_gradients) {
     // As in fairseq, every symbol gets `floor` of the target distribution, and the right one `peak` on top.
     const double floor = smoothing / static_cast<double>(weight.size(0) - 1);
     const double peak = 1 - smoothing - floor;
@@ -52,6 +53,7 @@ struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> 
     const at::Tensor projection = widened(weight);
     const at::Tensor input_gradient = needs_gradients ? at::empty_like(inputs) : at::Tensor();
     const at::Tensor weight_gradient = needs_gradients ? at::zeros_like(projection) : at::Tensor();
+    const at::Tensor bias_gradient = needs_gradients && bias ? at::zeros_like(widened(*bias)) : at::Tensor();
     const at::Tensor nll = at::zeros({}, features.options().dtype(at::kFloat));
     const at::Tensor spread = at::zeros_like(nll);
 
@@ -59,7 +61,8 @@ struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> 
     for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
       const at::Tensor rows = inputs.slice(0, first, first + chunk);
       const at::Tensor wanted = targets.slice(0, first, first + chunk).unsqueeze(1);
-      const at::Tensor log_probs = rows.mm(projection.t()).log_softmax(1, at::kFloat);
+      const at::Tensor log_probs =
+          at::linear(rows, projection, bias ? widened(*bias) : bias).log_softmax(1, at::kFloat);
       nll.sub_(log_probs.gather(1, wanted).sum());
       if (smoothing > 0) spread.sub_(log_probs.sum());
       if (!needs_gradients) continue;
@@ -69,15 +72,21 @@ struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> 
       const at::Tensor logit_gradient = errors.to(inputs.scalar_type());
       input_gradient.slice(0, first, first + chunk).copy_(logit_gradient.mm(projection));
       weight_gradient.addmm_(logit_gradient.t(), rows);
+      if (bias) bias_gradient.add_(logit_gradient.sum(0));
     }
-    context->save_for_backward({input_gradient, weight_gradient});
+    context->save_for_backward({input_gradient, weight_gradient, bias_gradient});
     context->mark_non_differentiable({nll});
     return {nll * peak + spread * floor, nll};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
-    return {saved[0] * gradients[0], saved[1] * gradients[0], {}, {}, {}};
+    return {saved[0] * gradients[0],
+            saved[1] * gradients[0],
+            saved[2].defined() ? saved[2] * gradients[0] : at::Tensor(),
+            {},
+            {},
+            {}};
   }
 };
 
@@ -91,6 +100,13 @@ at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device) {
 
 at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device) {
   return to_tensor(matrix.tokens, device).view({matrix.rows, matrix.columns});
+}
+
+std::vector<std::int64_t> real_positions(const TokenMatrix& matrix) {
+  std::vector<std::int64_t> positions;
+  for (std::int64_t index = 0; index < std::ssize(matrix.tokens); ++index)
+    if (matrix.tokens[index] != pad_token) positions.push_back(index);
+  return positions;
 }
 
 at::ScalarType product_type(const at::Tensor& tensor) {
@@ -115,9 +131,9 @@ at::Tensor attend(const at::Tensor& queries, const at::Tensor& keys, const at::T
 }
 
 TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& weight,
-                                  const at::Tensor& targets, double smoothing) {
-  const variable_list sums =
-      ProjectedCrossEntropy::apply(features, weight, targets, smoothing, at::GradMode::is_enabled());
+                                  const at::Tensor& bias, const at::Tensor& targets, double smoothing) {
+  const variable_list sums = ProjectedCrossEntropy::apply(features, weight, if_defined(bias), targets,
+                                                          smoothing, at::GradMode::is_enabled());
   return {sums[0], sums[1]};
 }
 

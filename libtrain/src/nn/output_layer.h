@@ -20,18 +20,20 @@ class OutputLayer {
 /// A softmax over one projection to the whole vocabulary.
 class SoftmaxOutput : public OutputLayer {
  public:
-  explicit SoftmaxOutput(const Parameter& projection) : projection_(projection) {}
+  explicit SoftmaxOutput(const Parameter& projection, const Parameter* bias = nullptr)
+      : projection_(projection), bias_(bias) {}
 
   TokenLoss loss(const at::Tensor& features, const at::Tensor& targets, double smoothing) const override {
-    return projected_cross_entropy(features, projection_.value, targets, smoothing);
+    return projected_cross_entropy(features, projection_.value, value_of(bias_), targets, smoothing);
   }
 
   at::Tensor log_probs(const at::Tensor& features) const override {
-    return train::linear(features, projection_.value, {}).log_softmax(-1, at::kFloat);
+    return train::linear(features, projection_.value, value_of(bias_)).log_softmax(-1, at::kFloat);
   }
 
  private:
   const Parameter& projection_;
+  const Parameter* bias_;
 };
 
 }  // namespace ckpt::train

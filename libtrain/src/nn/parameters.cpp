@@ -27,8 +27,8 @@ void ParameterStore::tie(const std::string& name, Parameter& parameter) {
   entries_.push_back({name, &parameter});
 }
 
-void ParameterStore::add_marker(const std::string& name, float value) {
-  entries_.push_back({name, nullptr, value});
+void ParameterStore::add_marker(const std::string& name, float value, bool is_integer) {
+  entries_.push_back({name, nullptr, value, is_integer});
 }
 
 at::Tensor ParameterStore::draw() const {
@@ -54,6 +54,7 @@ void ParameterStore::bind(at::Tensor flat) {
 void ParameterStore::enable_gradients() {
   gradients_ = at::zeros_like(weights_);
   for (Parameter& parameter : parameters_) {
+    if (parameter.frozen) continue;
     parameter.value.requires_grad_();
     parameter.value.mutable_grad() = parameter.view_of(gradients_);
     parameter.value.register_hook([&parameter](const at::Tensor&) { parameter.touched = true; });

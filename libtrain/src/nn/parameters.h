@@ -33,9 +33,14 @@ struct Parameter {
   at::Tensor value;
   /// Whether a gradient has reached it since they were last cleared.
   bool touched = false;
+  /// It takes no gradient, and the optimizer's state has no place for it.
+  bool frozen = false;
 
   at::Tensor view_of(const at::Tensor& flat) const { return flat.narrow(0, offset, size).view(shape); }
 };
+
+/// Undefined for none.
+inline at::Tensor value_of(const Parameter* parameter) { return parameter ? parameter->value : at::Tensor(); }
 
 /// A model's parameters, laid end to end in the order in which fairseq registers them. Declaring them
 /// allocates nothing, so a model can be sized and checked against a checkpoint before it takes any memory.
@@ -46,6 +51,7 @@ class ParameterStore {
     std::string name;
     const Parameter* parameter = nullptr;
     float marker = 0;
+    bool is_integer = false;
   };
 
   ParameterStore() = default;
@@ -54,7 +60,7 @@ class ParameterStore {
 
   Parameter& add(const std::string& name, Shape shape, Init init);
   void tie(const std::string& name, Parameter& parameter);
-  void add_marker(const std::string& name, float value);
+  void add_marker(const std::string& name, float value, bool is_integer);
 
   const std::deque<Parameter>& parameters() const { return parameters_; }
   const std::vector<Entry>& entries() const { return entries_; }
@@ -90,18 +96,33 @@ class Scope {
     return scope;
   }
 
+  /// The same place, for parameters that are not trained.
+  Scope frozen() const {
+    Scope scope = *this;
+    scope.is_frozen_ = true;
+    return scope;
+  }
+
   Parameter& add(const std::string& name, Shape shape, Init init) const {
-    return store_->add(prefix_ + name, std::move(shape), init);
+    Parameter& parameter = store_->add(prefix_ + name, std::move(shape), init);
+    parameter.frozen = is_frozen_;
+    return parameter;
   }
   Parameter& tie(const std::string& name, Parameter& parameter) const {
     store_->tie(prefix_ + name, parameter);
     return parameter;
   }
-  void add_marker(const std::string& name, float value) const { store_->add_marker(prefix_ + name, value); }
+  void add_marker(const std::string& name, float value) const {
+    store_->add_marker(prefix_ + name, value, false);
+  }
+  void add_integer_marker(const std::string& name, float value) const {
+    store_->add_marker(prefix_ + name, value, true);
+  }
 
  private:
   ParameterStore* store_;
   std::string prefix_;
+  bool is_frozen_ = false;
 };
 
 }  // namespace ckpt::train

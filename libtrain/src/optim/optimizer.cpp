@@ -34,6 +34,7 @@ class Adam : public Optimizer {
   std::vector<std::string> moment_names() const override { return {"exp_avg", "exp_avg_sq"}; }
 
   void update(const UpdateSlice& slice, double rate) const override {
+    slice.gradient.mul_(slice.gradient_factor);
     const at::Tensor& mean = slice.moments[0].lerp_(slice.gradient, 1 - betas_[0]);
     const at::Tensor& square =
         slice.moments[1].mul_(betas_[1]).addcmul_(slice.gradient, slice.gradient, 1 - betas_[1]);
@@ -66,6 +67,7 @@ class Nag : public Optimizer {
   std::vector<std::string> moment_names() const override { return {"momentum_buffer"}; }
 
   void update(const UpdateSlice& slice, double rate) const override {
+    slice.gradient.mul_(slice.gradient_factor);
     const double carried = momentum_ * (previous_rate_ > 0 ? rate / previous_rate_ : rate);
     const at::Tensor& velocity = slice.moments[0].mul_(carried).add_(slice.gradient, -rate);
     if (decay_ != 0) slice.weights.mul_(1 - rate * decay_);
@@ -97,6 +99,7 @@ class Sgd : public Optimizer {
   }
 
   void update(const UpdateSlice& slice, double rate) const override {
+    slice.gradient.mul_(slice.gradient_factor);
     if (decay_ != 0) slice.gradient.add_(slice.weights, decay_);
     slice.weights.add_(momentum_ > 0 ? slice.moments[0].mul_(momentum_).add_(slice.gradient) : slice.gradient,
                        -rate);

@@ -16,6 +16,8 @@ struct UpdateSlice {
   at::Tensor weights;
   /// May be overwritten.
   at::Tensor gradient;
+  /// What the gradient is yet to be multiplied by, for averaging and clipping.
+  double gradient_factor = 1;
   /// In the order of Optimizer::moment_names().
   std::vector<at::Tensor> moments;
   /// How many updates these weights have had, this one included.

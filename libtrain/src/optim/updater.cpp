@@ -54,7 +54,8 @@ void step_weights(const ParameterStore& store, OptimizerState& state, double gra
       };
       // For fp32 buffers these are views, and the rule works in place.
       UpdateSlice slice{.weights = cut(precise).to(at::kFloat),
-                        .gradient = cut(store.gradients()).to(at::kFloat).mul_(gradient_factor),
+                        .gradient = cut(store.gradients()).to(at::kFloat),
+                        .gradient_factor = gradient_factor,
                         .step = run.step};
       for (const at::Tensor& moment : state.moments) slice.moments.push_back(cut(moment));
       state.rule->update(slice, rate);

@@ -12,8 +12,9 @@ std::optional<double> find_metric(const Metrics& metrics, std::string_view name)
 }
 
 Tally& Tally::operator+=(const Tally& other) {
-  for (double Tally::* sum : {&Tally::loss, &Tally::nll, &Tally::sample_size, &Tally::tokens,
-                              &Tally::sentences, &Tally::scored, &Tally::steps, &Tally::seconds})
+  for (double Tally::* sum :
+       {&Tally::loss, &Tally::nll, &Tally::sample_size, &Tally::tokens, &Tally::sentences,
+        &Tally::predicted_tokens, &Tally::scored, &Tally::steps, &Tally::seconds})
     this->*sum += other.*sum;
   if (other.correct) correct = correct.value_or(0) + *other.correct;
   if (other.gradient_norm) gradient_norm = gradient_norm.value_or(0) + *other.gradient_norm;
@@ -22,8 +23,8 @@ Tally& Tally::operator+=(const Tally& other) {
 
 Metrics Tally::metrics() const {
   Metrics result{{"loss", loss / sample_size / std::numbers::ln2},
-                 {"nll_loss", nll / tokens / std::numbers::ln2},
-                 {"ppl", std::exp(nll / tokens)}};
+                 {"nll_loss", nll / (predicted_tokens > 0 ? predicted_tokens : tokens) / std::numbers::ln2}};
+  if (predicted_tokens > 0) result.push_back({"ppl", std::exp(nll / predicted_tokens)});
   if (correct) result.push_back({"accuracy", 100 * *correct / scored});
   result.insert(result.end(),
                 {{"wps", tokens / seconds}, {"wpb", tokens / steps}, {"bsz", sentences / steps}});

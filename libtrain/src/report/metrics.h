@@ -26,6 +26,8 @@ struct Tally {
   double sample_size = 0;
   double tokens = 0;
   double sentences = 0;
+  /// What perplexity is averaged over. Zero if labels are predicted, which have none.
+  double predicted_tokens = 0;
   /// The predictions that the loss covers, and how many were right if that was checked.
   double scored = 0;
   std::optional<double> correct;

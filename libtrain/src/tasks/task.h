@@ -13,6 +13,7 @@
 
 namespace ckpt::train {
 
+/// Generation, which includes predicting labels, needs no targets or labels.
 enum class Purpose { training, validation, generation };
 
 struct SplitRequest {
@@ -23,6 +24,28 @@ struct SplitRequest {
   std::int64_t first_epoch = 1;
   /// Append NAME1, NAME2 and so on, as training always does.
   bool combines = false;
+  /// For a language model: each sample also reads up to this many earlier tokens, which it does not predict.
+  std::int64_t context_window = 0;
+};
+
+/// What a task's samples hold, and so which models and criteria suit it.
+enum class Goal {
+  translation,    ///< a source and a target
+  next_tokens,    ///< a source, and a target that is one token ahead of it
+  masked_tokens,  ///< a source, and a target that is padding but for the masked tokens
+  labels,         ///< a source and a label
+  ranking,        ///< choices and the number of the best
+};
+
+/// What a task wants predicted for a whole sample.
+struct Labels {
+  /// The classification head, as checkpoints name it.
+  std::string head;
+  /// Classes, values of a regression, or choices.
+  std::int64_t count = 0;
+  bool is_regression = false;
+  /// Of the classes or the choices.
+  std::vector<std::string> names;
 };
 
 /// What is to be learned: the vocabularies, and the samples that a data-bin gives.
@@ -30,6 +53,9 @@ class Task {
  public:
   virtual ~Task() = default;
 
+  virtual Goal goal() const { return Goal::translation; }
+  /// Empty unless the goal is labels or a ranking.
+  virtual Labels labels() const { return {}; }
   virtual const Dictionary& source_dictionary() const = 0;
   virtual const Dictionary& target_dictionary() const = 0;
   /// The longest source and target that a model must take.

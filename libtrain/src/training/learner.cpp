@@ -42,7 +42,7 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
 
 OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Resumption* resumption) {
   ParameterStore& store = model_->parameters();
-  at::Tensor precise = resumption ? read_weights(store, resumption->run.weights) : store.draw();
+  at::Tensor precise = resumption ? read_weights(store, resumption->run.weights) : model_->initial_weights();
   if (resumption && resumption->takes_optimizer) refine_from_master_weights(resumption->run, store, precise);
   store.bind(precise.to(runtime_.device, runtime_.dtype));
   precise = runtime_.keeps_master_weights ? precise.to(runtime_.device) : at::Tensor();
@@ -78,8 +78,11 @@ std::optional<Tally> Learner::update(std::span<const Batch> batches, const RunSt
   // No generator's state needs saving when each update seeds its own.
   seed_generators(runtime_.seed + state.updates);
   std::vector<BatchLoss> losses;
-  for (const Batch& batch : batches)
-    accumulate_gradients(losses.emplace_back((*criterion_)(*model_, batch, Mode::training)).loss, optimizer_);
+  for (const Batch& batch : batches) {
+    BatchLoss& loss = losses.emplace_back((*criterion_)(*model_, batch, Mode::training));
+    accumulate_gradients(loss.loss, optimizer_);
+    for (const auto& pass : std::exchange(loss.deferred, {})) accumulate_gradients(pass(), optimizer_);
+  }
 
   Tally tally{.steps = 1};
   for (const BatchLoss& loss : losses) tally += loss.tally();

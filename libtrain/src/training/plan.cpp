@@ -67,7 +67,8 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
   const std::int64_t stored_ema = ema > weight ? ema + weight : ema;
 
   // Batches of changing shapes leave holes in the heap, which were measured at about half of what is in use.
-  const std::int64_t working_bytes = parts.model->working_bytes(data.largest, weight) * 3 / 2;
+  const std::int64_t working_bytes =
+      parts.criterion->working_bytes(*parts.model, data.largest, weight) * 3 / 2;
   const auto index_bytes = static_cast<std::int64_t>(2 * sizeof(SampleRef)) * data.samples;
   return {.parameters = parameters,
           .data = std::move(data),

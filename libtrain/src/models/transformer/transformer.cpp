@@ -40,7 +40,9 @@ class Transformer : public Model {
     StackState state = encode(batch, mode);
     const at::Tensor tokens = to_tensor(batch.decoder_input, device());
     state.visible.own = real_tokens_so_far(tokens);
-    return decode(tokens, state, mode);
+    return decode(tokens, state, mode)
+        .flatten(0, 1)
+        .index_select(0, to_tensor(real_positions(batch.target), device()));
   }
 
   const OutputLayer& output() const override { return output_; }
