@@ -7,10 +7,36 @@ pytest.register_assert_rewrite("train_tools")
 
 
 @pytest.fixture
-def multi30k():
+def corpora():
+    """The folder with multi30k, wikitext-2, banking77 and codah."""
     if not os.environ.get("CKPT_TEST_DATA"):
-        pytest.skip("CKPT_TEST_DATA does not name a folder with text/multi30k")
-    return Path(os.environ["CKPT_TEST_DATA"]) / "text/multi30k"
+        pytest.skip("CKPT_TEST_DATA does not name a folder with text/")
+    return Path(os.environ["CKPT_TEST_DATA"]) / "text"
+
+
+@pytest.fixture
+def multi30k(corpora):
+    return corpora / "multi30k"
+
+
+def download(model, files):
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(model, allow_patterns=files))
+    except OSError as error:
+        pytest.skip(f"{model} cannot be downloaded: {error}")
+
+
+@pytest.fixture(scope="session")
+def roberta_base():
+    """A folder with config.json, model.safetensors, vocab.json and merges.txt."""
+    return download("FacebookAI/roberta-base", ["*.json", "*.txt", "model.safetensors"])
+
+
+@pytest.fixture(scope="session")
+def gpt2_tokenizer():
+    return download("openai-community/gpt2", ["config.json", "vocab.json", "merges.txt", "tokenizer.json"])
 
 
 @pytest.fixture(autouse=True)
