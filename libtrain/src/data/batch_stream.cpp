@@ -16,28 +16,41 @@ namespace {
 class PlannedBatches : public BatchStream {
  public:
   PlannedBatches(Split split, EpochPlan plan, const PassOptions& options)
-      : split_(std::move(split)), plan_(std::move(plan)), order_(plan_.batch_ends.size()) {
+      : split_(std::move(split)),
+        plan_(std::move(plan)),
+        order_(plan_.batch_ends.size()),
+        rank_(options.rank),
+        ranks_(options.ranks) {
     std::iota(order_.begin(), order_.end(), 0);
     if (options.shuffles_batches)
       NumpyRandom(static_cast<std::uint32_t>(options.seed + options.epoch)).shuffle(order_);
   }
 
-  std::int64_t size() const override { return std::ssize(order_); }
-  std::int64_t position() const override { return position_; }
-  void seek(std::int64_t position) override { position_ = position; }
+  std::int64_t size() const override { return position() + rounds(std::ssize(order_) - dealt_); }
+  std::int64_t position() const override { return rounds(dealt_); }
+  bool done() const override { return dealt_ == std::ssize(order_); }
+  Bookmark bookmark() const override { return {dealt_}; }
+  void resume(const Bookmark& bookmark) override { dealt_ = std::min(bookmark.batches, std::ssize(order_)); }
+  void seek(std::int64_t position) override { resume({position * ranks_}); }
 
   Batch next() override {
     std::vector<Sample> samples;
-    for (const SampleRef& sample : plan_.batch(order_.at(position_++)))
-      samples.push_back(split_.corpora[sample.corpus].dataset->sample(sample.row));
+    if (dealt_ + rank_ < std::ssize(order_))
+      for (const SampleRef& sample : plan_.batch(order_[dealt_ + rank_]))
+        samples.push_back(split_.corpora[sample.corpus].dataset->sample(sample.row));
+    resume({dealt_ + ranks_});
     return collate(std::move(samples), split_.padding);
   }
 
  private:
+  std::int64_t rounds(std::int64_t batches) const { return (batches + ranks_ - 1) / ranks_; }
+
   Split split_;
   EpochPlan plan_;
   std::vector<std::size_t> order_;
-  std::int64_t position_ = 0;
+  std::int64_t rank_;
+  std::int64_t ranks_;
+  std::int64_t dealt_ = 0;
 };
 
 std::string describe_too_long(const Split& split, const EpochPlan& plan, const BatchLimits& limits) {

@@ -2,24 +2,43 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "data/batch.h"
 #include "data/epoch_plan.h"
 
 namespace ckpt::train {
 
-/// One pass over a split. Its position is all that a checkpoint needs to go on from the same batch.
+/// All that a checkpoint needs to go on from the same batch. It is equal on all ranks, and any number of
+/// ranks can resume from it.
+struct Bookmark {
+  /// Those that are done, of all ranks together.
+  std::int64_t batches = 0;
+  /// Only a streamed pass has one. Store it as it is.
+  std::vector<std::int64_t> cursor;
+
+  bool operator==(const Bookmark&) const = default;
+};
+
+/// One rank's share of a pass over a split.
+///
+/// A pass is the same sequence of batches for any number of ranks, and is dealt in rounds: rank r of W takes
+/// the r-th of the next W. A rank for which the last round has none gets a Batch with no samples. So all
+/// ranks agree on size(), position(), done() and bookmark() without talking to each other.
 class BatchStream {
  public:
   virtual ~BatchStream() = default;
 
-  /// In batches.
+  /// In this rank's batches. For a streamed pass it is an estimate, so only done() tells the end.
   virtual std::int64_t size() const = 0;
   virtual std::int64_t position() const = 0;
-  virtual void seek(std::int64_t position) = 0;
+  virtual bool done() const = 0;
   virtual Batch next() = 0;
 
-  bool done() const { return position() >= size(); }
+  virtual Bookmark bookmark() const = 0;
+  virtual void resume(const Bookmark& bookmark) = 0;
+  /// Goes to a position(). A streamed pass has to count its way there, which resume() spares it.
+  virtual void seek(std::int64_t position) = 0;
 };
 
 struct PassOptions {
@@ -30,6 +49,8 @@ struct PassOptions {
   bool shuffles_batches = false;
   /// Leave out samples that are too long, with a warning. Otherwise they are an error.
   bool skips_too_long = false;
+  std::int64_t rank = 0;
+  std::int64_t ranks = 1;
 };
 
 /// Throws if the split yields no batch.
