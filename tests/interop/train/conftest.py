@@ -5,6 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("train_tools")
 
+TOKENIZER_FILES = ["config.json", "vocab.json", "merges.txt", "tokenizer.json"]
+
 
 @pytest.fixture
 def corpora():
@@ -20,23 +22,24 @@ def multi30k(corpora):
 
 
 def download(model, files):
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     try:
-        return Path(snapshot_download(model, allow_patterns=files))
+        paths = [Path(hf_hub_download(model, name)) for name in files]
     except OSError as error:
         pytest.skip(f"{model} cannot be downloaded: {error}")
+    return paths[0].parent
 
 
 @pytest.fixture(scope="session")
 def roberta_base():
     """A folder with config.json, model.safetensors, vocab.json and merges.txt."""
-    return download("FacebookAI/roberta-base", ["*.json", "*.txt", "model.safetensors"])
+    return download("FacebookAI/roberta-base", [*TOKENIZER_FILES, "model.safetensors"])
 
 
 @pytest.fixture(scope="session")
 def gpt2_tokenizer():
-    return download("openai-community/gpt2", ["config.json", "vocab.json", "merges.txt", "tokenizer.json"])
+    return download("openai-community/gpt2", TOKENIZER_FILES)
 
 
 @pytest.fixture(autouse=True)
