@@ -33,6 +33,7 @@ class Train : public Command {
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
     const RunState state = resumption_ ? resumption_->state : RunState();
     LearnerParts parts = make_parts(*task);
+    if (const auto limit = parts.model->size_limit()) task->limit_size(*limit);
 
     const Split split =
         task->load({training_.epochs.subset, Purpose::training, state.epoch, state.first_epoch});

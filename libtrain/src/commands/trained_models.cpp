@@ -43,10 +43,12 @@ TrainedModels::TrainedModels(Options& options) : options_(options), loading_{{op
   options.inherit({runs_.front().path(), runs_.front().settings, {"task", "criterion"}});
 }
 
-std::vector<std::unique_ptr<Model>> TrainedModels::load(const Task& task, const Runtime& runtime) {
+std::vector<std::unique_ptr<Model>> TrainedModels::load(Task& task, const Runtime& runtime) {
   std::vector<std::unique_ptr<Model>> models;
   models.reserve(runs_.size());
   for (SavedRun& run : runs_) models.push_back(load_one(run, task, runtime));
+  for (const auto& model : models)
+    if (const auto limit = model->size_limit()) task.limit_size(*limit);
   return models;
 }
 

@@ -15,8 +15,9 @@ class TrainedModels {
   explicit TrainedModels(Options& options);
 
   std::size_t size() const { return runs_.size(); }
-  /// Each model as its own settings describe it, in the precision of `runtime`.
-  std::vector<std::unique_ptr<Model>> load(const Task& task, const Runtime& runtime);
+  /// Each model as its own settings describe it, in the precision of `runtime`. Limits the task to the
+  /// samples that they all take.
+  std::vector<std::unique_ptr<Model>> load(Task& task, const Runtime& runtime);
 
  private:
   std::unique_ptr<Model> load_one(SavedRun& run, const Task& task, const Runtime& runtime) const;

@@ -44,6 +44,8 @@ class Model {
   /// What the task's classification head makes of each row, as [row, score]. Throws if there is no such head.
   virtual at::Tensor classify(const TokenMatrix& tokens, Mode mode) const;
 
+  /// The longest sample that it takes, if that is less than its context asked for.
+  virtual std::optional<SampleSize> size_limit() const { return std::nullopt; }
   /// Flat fp32 weights on the CPU, for a run that starts from no checkpoint.
   virtual at::Tensor initial_weights() const { return store_.draw(); }
   /// Brings the names that older releases of fairseq used up to date.

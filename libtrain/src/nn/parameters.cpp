@@ -27,6 +27,12 @@ void ParameterStore::tie(const std::string& name, Parameter& parameter) {
   entries_.push_back({name, &parameter});
 }
 
+void ParameterStore::tie_all(const std::string& alias, const std::string& prefix) {
+  for (Parameter& parameter : parameters_)
+    if (parameter.names.front().starts_with(prefix))
+      tie(alias + parameter.names.front().substr(prefix.size()), parameter);
+}
+
 void ParameterStore::add_marker(const std::string& name, float value, bool is_integer) {
   entries_.push_back({name, nullptr, value, is_integer});
 }

@@ -60,6 +60,8 @@ class ParameterStore {
 
   Parameter& add(const std::string& name, Shape shape, Init init);
   void tie(const std::string& name, Parameter& parameter);
+  /// Gives each parameter whose name starts with `prefix` another, with `alias` in the place of that.
+  void tie_all(const std::string& alias, const std::string& prefix);
   void add_marker(const std::string& name, float value, bool is_integer);
 
   const std::deque<Parameter>& parameters() const { return parameters_; }

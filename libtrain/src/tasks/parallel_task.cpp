@@ -2,6 +2,10 @@
 
 namespace ckpt::train {
 
+void ParallelTask::limit_size(SampleSize limit) {
+  options_.max_size = {std::min(max_size().source, limit.source), std::min(max_size().target, limit.target)};
+}
+
 std::filesystem::path ParallelTask::dictionary_path(const std::string& language) const {
   return folders_.front() / ("dict." + language + ".txt");
 }

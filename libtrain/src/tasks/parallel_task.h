@@ -30,6 +30,7 @@ class ParallelTask : public Task {
   const Dictionary& source_dictionary() const override { return source_dictionary_; }
   const Dictionary& target_dictionary() const override { return target_dictionary_; }
   SampleSize max_size() const override { return options_.max_size; }
+  void limit_size(SampleSize limit) override;
 
  protected:
   ParallelTask(ParallelOptions options, std::vector<std::filesystem::path> folders)

@@ -60,6 +60,8 @@ class Task {
   virtual const Dictionary& target_dictionary() const = 0;
   /// The longest source and target that a model must take.
   virtual SampleSize max_size() const = 0;
+  /// Lowers max_size() for a translation model that takes less than it was asked to.
+  virtual void limit_size(SampleSize /*limit*/) {}
 
   virtual Split load(const SplitRequest& request) const = 0;
   /// Sentences to translate, each ending in </s>, numbered from `first_id`.
