@@ -11,7 +11,7 @@ namespace {
 using testing::ElementsAre;
 
 /// Samples of 1 to 50 tokens that are stored nowhere.
-class Synthetic : public Dataset {
+class Synthetic : public RowDataset {
  public:
   explicit Synthetic(std::int64_t size) : size_(size) {}
 

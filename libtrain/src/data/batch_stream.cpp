@@ -37,7 +37,7 @@ class PlannedBatches : public BatchStream {
     std::vector<Sample> samples;
     if (dealt_ + rank_ < std::ssize(order_))
       for (const SampleRef& sample : plan_.batch(order_[dealt_ + rank_]))
-        samples.push_back(split_.corpora[sample.corpus].dataset->sample(sample.row));
+        samples.push_back(split_.corpora[sample.corpus].dataset->read(sample));
     resume({dealt_ + ranks_});
     return collate(std::move(samples), split_.padding);
   }
@@ -58,17 +58,17 @@ std::string describe_too_long(const Split& split, const EpochPlan& plan, const B
   const Corpus& corpus = split.corpora[first.corpus];
   const auto describe = [&](std::int32_t length, std::string_view limit, std::int64_t value) {
     return fmt::format(
-        "{} of {} in '{}' {} too long: line {} of {} has {} tokens, counting </s> and any "
+        "{} of {} in '{}' {} too long: line {}{} has {} tokens, counting </s> and any "
         "language token, and {} is {}",
         format_count(plan.too_long.size()),
         format_count(plan.too_long.size() + plan.samples.size(), "sample"), split.name,
-        plan.too_long.size() == 1 ? "is" : "are", corpus.dataset->sample(first.row).id + 1, corpus.name,
-        format_count(length), limit, format_count(value));
+        plan.too_long.size() == 1 ? "is" : "are", corpus.first_line + first.row,
+        corpus.name.empty() ? "" : " of " + corpus.name, format_count(length), limit, format_count(value));
   };
   if (first.size.source > split.max_size.source)
-    return describe(first.size.source, "--max-source-positions", split.max_size.source);
+    return describe(first.size.source, split.limit_flags.source, split.max_size.source);
   if (first.size.target > split.max_size.target)
-    return describe(first.size.target, "--max-target-positions", split.max_size.target);
+    return describe(first.size.target, split.limit_flags.target, split.max_size.target);
   return describe(first.size.longer(), "--max-tokens", *limits.max_tokens);
 }
 
@@ -78,10 +78,13 @@ std::unique_ptr<BatchStream> open_batches(Split split, const PassOptions& option
   EpochPlan plan = plan_epoch(split, options.limits, options.seed, options.epoch);
   if (!plan.too_long.empty()) {
     const std::string cause = describe_too_long(split, plan, options.limits);
-    if (plan.samples.empty()) throw Error(cause + ". That leaves no sample; raise the limit");
+    if (plan.samples.empty())
+      throw Error(cause + ". That leaves no sample; raise the limit, or cut them with --max-sample-tokens");
     if (!options.skips_too_long)
-      throw Error(cause + ". Raise the limit, or skip them with --skip-invalid-size-inputs-valid-test");
-    warn("{}. Skipping them", cause);
+      throw Error(cause +
+                  ". Raise the limit, cut them with --max-sample-tokens, or skip them with "
+                  "--skip-invalid-size-inputs-valid-test");
+    warn("{}. Skipping them; --max-sample-tokens would cut them instead", cause);
   }
   if (plan.samples.empty()) throw Error(fmt::format("the '{}' data has no samples", split.name));
   return std::make_unique<PlannedBatches>(std::move(split), std::move(plan), options);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/tokens.h"
@@ -11,7 +12,7 @@
 namespace ckpt::train {
 
 struct Sample {
-  /// Its row in its dataset.
+  /// Its number in its dataset.
   std::int64_t id = 0;
   /// For a language model, the tokens that it reads. Empty if there are `choices`.
   Tokens source;
@@ -34,18 +35,51 @@ struct SampleSize {
   auto operator<=>(const SampleSize&) const = default;
 };
 
-/// Samples by row. Any thread may read them.
+/// A sample's place in a Split.
+struct SampleRef {
+  /// The line at which it starts.
+  std::int64_t row = 0;
+  /// What Sample::id will be.
+  std::int64_t id = 0;
+  SampleSize size;
+  std::int32_t corpus = 0;
+  /// The tokens of its first line that belong to earlier samples.
+  std::int32_t offset = 0;
+};
+
+/// Lines of text, any run of which can be made into samples without a look at the others. Any thread may
+/// read.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
+  /// In lines.
   virtual std::int64_t size() const = 0;
+  /// The samples that these lines make, numbered from `first`.
+  virtual std::vector<SampleRef> list(std::int64_t first, std::int64_t count) const = 0;
+  virtual Sample read(const SampleRef& place) const = 0;
+};
+
+/// A dataset with one sample a line.
+class RowDataset : public Dataset {
+ public:
   virtual std::vector<SampleSize> sizes(std::int64_t first, std::int64_t count) const = 0;
   virtual Sample sample(std::int64_t row) const = 0;
+
+  Sample read(const SampleRef& place) const final { return sample(place.row); }
+  std::vector<SampleRef> list(std::int64_t first, std::int64_t count) const final {
+    std::vector<SampleRef> places;
+    places.reserve(count);
+    for (std::int64_t row = first; const SampleSize size : sizes(first, count)) {
+      places.push_back({row, row, size});
+      ++row;
+    }
+    return places;
+  }
 };
 
 /// A dataset held in memory.
-class SampleList : public Dataset {
+class SampleList : public RowDataset {
  public:
   explicit SampleList(std::vector<Sample> samples) : samples_(std::move(samples)) {}
 
@@ -64,9 +98,11 @@ class SampleList : public Dataset {
 };
 
 struct Corpus {
-  /// Such as `de-en`.
+  /// Such as `de-en`. Empty where a task has only one.
   std::string name;
   std::shared_ptr<const Dataset> dataset;
+  /// The number by which messages call its first line.
+  std::int64_t first_line = 1;
 };
 
 /// Which side of a batch's rows is padded.
@@ -75,17 +111,36 @@ struct Padding {
   bool target_left = false;
 };
 
+/// fairseq's tasks draw the same permutation, and use it in two ways.
+enum class Shuffle {
+  none,
+  gather,   ///< place i takes the sample that the permutation has at i
+  scatter,  ///< sample i takes the place that the permutation has at i
+};
+
+/// The flags that set the longest source and target, for messages.
+struct LimitFlags {
+  std::string_view source = "--max-source-positions";
+  std::string_view target = "--max-target-positions";
+};
+
 /// What a task offers under a name such as `train`, for one epoch. Making one reads no sample.
 struct Split {
   std::string name;
   std::vector<Corpus> corpora;
   /// Each corpus's weight in the mix. If empty, an epoch holds every sample once.
   std::vector<double> weights;
-  /// Whether samples of equal length come in a random order.
-  bool shuffles_ties = true;
+  /// Samples are shuffled, then sorted by length with ties left in place, then cut into batches.
+  Shuffle shuffle = Shuffle::gather;
+  bool sorts_by_length = true;
   /// The longest sample that the model takes.
   SampleSize max_size;
+  LimitFlags limit_flags;
+  /// So many tokens of each sample do not count against --max-tokens.
+  std::int32_t uncounted_tokens = 0;
   Padding padding;
+  /// Read it a window at a time, where otherwise the whole epoch is planned as fairseq plans it.
+  bool is_streamed = false;
 };
 
 }  // namespace ckpt::train

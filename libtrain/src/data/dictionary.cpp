@@ -54,6 +54,8 @@ Token Dictionary::add(const std::string& symbol) {
   return size() - 1;
 }
 
+bool Dictionary::is_filler(Token token) const { return symbol(token).starts_with(padding_prefix); }
+
 void Dictionary::encode(std::string_view line, Tokens& tokens) const {
   for_each_word(line, [&](std::string_view word) { tokens.push_back(find(word).value_or(unk_token)); });
   tokens.push_back(eos_token);
@@ -69,9 +71,10 @@ std::string Dictionary::text() const {
 std::string Dictionary::describe_size() const {
   const auto padding = std::ranges::count_if(
       entries_, [](const Entry& entry) { return entry.symbol.starts_with(padding_prefix); });
-  return fmt::format("{} = {} special symbols + {} entries + {} padding + {} language tokens",
-                     format_count(size()), special_token_count,
-                     format_count(size() - special_token_count - padding - added_), padding, added_);
+  const bool adds_only_mask = added_ == 1 && entries_.back().symbol == mask_symbol;
+  return fmt::format("{} = {} special symbols + {} entries + {} padding + {}", format_count(size()),
+                     special_token_count, format_count(size() - special_token_count - padding - added_),
+                     padding, adds_only_mask ? mask_symbol : fmt::format("{} language tokens", added_));
 }
 
 bool Dictionary::same_symbols(const Dictionary& other) const {

@@ -14,6 +14,9 @@ namespace ckpt::train {
 
 using WordCounts = WordMap<std::int64_t>;
 
+/// What RoBERTa's tasks append to a dictionary.
+constexpr const char* mask_symbol = "<mask>";
+
 /// Which of the counted words enter a dictionary.
 struct DictionaryLimits {
   std::int64_t min_count = 0;
@@ -33,6 +36,10 @@ class Dictionary {
 
   Token size() const { return static_cast<Token>(entries_.size()); }
   const std::string& symbol(Token token) const { return entries_.at(token).symbol; }
+  /// How often it was seen, by dict.txt.
+  std::int64_t count(Token token) const { return entries_.at(token).count; }
+  /// True for a made-up word that only rounds the size up.
+  bool is_filler(Token token) const;
   std::optional<Token> find(std::string_view symbol) const {
     const auto found = tokens_.find(symbol);
     return found == tokens_.end() ? std::nullopt : std::optional(found->second);

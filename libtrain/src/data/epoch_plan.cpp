@@ -48,18 +48,33 @@ std::vector<SampleRef> draw_samples(const Split& split, std::int64_t epoch) {
   NumpyRandom random = resampling_random(epoch);
   const std::vector<std::int64_t> shares = draw_shares(split, random);
   std::vector<SampleRef> samples;
-  samples.reserve(std::reduce(shares.begin(), shares.end()));
   for (std::int32_t corpus = 0; corpus < std::ssize(split.corpora); ++corpus) {
     const Dataset& dataset = *split.corpora[corpus].dataset;
-    const std::vector<SampleSize> sizes = dataset.sizes(0, dataset.size());
+    std::vector<SampleRef> listed = dataset.list(0, dataset.size());
+    for (SampleRef& sample : listed) sample.corpus = corpus;
+    if (split.weights.empty() && split.corpora.size() == 1) return listed;
+
+    samples.reserve(std::reduce(shares.begin(), shares.end()));
     if (split.weights.empty()) {
-      for (std::int64_t row = 0; row < dataset.size(); ++row) samples.push_back({row, corpus, sizes[row]});
-    } else if (dataset.size() > 0) {
-      for (const std::int64_t row : random.choose(dataset.size(), shares[corpus]))
-        samples.push_back({row, corpus, sizes[row]});
+      samples.insert(samples.end(), listed.begin(), listed.end());
+    } else if (!listed.empty()) {
+      for (const std::int64_t index : random.choose(std::ssize(listed), shares[corpus]))
+        samples.push_back(listed[index]);
     }
   }
   return samples;
+}
+
+void shuffle(std::vector<SampleRef>& samples, Shuffle kind, NumpyRandom random) {
+  if (kind == Shuffle::gather) random.shuffle(samples);
+  if (kind != Shuffle::scatter) return;
+  std::vector<std::int64_t> places = random.choose(std::ssize(samples), std::ssize(samples));
+  for (std::int64_t index = 0; index < std::ssize(samples); ++index) {
+    while (places[index] != index) {
+      std::swap(samples[index], samples[places[index]]);
+      std::swap(places[index], places[places[index]]);
+    }
+  }
 }
 
 bool exceeds(std::int64_t amount, std::optional<std::int64_t> limit) { return limit && amount > *limit; }
@@ -72,20 +87,26 @@ std::vector<std::int64_t> epoch_shares(const Split& split, std::int64_t epoch) {
 }
 
 EpochPlan plan_epoch(const Split& split, const BatchLimits& limits, std::int64_t seed, std::int64_t epoch) {
-  EpochPlan plan{.samples = draw_samples(split, epoch)};
-  if (split.shuffles_ties) NumpyRandom(static_cast<std::uint32_t>(seed)).shuffle(plan.samples);
-  std::ranges::stable_sort(plan.samples, {}, &SampleRef::size);
+  return plan_samples(draw_samples(split, epoch), split, limits, static_cast<std::uint32_t>(seed));
+}
 
+EpochPlan plan_samples(std::vector<SampleRef> samples, const Split& split, const BatchLimits& limits,
+                       std::uint32_t seed) {
+  EpochPlan plan{.samples = std::move(samples)};
+  shuffle(plan.samples, split.shuffle, NumpyRandom(seed));
+  if (split.sorts_by_length) std::ranges::stable_sort(plan.samples, {}, &SampleRef::size);
+
+  const auto cost = [&](const SampleRef& sample) { return sample.size.longer() - split.uncounted_tokens; };
   const auto is_too_long = [&](const SampleRef& sample) {
     return sample.size.source > split.max_size.source || sample.size.target > split.max_size.target ||
-           exceeds(sample.size.longer(), limits.max_tokens);
+           exceeds(cost(sample), limits.max_tokens);
   };
   std::ranges::copy_if(plan.samples, std::back_inserter(plan.too_long), is_too_long);
   std::erase_if(plan.samples, is_too_long);
 
   std::vector<std::int32_t> costs;
   costs.reserve(plan.samples.size());
-  for (const SampleRef& sample : plan.samples) costs.push_back(sample.size.longer());
+  for (const SampleRef& sample : plan.samples) costs.push_back(cost(sample));
   plan.batch_ends = cut_batches(costs, limits);
   return plan;
 }

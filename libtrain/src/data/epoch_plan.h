@@ -17,14 +17,7 @@ struct BatchLimits {
   std::int64_t size_multiple = 1;
 };
 
-/// A sample's place in a Split.
-struct SampleRef {
-  std::int64_t row = 0;
-  std::int32_t corpus = 0;
-  SampleSize size;
-};
-
-/// The samples of one epoch by rising length, cut into batches.
+/// The samples of one epoch, or of a window of it, cut into batches.
 struct EpochPlan {
   std::vector<SampleRef> samples;
   std::vector<std::size_t> batch_ends;
@@ -37,11 +30,15 @@ struct EpochPlan {
   }
 };
 
-/// How many samples an epoch takes from each corpus.
+/// How many lines an epoch takes from each corpus.
 std::vector<std::int64_t> epoch_shares(const Split& split, std::int64_t epoch);
 
 /// Draws, orders and batches samples as fairseq does for the same seed.
 EpochPlan plan_epoch(const Split& split, const BatchLimits& limits, std::int64_t seed, std::int64_t epoch);
+
+/// Orders and batches samples that have been drawn already.
+EpochPlan plan_samples(std::vector<SampleRef> samples, const Split& split, const BatchLimits& limits,
+                       std::uint32_t seed);
 
 /// Where each batch ends, for samples of these costs in tokens.
 std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const BatchLimits& limits);

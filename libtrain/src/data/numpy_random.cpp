@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace ckpt::train {
 namespace {
@@ -38,6 +40,17 @@ struct KeyedSeed {
   std::span<const std::uint32_t> key;
 };
 
+/// CPython's hash of a tuple of integers from 0 to 2^60, which is a round of xxHash64 for each.
+std::int64_t tuple_hash(std::initializer_list<std::int64_t> items) {
+  constexpr std::uint64_t prime1 = 11400714785074694791U;
+  constexpr std::uint64_t prime2 = 14029467366897019727U;
+  constexpr std::uint64_t prime5 = 2870177450012600261U;
+  std::uint64_t hash = prime5;
+  for (const std::int64_t item : items)
+    hash = std::rotl(hash + static_cast<std::uint64_t>(item) * prime2, 31) * prime1;
+  return static_cast<std::int64_t>(hash + (items.size() ^ prime5 ^ 3527539));
+}
+
 }  // namespace
 
 NumpyRandom NumpyRandom::from_key(std::span<const std::uint32_t> key) {
@@ -45,6 +58,13 @@ NumpyRandom NumpyRandom::from_key(std::span<const std::uint32_t> key) {
   KeyedSeed seed{key};
   random.engine_.seed(seed);
   return random;
+}
+
+NumpyRandom NumpyRandom::for_sample(std::int64_t seed, std::int64_t epoch, std::int64_t index) {
+  // The remainder is taken in floating point, and in Python is never negative.
+  constexpr double modulus = 1e6;
+  const double remainder = std::fmod(static_cast<double>(tuple_hash({seed, epoch, index})), modulus);
+  return NumpyRandom(static_cast<std::uint32_t>(remainder < 0 ? remainder + modulus : remainder));
 }
 
 std::uint64_t NumpyRandom::below(std::uint64_t bound) {
@@ -63,11 +83,33 @@ double NumpyRandom::uniform() {
   return static_cast<double>(high << 26 | low) * 0x1p-53;
 }
 
-std::size_t NumpyRandom::weighted(std::span<const double> weights) {
+double NumpyRandom::normal() {
+  if (spare_normal_) return *std::exchange(spare_normal_, std::nullopt);
+  // Marsaglia's polar method.
+  while (true) {
+    const double x = 2 * uniform() - 1;
+    const double y = 2 * uniform() - 1;
+    const double square = x * x + y * y;
+    if (square >= 1 || square == 0) continue;
+    const double scale = std::sqrt(-2 * std::log(square) / square);
+    spare_normal_ = scale * x;
+    return scale * y;
+  }
+}
+
+std::vector<double> cumulative_shares(std::span<const double> weights) {
   std::vector<double> cumulative(weights.size());
   std::partial_sum(weights.begin(), weights.end(), cumulative.begin());
-  const auto share = [total = cumulative.back()](double sum) { return sum / total; };
-  return std::ranges::upper_bound(cumulative, uniform(), {}, share) - cumulative.begin();
+  for (const double total = cumulative.back(); double& sum : cumulative) sum /= total;
+  return cumulative;
+}
+
+std::size_t NumpyRandom::weighted(std::span<const double> weights) {
+  return among(cumulative_shares(weights));
+}
+
+std::size_t NumpyRandom::among(std::span<const double> cumulative) {
+  return std::ranges::upper_bound(cumulative, uniform()) - cumulative.begin();
 }
 
 std::vector<std::int64_t> NumpyRandom::choose(std::int64_t bound, std::int64_t count) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <filesystem>
 #include <optional>
 #include <string>
 
 #include "data/dataset.h"
-#include "data/token_file.h"
+#include "data/token_lines.h"
 
 namespace ckpt::train {
 
@@ -21,7 +20,8 @@ struct LanguagePair {
 
 /// Where sentence pairs are, and how they become samples.
 struct ParallelSpec {
-  std::filesystem::path folder;
+  /// Read one after the other. Any but one may lack the pair.
+  std::vector<std::filesystem::path> folders;
   std::string split;
   LanguagePair languages;
   Token source_vocabulary = 0;
@@ -29,41 +29,33 @@ struct ParallelSpec {
   bool needs_target = true;
   /// Appends SPLIT1, SPLIT2 and so on, after so many copies of SPLIT itself.
   std::optional<std::int64_t> combines_after;
-  /// Cuts longer sources to this length, prefix and </s> included.
-  std::optional<std::int32_t> source_limit;
+  /// Longer sides are cut to this, prefix and </s> included.
+  SampleSize limit{no_limit, no_limit};
   Tokens source_prefix;
   Tokens target_prefix;
 
   /// Adds the prefixes and applies the limit.
   Sample make_sample(std::int64_t id, const Tokens& source, const Tokens& target) const;
   /// `SPLIT.SRC-TGT.` or its reverse, whichever `folder` holds.
-  std::optional<std::filesystem::path> find_files(const std::string& name) const;
+  std::optional<std::filesystem::path> find_files(const std::filesystem::path& folder,
+                                                  const std::string& name) const;
 };
 
 /// The sentence pairs of one direction in a data-bin.
-class ParallelDataset : public Dataset {
+class ParallelDataset : public RowDataset {
  public:
   explicit ParallelDataset(ParallelSpec spec);
 
-  std::int64_t size() const override { return size_; }
+  std::int64_t size() const override { return sources_.size(); }
   std::vector<SampleSize> sizes(std::int64_t first, std::int64_t count) const override;
   Sample sample(std::int64_t row) const override;
 
  private:
-  struct Part {
-    Part(const std::filesystem::path& stem, const ParallelSpec& spec, std::int64_t times);
-
-    TokenFile source;
-    std::optional<TokenFile> target;
-    std::int64_t copies;
-  };
-
-  /// The part that holds a row, and the row within it.
-  std::pair<const Part&, std::int64_t> locate(std::int64_t row) const;
+  void append(const std::filesystem::path& stem, std::int64_t copies);
 
   ParallelSpec spec_;
-  std::deque<Part> parts_;
-  std::int64_t size_ = 0;
+  TokenLines sources_;
+  TokenLines targets_;
 };
 
 }  // namespace ckpt::train

@@ -54,7 +54,8 @@ TokenFile::TokenFile(const std::filesystem::path& prefix, Token vocabulary_size)
     throw Error(index_.path(),
                 explain_foreign_file(head).value_or("it is no index of the mmap, lazy or cached kind"));
   }
-  if (size_ > 0) extent(size_ - 1);  // finds a truncated .bin now, and not hours into an epoch
+  // Finds a truncated .bin now, and not hours into an epoch.
+  if (size_ > 0) locate(size_ - 1, lengths(size_ - 1, 1).front());
 }
 
 bool TokenFile::exists(const std::filesystem::path& prefix) {
@@ -107,19 +108,19 @@ std::vector<std::int32_t> TokenFile::lengths(std::int64_t first, std::int64_t co
   return result;
 }
 
-TokenFile::Extent TokenFile::extent(std::int64_t row) const {
+std::uint64_t TokenFile::locate(std::int64_t row, std::int64_t count) const {
   const auto position = read_number<std::uint64_t>(index_, offsets_at_ + row * sizeof(std::int64_t));
   const std::uint64_t unit = is_legacy_ ? token_bytes_ : 1;
-  const std::uint64_t bytes = lengths(row, 1).front() * token_bytes_;
+  const std::uint64_t bytes = count * token_bytes_;
   if (position > data_.size() / unit || bytes > data_.size() - position * unit)
     throw damaged(data_, fmt::format("sentence {} lies beyond its end", row));
-  return {position * unit, bytes};
+  return position * unit;
 }
 
-Tokens TokenFile::sentence(std::int64_t row) const {
-  const auto [offset, bytes] = extent(row);
-  const auto stored = read_array<std::byte>(data_, offset, bytes);
-  Tokens tokens(bytes / token_bytes_);
+Tokens TokenFile::tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const {
+  const std::uint64_t start = locate(row, offset + count) + offset * token_bytes_;
+  const auto stored = read_array<std::byte>(data_, start, count * token_bytes_);
+  Tokens tokens(count);
   for (std::size_t index = 0; index < tokens.size(); ++index) {
     std::uint64_t token = 0;
     std::memcpy(&token, &stored[index * token_bytes_], token_bytes_);

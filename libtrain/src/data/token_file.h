@@ -29,19 +29,18 @@ class TokenFile {
   const std::filesystem::path& index_path() const { return index_.path(); }
   std::int64_t size() const { return size_; }
   std::vector<std::int32_t> lengths(std::int64_t first, std::int64_t count) const;
-  Tokens sentence(std::int64_t row) const;
+  Tokens sentence(std::int64_t row) const { return tokens(row, 0, lengths(row, 1).front()); }
+  /// `count` tokens from the one at `offset` in a sentence. Sentences lie end to end, so they may span
+  /// several.
+  Tokens tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const;
 
  private:
-  struct Extent {
-    std::uint64_t offset;
-    std::uint64_t bytes;
-  };
-
   void read_mmap_header();
   void read_legacy_header();
   void set_layout(std::uint64_t version, std::uint64_t type_code, std::uint64_t size,
                   std::uint64_t row_bytes);
-  Extent extent(std::int64_t row) const;
+  /// Where a sentence starts in the data, which must hold `count` tokens from there.
+  std::uint64_t locate(std::int64_t row, std::int64_t count) const;
 
   InputFile index_;
   InputFile data_;

@@ -73,11 +73,11 @@ class MultilingualTask : public ParallelTask {
   Split load(const SplitRequest& request) const override {
     if (request.purpose == Purpose::generation) require_one_direction();
     const bool is_training = request.purpose == Purpose::training;
-    Split split = empty_split(request.name);
-    split.shuffles_ties = is_training;
+    Split split = empty_split(request);
+    if (is_training) split.shuffle = Shuffle::gather;
     for (const LanguagePair& pair : pairs_) {
       const std::vector<ParallelSpec> shards =
-          is_training ? shards_of(pair, request) : std::vector{spec(pair, request)};
+          is_training && !request.streams ? shards_of(pair, request) : std::vector{spec(pair, request)};
       split.corpora.push_back(
           {pair.name(), std::make_shared<ParallelDataset>(shards[(request.epoch - 1) % shards.size()])});
       if (is_training && multilingual_.sampling != "concat")
@@ -138,7 +138,7 @@ class MultilingualTask : public ParallelTask {
                                        "preprocess them with the same --srcdict",
                                        paths.begin()->string()));
     for (const std::string& language : languages_) dictionary.add(token_symbol(language));
-    if (multilingual_.token_style == "mbart") dictionary.add("<mask>");
+    if (multilingual_.token_style == "mbart") dictionary.add(mask_symbol);
     return dictionary;
   }
 
@@ -153,13 +153,13 @@ class MultilingualTask : public ParallelTask {
     return result;
   }
 
-  /// The folders that hold a pair, or else the first, which will report that it is missing.
+  /// The folders that hold a pair, or else one, which will report that it is missing.
   std::vector<ParallelSpec> shards_of(const LanguagePair& pair, const SplitRequest& request) const {
     std::vector<ParallelSpec> shards;
     for (const std::filesystem::path& folder : folders_) {
       shards.push_back(spec(pair, request));
-      shards.back().folder = folder;
-      if (!shards.back().find_files(request.name)) shards.pop_back();
+      shards.back().folders = {folder};
+      if (!shards.back().find_files(folder, request.name)) shards.pop_back();
     }
     return shards.empty() ? std::vector{spec(pair, request)} : shards;
   }

@@ -11,7 +11,7 @@ std::filesystem::path ParallelTask::dictionary_path(const std::string& language)
 }
 
 ParallelSpec ParallelTask::plain_spec(const LanguagePair& languages, const SplitRequest& request) const {
-  ParallelSpec spec{.folder = folders_.front(),
+  ParallelSpec spec{.folders = folders_to_read(folders_, request),
                     .split = request.name,
                     .languages = languages,
                     .source_vocabulary = source_dictionary_.size(),
@@ -22,24 +22,29 @@ ParallelSpec ParallelTask::plain_spec(const LanguagePair& languages, const Split
   } else if (request.combines) {
     spec.combines_after = 1;
   }
-  if (options_.truncates_source) spec.source_limit = options_.max_size.source;
+  spec.limit.source =
+      std::min(options_.sample_limit, options_.truncates_source ? options_.max_size.source : no_limit);
+  // References stay whole, or BLEU would be that of their beginnings.
+  if (request.purpose != Purpose::generation) spec.limit.target = options_.sample_limit;
   return spec;
 }
 
-Split ParallelTask::empty_split(std::string name) const {
-  return {.name = std::move(name),
-          .shuffles_ties = false,
+Split ParallelTask::empty_split(const SplitRequest& request) const {
+  return {.name = request.name,
+          .shuffle = Shuffle::none,
           .max_size = options_.max_size,
-          .padding = options_.padding};
+          .padding = options_.padding,
+          .is_streamed = request.streams};
 }
 
 Split ParallelTask::split_of_sentences(const ParallelSpec& spec, const std::vector<Tokens>& sentences,
                                        std::int64_t first_id) const {
   std::vector<Sample> samples;
   samples.reserve(sentences.size());
-  for (const Tokens& sentence : sentences) samples.push_back(spec.make_sample(first_id++, sentence, {}));
-  Split split = empty_split("input");
-  split.corpora.push_back({spec.languages.name(), std::make_shared<SampleList>(std::move(samples))});
+  for (const Tokens& sentence : sentences)
+    samples.push_back(spec.make_sample(first_id + std::ssize(samples), sentence, {}));
+  Split split = empty_split({"input"});
+  split.corpora.push_back(corpus_of(std::move(samples), spec.languages.name()));
   return split;
 }
 

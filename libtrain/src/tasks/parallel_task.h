@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/parallel_dataset.h"
-#include "tasks/task.h"
+#include "tasks/task_options.h"
 
 namespace ckpt::train {
 
@@ -16,6 +16,7 @@ struct ParallelOptions {
   SampleSize max_size{positions("max-source-positions", "the longest source, </s> included"),
                       positions("max-target-positions", "the longest target, </s> included")};
   bool truncates_source = in.flag("truncate-source", "cut longer sources to --max-source-positions");
+  std::int32_t sample_limit = declare_sample_limit(in);
   std::int64_t primary_copies =
       in.integer("upsample-primary", 1, "copies of train beside train1, train2, ...", {-1, dimension.high});
 
@@ -37,9 +38,9 @@ class ParallelTask : public Task {
       : options_(std::move(options)), folders_(std::move(folders)) {}
 
   std::filesystem::path dictionary_path(const std::string& language) const;
-  /// Reads from the first folder, and adds no prefix.
+  /// Adds no prefix.
   ParallelSpec plain_spec(const LanguagePair& languages, const SplitRequest& request) const;
-  Split empty_split(std::string name) const;
+  Split empty_split(const SplitRequest& request) const;
   Split split_of_sentences(const ParallelSpec& spec, const std::vector<Tokens>& sentences,
                            std::int64_t first_id) const;
 

@@ -6,15 +6,23 @@
 #include "ckpt/error.h"
 #include "options/alternatives.h"
 #include "support/strings.h"
+#include "tasks/language_modeling.h"
+#include "tasks/masked_lm.h"
 #include "tasks/multilingual.h"
+#include "tasks/sentence_prediction.h"
+#include "tasks/sentence_ranking.h"
 #include "tasks/translation.h"
 
 namespace ckpt::train {
 
 TaskFactory configure_task(Options& options) {
-  return choose<TaskFactory>(
-      {options, "task", "Task"}, "task", "translation", "what to learn",
-      {{"translation", configure_translation}, {"translation_multi_simple_epoch", configure_multilingual}});
+  return choose<TaskFactory>({options, "task", "Task"}, "task", "translation", "what to learn",
+                             {{"translation", configure_translation},
+                              {"translation_multi_simple_epoch", configure_multilingual},
+                              {"language_modeling", configure_language_modeling},
+                              {"masked_lm", configure_masked_lm},
+                              {"sentence_prediction", configure_sentence_prediction},
+                              {"sentence_ranking", configure_sentence_ranking}});
 }
 
 std::vector<std::filesystem::path> data_folders(Options& options) {

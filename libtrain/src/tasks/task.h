@@ -26,6 +26,8 @@ struct SplitRequest {
   bool combines = false;
   /// For a language model: each sample also reads up to this many earlier tokens, which it does not predict.
   std::int64_t context_window = 0;
+  /// Stream all the folders together, where otherwise an epoch of training reads one.
+  bool streams = false;
 };
 
 /// What a task's samples hold, and so which models and criteria suit it.
@@ -64,7 +66,8 @@ class Task {
   virtual void limit_size(SampleSize /*limit*/) {}
 
   virtual Split load(const SplitRequest& request) const = 0;
-  /// Sentences to translate, each ending in </s>, numbered from `first_id`.
+  /// Sentences to translate, score or label, each ending in </s>, numbered from `first_id`. To label a pair,
+  /// join its two sentences.
   virtual Split wrap_input(const std::vector<Tokens>& sentences, std::int64_t first_id) const = 0;
 };
 

@@ -59,11 +59,10 @@ class TranslationTask : public ParallelTask {
   }
 
   Split load(const SplitRequest& request) const override {
-    ParallelSpec spec = plain_spec(languages_, request);
-    if (request.purpose == Purpose::training) spec.folder = folders_[(request.epoch - 1) % folders_.size()];
-    Split split = empty_split(request.name);
-    split.corpora.push_back({languages_.name(), std::make_shared<ParallelDataset>(std::move(spec))});
-    split.shuffles_ties = request.name != "test";
+    Split split = empty_split(request);
+    split.corpora.push_back(
+        {languages_.name(), std::make_shared<ParallelDataset>(plain_spec(languages_, request))});
+    if (request.name != "test") split.shuffle = Shuffle::gather;
     return split;
   }
 
