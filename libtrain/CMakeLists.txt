@@ -1,3 +1,4 @@
+find_package(PCRE2 10.40 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(sentencepiece REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
@@ -11,7 +12,8 @@ ckpt_target(train_plain)
 target_include_directories(train_plain PUBLIC src)
 target_link_libraries(train_plain
   PUBLIC ckpt::internal fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json sentencepiece TBB::tbb)
+  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT sentencepiece TBB::tbb)
+set_source_files_properties(src/text/pattern.cpp PROPERTIES COMPILE_DEFINITIONS PCRE2_CODE_UNIT_WIDTH=8)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${plain_sources})

@@ -3,6 +3,7 @@
 #include "ckpt/error.h"
 #include "commands/command.h"
 #include "preprocess/data_bin.h"
+#include "preprocess/table_options.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -37,6 +38,9 @@ class Preprocess : public Command {
   int run() override {
     check_flags();
     const auto subwords = load_subwords_();
+    in_.options().report_idle(subwords && !subwords->numbered_pieces().empty(),
+                              "on a vocabulary that brings its own ids",
+                              {"thresholdsrc", "thresholdtgt", "nwordssrc", "nwordstgt", "padding-factor"});
     DataBinRequest request{
         .folder = folder_,
         .sides = {side(source_)},
@@ -46,11 +50,11 @@ class Preprocess : public Command {
         .dictionaries_only = dictionaries_only_,
         .replaces_dictionaries = force_,
         .subwords = subwords.get()};
-    if (!only_source_) request.sides.push_back(side(target_));
-    if (joins_ && target_.dictionary) request.sides.front().dictionary = target_.dictionary;
+    if (!only_source_ && !tables_) request.sides.push_back(side(target_));
+    if (joins_ && target_.dictionary && !tables_) request.sides.front().dictionary = target_.dictionary;
     const std::int64_t cores = tbb::this_task_arena::max_concurrency();
     tbb::task_arena(static_cast<int>(std::min(workers_.value_or(cores), cores))).execute([&] {
-      write_data_bin(request);
+      tables_ ? write_table_bin(request, *tables_) : write_data_bin(request);
     });
     return 0;
   }
@@ -62,13 +66,19 @@ class Preprocess : public Command {
                               in_.options().operands().front()));
     if (inputs().empty() && !dictionaries_only_)
       throw Error("name some text with --trainpref, --validpref or --testpref");
-    if (!only_source_ && (!source_.language || !target_.language || source_.language == target_.language))
-      throw Error("give two different languages with --source-lang and --target-lang, or --only-source");
-    if (joins_ && source_.dictionary && target_.dictionary)
-      throw Error("with --joined-dictionary, give --srcdict or --tgtdict, not both");
-
     if (source_.has_limits() && (source_.dictionary || (joins_ && target_.dictionary)))
       note("--thresholdsrc and --nwordssrc have no effect on a dictionary that is given");
+    if (tables_) {
+      return in_.options().report_idle(
+          true, "on tables", {"source-lang", "target-lang", "tgtdict", "thresholdtgt", "nwordstgt"});
+    }
+
+    if (!only_source_ && (!source_.language || !target_.language || source_.language == target_.language))
+      throw Error(
+          "give two different languages with --source-lang and --target-lang, or --only-source; for a table, "
+          "--text-column");
+    if (joins_ && source_.dictionary && target_.dictionary)
+      throw Error("with --joined-dictionary, give --srcdict or --tgtdict, not both");
     const bool follows_source =
         joins_ && source_.min_count == target_.min_count && source_.max_size == target_.max_size;
     if (target_.has_limits() && !follows_source && (target_.dictionary || joins_ || only_source_))
@@ -94,7 +104,7 @@ class Preprocess : public Command {
 
   OptionGroup in_;
   std::optional<std::string> training_ =
-      in_.text("trainpref", "training text: PREFIX.LANG or PREFIX.LANG.gz");
+      in_.text("trainpref", "training text: PREFIX.LANG or PREFIX.LANG.gz, or a table");
   std::vector<std::string> validation_ =
       in_.texts("validpref", "validation text; several become valid, valid1, ...");
   std::vector<std::string> test_ = in_.texts("testpref", "test text; several become test, test1, ...");
@@ -110,6 +120,7 @@ class Preprocess : public Command {
   std::optional<std::int64_t> workers_ =
       in_.integer("workers", "the most threads (default: all cores)", at_least(1));
   std::function<std::unique_ptr<SubwordModel>()> load_subwords_ = configure_subwords(in_);
+  std::optional<TableRequest> tables_ = configure_tables(in_.under("Tables"));
 };
 
 }  // namespace

@@ -1,50 +1,26 @@
 #include "preprocess/corpus_reader.h"
 
-#include <tbb/enumerable_thread_specific.h>
-#include <tbb/parallel_pipeline.h>
-#include <tbb/task_arena.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "io/text_file.h"
+#include "preprocess/pipeline.h"
 
 namespace ckpt::train {
 namespace {
 
-/// Reads blocks in turn, runs `work` on several at once, and hands its results to `collect` in the file's
-/// order.
 template <typename Work, typename Collect>
 void process_blocks(const std::filesystem::path& path, Work work, Collect collect) {
-  using Result = std::invoke_result_t<Work, const TextBlock&>;
   TextFile file(path);
-  const auto read = [&](tbb::flow_control& flow) {
-    auto block = file.next_block();
-    if (!block) flow.stop();
-    return std::move(block).value_or(TextBlock());
-  };
   const auto check_and_work = [&](const TextBlock& block) {
     file.check_encoding(block);
     return work(block);
   };
-  tbb::parallel_pipeline(2 * tbb::this_task_arena::max_concurrency(),
-                         tbb::make_filter<void, TextBlock>(tbb::filter_mode::serial_in_order, read) &
-                             tbb::make_filter<TextBlock, Result>(tbb::filter_mode::parallel, check_and_work) &
-                             tbb::make_filter<Result, void>(tbb::filter_mode::serial_in_order, collect));
+  run_pipeline([&] { return file.next_block(); }, check_and_work, collect);
 }
 
-void count_line(std::string_view line, WordCounts& counts) {
-  for_each_word(line, [&](std::string_view word) {
-    auto found = counts.find(word);
-    if (found == counts.end()) found = counts.emplace(word, 0).first;
-    ++found->second;
-  });
-}
-
-struct EncodedBlock {
-  Tokens tokens;
-  std::vector<std::int32_t> lengths;
-  /// These are left out of the above.
+struct EncodedBlock : Sentences {
+  /// These are left out of the sentences.
   std::int64_t trailing_blank_lines = 0;
   std::optional<std::int64_t> lone_cr_line;
 };
@@ -54,9 +30,7 @@ EncodedBlock encode_block(const TextBlock& block, const RawText& text, const Dic
   for_each_line(block.text, [&](std::string_view line, bool ends_in_lone_cr) {
     if (ends_in_lone_cr && !encoded.lone_cr_line)
       encoded.lone_cr_line = block.first_line + std::ssize(encoded.lengths);
-    const std::size_t start = encoded.tokens.size();
-    dictionary.encode(text.subwords ? text.subwords->encode(line) : line, encoded.tokens);
-    encoded.lengths.push_back(static_cast<std::int32_t>(encoded.tokens.size() - start));
+    encoded.add(line, text.subwords, dictionary);
   });
   for (; !encoded.lengths.empty() && encoded.lengths.back() == 1; ++encoded.trailing_blank_lines) {
     encoded.lengths.pop_back();
@@ -67,18 +41,12 @@ EncodedBlock encode_block(const TextBlock& block, const RawText& text, const Dic
 
 }  // namespace
 
-void count_words(const RawText& text, WordCounts& counts) {
-  tbb::enumerable_thread_specific<WordCounts> counts_by_thread;
+void count_words(const std::filesystem::path& path, WordCounter& counter) {
   const auto count_block = [&](const TextBlock& block) {
-    WordCounts& own = counts_by_thread.local();
-    for_each_line(block.text, [&](std::string_view line, bool) {
-      count_line(text.subwords ? text.subwords->encode(line) : line, own);
-    });
+    for_each_line(block.text, [&](std::string_view line, bool) { counter.add(line); });
     return true;
   };
-  process_blocks(text.path, count_block, [](bool) {});
-  for (const WordCounts& own : counts_by_thread)
-    for (const auto& [word, count] : own) counts[word] += count;
+  process_blocks(path, count_block, [](bool) {});
 }
 
 TextStatistics binarize(const RawText& text, const Dictionary& dictionary, TokenFileWriter& writer) {

@@ -6,6 +6,7 @@
 
 #include "data/dictionary.h"
 #include "data/token_file_writer.h"
+#include "preprocess/sentences.h"
 #include "text/subwords.h"
 
 namespace ckpt::train {
@@ -27,8 +28,8 @@ struct TextStatistics {
   std::optional<std::int64_t> lone_cr_line;
 };
 
-/// Adds the words of `text` to `counts`, on all the threads of the current task arena.
-void count_words(const RawText& text, WordCounts& counts);
+/// Adds the lines of a file to `counter`, on all the threads of the current task arena.
+void count_words(const std::filesystem::path& path, WordCounter& counter);
 
 /// Appends the sentences of `text` to `writer`, except for the blank lines at its end.
 TextStatistics binarize(const RawText& text, const Dictionary& dictionary, TokenFileWriter& writer);

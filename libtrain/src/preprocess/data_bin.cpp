@@ -5,7 +5,6 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "data/token_file.h"
 #include "io/output_file.h"
 #include "preprocess/corpus_reader.h"
 #include "report/messages.h"
@@ -19,28 +18,23 @@ using Input = DataBinRequest::Input;
 std::string dotted(const std::string& language) { return language.empty() ? "" : '.' + language; }
 
 RawText find_text(const DataBinRequest& request, const Input& input, const Side& side) {
-  const std::filesystem::path plain = input.prefix + dotted(side.language);
-  for (const std::filesystem::path& path : {plain, with_extension(plain, ".gz")}) {
-    if (is_regular_file(path)) return {path, request.subwords};
-    if (exists(path)) throw Error(path, "this is not a regular file, and the text must be read twice");
-  }
-  throw Error(plain, "there is no such file, with or without .gz");
+  return {find_text_file(input.prefix + dotted(side.language)), request.subwords};
 }
 
 std::filesystem::path dictionary_path(const DataBinRequest& request, const Side& side) {
   return request.folder / ("dict" + dotted(side.language) + ".txt");
 }
 
-/// The one dictionary of `sides`: the one given for any of them, or else that of their training text.
+/// The one dictionary of `sides`: the one given for the first, or else that of their training text.
 Dictionary make_dictionary(const DataBinRequest& request, std::span<const Side> sides) {
-  for (const Side& side : sides)
-    if (side.dictionary) return Dictionary::read(*side.dictionary);
+  if (auto given = given_dictionary(sides.front().dictionary, request.subwords)) return std::move(*given);
 
   const auto training = std::ranges::find(request.inputs, "train", &Input::name);
   if (training == request.inputs.end())
     throw Error("a dictionary is built from --trainpref; give that, or --srcdict and --tgtdict");
-  WordCounts counts;
-  for (const Side& side : sides) count_words(find_text(request, *training, side), counts);
+  WordCounter counter(request.subwords);
+  for (const Side& side : sides) count_words(find_text(request, *training, side).path, counter);
+  const WordCounts counts = counter.total();
   if (counts.empty()) throw Error(find_text(request, *training, sides.front()).path, "it has no words");
   return Dictionary::from_counts(counts, sides.front().limits);
 }
@@ -51,14 +45,6 @@ std::vector<Dictionary> make_dictionaries(const DataBinRequest& request) {
   dictionaries.reserve(request.sides.size());
   for (const Side& side : request.sides) dictionaries.push_back(make_dictionary(request, {&side, 1}));
   return dictionaries;
-}
-
-/// Data and models that were made with a dictionary are useless without it.
-void protect_existing(const std::filesystem::path& path, const Dictionary& replacement) {
-  if (exists(path) && !Dictionary::read(path).same_symbols(replacement))
-    throw Error(path,
-                "a different dictionary is already there. Reuse it with --srcdict or --tgtdict, choose "
-                "another --destdir, or replace it with --force");
 }
 
 struct BinarizedText {
@@ -96,10 +82,8 @@ void report(const BinarizedText& text) {
   const TextStatistics& counted = text.statistics;
   if (text.writer.size() == 0) throw Error(text.path, "it has no sentences");
   if (counted.lone_cr_line) warn("{}", text.describe_lone_cr().substr(2));
-  note("{}: {}, {}, {:.3g}% replaced by <unk>", text.path.string(),
-       format_count(text.writer.size(), "sentence"), format_count(counted.tokens, "token"),
-       100.0 * static_cast<double>(counted.unknown_tokens) /
-           static_cast<double>(std::max(counted.tokens, 1L)));
+  note("{}: {}, {}", text.path.string(), format_count(text.writer.size(), "sentence"),
+       describe_tokens(counted.tokens, counted.unknown_tokens));
 }
 
 std::deque<BinarizedText> binarize_inputs(const DataBinRequest& request,
@@ -123,14 +107,15 @@ void write_data_bin(const DataBinRequest& request) {
   for (const Input& input : request.inputs)
     for (const Side& side : request.sides) find_text(request, input, side);
 
-  const std::vector<Dictionary> dictionaries = make_dictionaries(request);
+  std::vector<Dictionary> dictionaries = make_dictionaries(request);
   create_directories(request.folder);
   std::deque<OutputFile> dictionary_files;
   for (std::size_t index = 0; index < dictionaries.size(); ++index) {
     const std::filesystem::path path = dictionary_path(request, request.sides[index]);
-    if (!request.replaces_dictionaries) protect_existing(path, dictionaries[index]);
+    if (!request.replaces_dictionaries) protect_dictionary(path, dictionaries[index]);
     dictionary_files.emplace_back(path, true).write(0, dictionaries[index].text());
     note("{}: {}", path.string(), format_count(dictionaries[index].size(), "symbol"));
+    dictionaries[index] = with_mask(std::move(dictionaries[index]), request.subwords);
   }
 
   auto texts =

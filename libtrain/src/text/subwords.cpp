@@ -8,6 +8,7 @@
 
 #include "ckpt/error.h"
 #include "support/strings.h"
+#include "text/byte_pairs.h"
 #include "text/words.h"
 
 namespace ckpt::train {
@@ -41,14 +42,53 @@ class SentencePiece : public SubwordModel {
   sentencepiece::SentencePieceProcessor processor_;
 };
 
+struct SubwordOptions {
+  OptionGroup in;
+  std::string kind = in.choice("bpe", "", {"sentencepiece", "gpt2"}, "cuts raw text into subwords");
+  std::optional<std::string> model =
+      in.text("sentencepiece-model", "the SentencePiece model to apply; implies --bpe");
+  std::optional<std::string> vocabulary =
+      in.text("gpt2-encoder-json", "encoder.json or vocab.json of a byte-level BPE; implies --bpe");
+  std::optional<std::string> merges = in.text("gpt2-vocab-bpe", "its vocab.bpe or merges.txt");
+  std::optional<std::string> folder = in.text(
+      "hf-tokenizer", "a Hugging Face folder with a byte-level BPE, such as RoBERTa's; implies --bpe");
+
+  void check() const {
+    if ((model && (vocabulary || folder)) || (vocabulary && folder))
+      throw Error("give only one of --sentencepiece-model, --gpt2-encoder-json and --hf-tokenizer");
+    if (kind == "sentencepiece" && !model) throw Error("--bpe sentencepiece needs --sentencepiece-model");
+    if (vocabulary.has_value() != merges.has_value() || (kind == "gpt2" && !vocabulary && !folder))
+      throw Error("--bpe gpt2 needs both --gpt2-encoder-json and --gpt2-vocab-bpe, or else --hf-tokenizer");
+  }
+
+  std::unique_ptr<SubwordModel> load() const {
+    if (model) return std::make_unique<SentencePiece>(*model);
+    if (folder) return make_byte_pair_model(BytePairRules::read_folder(*folder));
+    if (vocabulary && merges) return make_byte_pair_model(BytePairRules::read(*vocabulary, *merges));
+    return nullptr;
+  }
+};
+
 }  // namespace
 
+void check_pieces(const Dictionary& dictionary, const SubwordModel& subwords) {
+  Token known = 0;
+  Token foreign = 0;
+  for (Token token = special_token_count; token < dictionary.size(); ++token)
+    if (!dictionary.is_filler(token)) ++(subwords.knows(dictionary.symbol(token)) ? known : foreign);
+  if (foreign > known) {
+    throw Error(fmt::format(
+        "only {} of the dictionary's {} words are pieces of this BPE. fairseq's dict.txt of numbers goes "
+        "with GPT-2's encoder.json, and RoBERTa's vocab.json with the dictionary that preprocess writes",
+        known, known + foreign));
+  }
+}
+
 std::function<std::unique_ptr<SubwordModel>()> configure_subwords(const OptionGroup& in) {
-  const std::string kind = in.choice("bpe", "", {"sentencepiece"}, "cuts raw text into subwords");
-  const auto model = in.text("sentencepiece-model", "the SentencePiece model to apply; implies --bpe");
-  in.unsupported({"tokenizer"}, "space", "tokenise the text beforehand");
-  if (!kind.empty() && !model) throw Error("--bpe sentencepiece needs --sentencepiece-model");
-  return [model] { return model ? std::make_unique<SentencePiece>(*model) : nullptr; };
+  const SubwordOptions options{in};
+  in.unsupported({"tokenizer"}, "space", "tokenise the text beforehand, or see --hf-tokenizer");
+  options.check();
+  return [options] { return options.load(); };
 }
 
 PostProcess configure_post_process(const OptionGroup& in, std::string_view names, std::string_view help) {

@@ -3,9 +3,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "data/dictionary.h"
 #include "options/option_group.h"
 
 namespace ckpt::train {
@@ -15,10 +17,18 @@ class SubwordModel {
  public:
   virtual ~SubwordModel() = default;
 
-  /// The pieces, with spaces between them.
+  /// The pieces of valid UTF-8, with spaces between them.
   virtual std::string encode(std::string_view line) const = 0;
   virtual std::string decode(std::string_view pieces) const = 0;
+
+  /// False if `encode` can never give this.
+  virtual bool knows(std::string_view /*piece*/) const { return true; }
+  /// Every piece, special symbols first, if the model brings the numbers that a network knows them by.
+  virtual std::span<const std::string> numbered_pieces() const { return {}; }
 };
+
+/// Throws if `dictionary` was made for other pieces. A few would match by chance, and get wrong ids.
+void check_pieces(const Dictionary& dictionary, const SubwordModel& subwords);
 
 /// Reads --bpe and its options. The result loads the model, or gives null if text is in pieces already.
 std::function<std::unique_ptr<SubwordModel>()> configure_subwords(const OptionGroup& in);

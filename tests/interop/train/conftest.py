@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("train_tools")
+pytest.register_assert_rewrite("data_files", "train_tools")
 
 TOKENIZER_FILES = ["config.json", "vocab.json", "merges.txt", "tokenizer.json"]
 

@@ -6,19 +6,10 @@ from pathlib import Path
 
 import pytest
 import sentencepiece
+from data_files import assert_same_files, files_in
 from train_tools import ADAM, SMALL_MODEL, ckpt, fairseq, refusal
 
 PAIR = "preprocess -s de -t en --trainpref train"
-
-
-def files_in(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.suffix != ".log"}
-
-
-def assert_same_files(ours, theirs):
-    ours, theirs = files_in(ours), files_in(theirs)
-    assert ours and ours.keys() == theirs.keys()
-    assert [name for name in ours if ours[name] != theirs[name]] == []
 
 
 def write_awkward_text(path, lines, seed):
@@ -68,6 +59,15 @@ def test_gzipped_multi30k_gives_fairseqs_bytes(multi30k, tmp_path):
     command = """preprocess -s en -t de --trainpref {0}/train --validpref {0}/valid --testpref {0}/test
         --joined-dictionary --thresholdsrc 2 --thresholdtgt 2"""
     ckpt(f"{command.format(multi30k)} --destdir ours")
+    fairseq(f"{command.format('.')} --destdir theirs", tmp_path)
+    assert_same_files("ours", "theirs")
+
+
+def test_gzipped_wikitext_gives_fairseqs_bytes_but_for_its_last_blank_line(corpora, tmp_path):
+    for path in (corpora / "wikitext-2").glob("*.gz"):
+        Path(path.stem).write_bytes(gzip.decompress(path.read_bytes()).rstrip())
+    command = "preprocess --only-source --trainpref {0}/valid.txt --validpref {0}/test.txt"
+    ckpt(f"{command.format(corpora / 'wikitext-2')} --destdir ours")
     fairseq(f"{command.format('.')} --destdir theirs", tmp_path)
     assert_same_files("ours", "theirs")
 
