@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/view.h"
+
+namespace ckpt::train::kernels {
+
+/// A matrix product on one thread. An element's sum does not depend on which others are asked for with it.
+void multiply_matrices(View left, View right, Destination product);
+
+}  // namespace ckpt::train::kernels
