@@ -1,3 +1,5 @@
+find_package(Highway REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PCRE2 10.40 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(sentencepiece REQUIRED)
 find_package(TBB REQUIRED)
@@ -21,8 +23,14 @@ add_library(train STATIC ${sources})
 add_library(ckpt::train ALIAS train)
 ckpt_target(train)
 target_include_directories(train PUBLIC include)
-target_link_libraries(train PRIVATE ckpt::converters TBB::tbb torch train_plain)
+target_link_libraries(train PRIVATE ckpt::converters Highway::Highway TBB::tbb torch train_plain)
 target_precompile_headers(train PRIVATE <ATen/TensorOperators.h> <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# at::parallel_for is a template that runs on one thread unless its caller is compiled for OpenMP.
+set_source_files_properties(src/nn/parallel.cpp PROPERTIES COMPILE_OPTIONS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(train PRIVATE ${OpenMP_CXX_LIBRARIES})
+set_source_files_properties(src/checkpoints/saved_run.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/converters/src")
 
 # The headers under src/, for the tests. They are no stable interface.
 add_library(train_internal INTERFACE)

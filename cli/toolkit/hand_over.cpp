@@ -25,6 +25,8 @@ constexpr auto delegated = std::to_array<Delegated>({
     {"train", "ckpt-train", "Train or finetune, with fairseq-train's flags"},
     {"validate", "ckpt-train", "Compute a checkpoint's validation loss"},
     {"generate", "ckpt-train", "Translate with beam search or sampling"},
+    {"eval-lm", "ckpt-train", "Compute a language model's perplexity"},
+    {"predict", "ckpt-train", "Write the labels that a finetuned RoBERTa predicts"},
 });
 
 }  // namespace

@@ -1,9 +1,5 @@
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/linear.h>
-#include <ATen/ops/randint.h>
-#include <ATen/ops/randn.h>
 
-#include "nn/ops.h"
 #include "optim/updater.h"
 #include "support.h"
 
@@ -11,55 +7,6 @@ namespace ckpt::train {
 namespace {
 
 using testing::ElementsAre;
-
-at::Tensor leaf(const at::Tensor& values) { return values.detach().clone().requires_grad_(); }
-
-double relative_error(const at::Tensor& found, const at::Tensor& expected) {
-  return ((found.to(at::kFloat) - expected).norm() / expected.norm()).item<double>();
-}
-
-TEST(FusedLoss, MatchesThePlainFormulaForwardAndBackwardOverSeveralChunks) {
-  const std::int64_t symbols = 9000;
-  const std::int64_t tokens = 2 * loss_chunk_rows(symbols) + 7;
-  const at::Tensor targets = at::randint(symbols, {tokens}, at::kLong);
-  for (const double smoothing : {0.0, 0.1}) {
-    const at::Tensor features = leaf(at::randn({tokens, 8}));
-    const at::Tensor weight = leaf(at::randn({symbols, 8}));
-    const TokenLoss fused = projected_cross_entropy(features, weight, {}, targets, smoothing);
-    (3 * fused.loss).backward();
-
-    const at::Tensor plain_features = leaf(features);
-    const at::Tensor plain_weight = leaf(weight);
-    const at::Tensor log_probs = at::linear(plain_features, plain_weight).log_softmax(1);
-    const at::Tensor nll = -log_probs.gather(1, targets.unsqueeze(1)).sum();
-    const double share = smoothing / (symbols - 1);
-    const at::Tensor loss = (1 - smoothing - share) * nll - share * log_probs.sum();
-    (3 * loss).backward();
-
-    EXPECT_LT(relative_error(fused.loss, loss), 1e-5);
-    EXPECT_LT(relative_error(fused.nll, nll), 1e-5);
-    EXPECT_LT(relative_error(features.grad(), plain_features.grad()), 1e-5);
-    EXPECT_LT(relative_error(weight.grad(), plain_weight.grad()), 1e-5);
-  }
-}
-
-TEST(HalfPrecisionLinear, MatchesFp32ForwardAndBackward) {
-  std::vector<at::Tensor> half;
-  std::vector<at::Tensor> full;
-  for (const Shape& shape : {Shape{3, 5, 8}, Shape{6, 8}, Shape{6}}) {
-    half.push_back(leaf(at::randn(shape).to(at::kHalf)));
-    full.push_back(leaf(half.back().to(at::kFloat)));
-  }
-  const at::Tensor found = train::linear(half[0], half[1], half[2]);
-  const at::Tensor expected = at::linear(full[0], full[1], full[2]);
-  found.square().sum().backward();
-  expected.square().sum().backward();
-
-  EXPECT_EQ(found.scalar_type(), at::kHalf);
-  EXPECT_LT(relative_error(found, expected), 2e-3);
-  for (std::size_t index = 0; index < half.size(); ++index)
-    EXPECT_LT(relative_error(half[index].grad(), full[index].grad()), 2e-3);
-}
 
 /// Two parameters of ones, with Adam and weight decay.
 class Updates : public testing::Test {

@@ -3,6 +3,7 @@
 #include "ckpt/error.h"
 #include "ckpt/fairseq.h"
 #include "converters/formats.h"
+#include "models/models.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -13,6 +14,16 @@ std::optional<double> only_value(const Tensor& tensor) {
   double value = 0;
   cast(tensor, DType::float64).read(0, as_writable_bytes(std::span(&value, 1)));
   return value;
+}
+
+/// A Hugging Face model takes fairseq's names and settings.
+Checkpoint open_as_fairseq(const std::filesystem::path& path) {
+  Rewrite draft{open_checkpoint(path)};
+  if (draft.checkpoint.source.metadata.at("config/model_type").text())
+    blaming(path, [&] { map_to_fairseq(draft); });
+  for (const std::string& warning : draft.checkpoint.source.warnings) warn("{}: {}", path.string(), warning);
+  for (const std::string& warning : draft.warnings) note("{}: {}", path.string(), warning);
+  return std::move(draft.checkpoint);
 }
 
 }  // namespace
@@ -30,8 +41,7 @@ std::optional<double> StoredWeights::scalar(const std::string& name) const {
 }
 
 SavedRun open_saved_run(const std::filesystem::path& path, const LoadOptions& options) {
-  SavedRun run{open_checkpoint(path)};
-  for (const std::string& warning : run.checkpoint.source.warnings) warn("{}: {}", path.string(), warning);
+  SavedRun run{open_as_fairseq(path)};
   run.settings = blaming(path, [&] { return fairseq_settings(run.root()); });
   for (const auto& [key, value] : options.overrides.entries) run.settings.set(*key.text(), value);
   run.weights = StoredWeights::from(run.root()["model"].is_none() ? run.root() : run.root()["model"], path);

@@ -21,7 +21,7 @@ struct StoredWeights {
   std::optional<double> scalar(const std::string& name) const;
 };
 
-/// A checkpoint in fairseq's layout, of any generation, or a bare state dict.
+/// A checkpoint in fairseq's layout, of any generation, a bare state dict, or a Hugging Face folder.
 struct SavedRun {
   Checkpoint checkpoint;
   /// Flat, by the names of the flags.

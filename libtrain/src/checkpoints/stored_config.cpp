@@ -5,10 +5,10 @@
 namespace ckpt::train {
 namespace {
 
-/// fairseq builds its translation models and tasks from a Namespace of all the settings.
+/// fairseq builds a model or a task from a Namespace of all the settings, its own prevailing.
 Value legacy_namespace(const Options& options, const std::string& group) {
   Dict settings = options.settings();
-  settings.set("_name", *options.settings(group).find("_name"));
+  for (const auto& [key, value] : options.settings(group).entries) settings.set(*key.text(), value);
   return make_namespace(std::move(settings));
 }
 

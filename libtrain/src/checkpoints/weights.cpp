@@ -44,7 +44,8 @@ void check_names(const ParameterStore& store, const StoredWeights& stored) {
 
 /// The dictionary whose symbols a parameter has rows for, or null.
 const Dictionary* dictionary_of(const std::string& name, const Task& task) {
-  if (name.ends_with("embed_tokens.weight") || name.ends_with("output_projection.weight"))
+  if (name.ends_with("embed_tokens.weight") || name.ends_with("output_projection.weight") ||
+      name.ends_with("lm_head.weight") || name.ends_with("lm_head.bias"))
     return name.starts_with("encoder.") ? &task.source_dictionary() : &task.target_dictionary();
   return nullptr;
 }
@@ -54,7 +55,8 @@ void check_shape(const std::string& name, const Tensor& tensor, const Shape& wan
   if (!is_floating(tensor.dtype))
     throw Error(fmt::format("{} is of type {}, which cannot be trained or run", name, name_of(tensor.dtype)));
   if (tensor.shape == wanted) return;
-  if (!dictionary || tensor.shape.size() != 2 || tensor.shape[1] != wanted[1])
+  if (!dictionary || tensor.shape.size() != wanted.size() ||
+      !std::equal(wanted.begin() + 1, wanted.end(), tensor.shape.begin() + 1))
     throw Error(fmt::format("{} is {}, but the model's flags make it {}", name, format_shape(tensor.shape),
                             format_shape(wanted)));
 

@@ -19,6 +19,8 @@ std::unique_ptr<Command> configure_preprocess(Options& options);
 std::unique_ptr<Command> configure_train(Options& options);
 std::unique_ptr<Command> configure_validate(Options& options);
 std::unique_ptr<Command> configure_generate(Options& options);
+std::unique_ptr<Command> configure_eval_lm(Options& options);
+std::unique_ptr<Command> configure_predict(Options& options);
 
 /// fairseq's flags that steer only Python, and those for features that are missing here.
 void declare_common_leftovers(Options& options);

@@ -26,6 +26,10 @@ constexpr std::array entries{
     Entry{{"generate", "Translate with a checkpoint or an ensemble"},
           "DATA --path CHECKPOINT[:CHECKPOINT...]",
           configure_generate},
+    Entry{{"eval-lm", "Report a language model's perplexity"}, "DATA --path CHECKPOINT", configure_eval_lm},
+    Entry{{"predict", "Write the labels that a classifier or a ranker predicts"},
+          "DATA --path CHECKPOINT",
+          configure_predict},
 };
 
 const Entry& find_entry(std::string_view name) {

@@ -38,6 +38,10 @@ class Generate : public Command {
     check_flags();
     const Runtime runtime = start_runtime(runtime_options_);
     task_ = open_task_(data_folders(options_));
+    if (task_->goal() != Goal::translation)
+      throw Error(
+          "generate needs a translation task; use `ckpt eval-lm` for a language model, and `ckpt predict` "
+          "for labels");
     subwords_ = load_subwords_();
     const auto models = checkpoints_.load(*task_, runtime);
     for (const auto& model : models) ensemble_.push_back(model.get());

@@ -47,7 +47,10 @@ class Criterion {
   }
 };
 
-/// Reads --criterion and its options.
+/// Throws unless the task has one of these goals, naming the criterion that suits it.
+void require_goal(const Task& task, std::initializer_list<Goal> goals);
+
+/// Reads --criterion and its options. The task's come first.
 std::unique_ptr<Criterion> configure_criterion(Options& options);
 
 }  // namespace ckpt::train

@@ -1,5 +1,7 @@
 #include "criteria/cross_entropy.h"
 
+#include "ckpt/error.h"
+
 namespace ckpt::train {
 namespace {
 
@@ -18,29 +20,31 @@ class CrossEntropy : public Criterion {
   std::string class_name() const override { return options_.class_name; }
   bool reports_accuracy() const override { return options_.reports_accuracy; }
 
-  void prepare(const Task& /*task*/, const Model& /*model*/) override {}
+  void prepare(const Task& task, const Model& model) override {
+    require_goal(task, {Goal::translation, Goal::next_tokens});
+    if (options_.smoothing > 0 && model.output().is_adaptive())
+      throw Error("an adaptive softmax cannot smooth labels; give --criterion adaptive_loss");
+  }
 
   BatchLoss operator()(const Model& model, const Batch& batch, Mode mode) const override {
-    const auto [rows, wanted] = scored_tokens(batch.target);
+    const auto [rows, targets] = scored_tokens(batch.target);
     at::Tensor features = model.features(batch, mode);
     if (std::ssize(rows) < features.size(0))
       features = features.index_select(0, to_tensor(rows, model.device()));
-    const at::Tensor targets = to_tensor(wanted, model.device());
 
-    const auto [loss, nll] = model.output().loss(features, targets, options_.smoothing);
+    const auto [loss, nll] = model.output().loss(features, targets, options_.smoothing, mode);
     const auto tokens = static_cast<double>(batch.target_tokens);
     const auto sentences = static_cast<double>(batch.target.rows);
-    BatchLoss result{loss,
-                     nll,
-                     {},
-                     {.sample_size = options_.averages_sentences ? sentences : tokens,
-                      .tokens = tokens,
-                      .sentences = sentences,
-                      .predicted_tokens = tokens,
-                      .scored = static_cast<double>(targets.size(0))}};
+    BatchLoss result{.loss = loss,
+                     .nll = nll.sum(),
+                     .counts = {.sample_size = options_.averages_sentences ? sentences : tokens,
+                                .tokens = tokens,
+                                .sentences = sentences,
+                                .predicted_tokens = tokens,
+                                .scored = static_cast<double>(targets.size())}};
     if (options_.reports_accuracy) {
       const at::NoGradGuard no_gradients;
-      result.correct = model.output().log_probs(features).argmax(1).eq(targets).sum();
+      result.correct = model.output().logits(features).argmax(1).eq(to_tensor(targets, model.device())).sum();
     }
     return result;
   }
@@ -68,6 +72,34 @@ class CrossEntropy : public Criterion {
   CrossEntropyOptions options_;
 };
 
+/// The same sums, as the adaptive output layer works them out.
+class AdaptiveLoss : public CrossEntropy {
+ public:
+  using CrossEntropy::CrossEntropy;
+
+  void prepare(const Task& task, const Model& model) override {
+    CrossEntropy::prepare(task, model);
+    if (!model.output().is_adaptive())
+      throw Error("--criterion adaptive_loss needs --adaptive-softmax-cutoff");
+  }
+};
+
+/// The same over the masked tokens, while speed and batch size count all that were read.
+class MaskedLoss : public CrossEntropy {
+ public:
+  using CrossEntropy::CrossEntropy;
+
+  void prepare(const Task& task, const Model& /*model*/) override {
+    require_goal(task, {Goal::masked_tokens});
+  }
+
+  BatchLoss operator()(const Model& model, const Batch& batch, Mode mode) const override {
+    BatchLoss result = CrossEntropy::operator()(model, batch, mode);
+    result.counts.tokens = static_cast<double>(batch.source.real_tokens());
+    return result;
+  }
+};
+
 bool averages_sentences(const OptionGroup& in) {
   return in.flag("sentence-avg", "average the loss over sentences, not tokens");
 }
@@ -84,6 +116,17 @@ std::unique_ptr<Criterion> configure_label_smoothing(const OptionGroup& in) {
       in.real("label-smoothing", 0, "the probability spread over the wrong symbols", fraction),
       in.flag("report-accuracy", "also report the share of tokens predicted rightly"),
       in.integer("ignore-prefix-size", 0, "leave each target's first tokens out of the loss", at_least(0))});
+}
+
+std::unique_ptr<Criterion> configure_adaptive_loss(const OptionGroup& in) {
+  // fairseq refuses to build this criterion for its default backend.
+  in.record("ddp_backend", "legacy_ddp");
+  return std::make_unique<AdaptiveLoss>(CrossEntropyOptions{"AdaptiveLoss", averages_sentences(in)});
+}
+
+std::unique_ptr<Criterion> configure_masked_loss(const OptionGroup& in) {
+  in.record("tpu", false);
+  return std::make_unique<MaskedLoss>(CrossEntropyOptions{"MaskedLmLoss"});
 }
 
 }  // namespace ckpt::train

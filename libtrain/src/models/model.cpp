@@ -1,6 +1,10 @@
 #include "models/model.h"
 
+#include <fmt/ranges.h>
+
 #include "ckpt/error.h"
+#include "models/transformer/language_model.h"
+#include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
 
 namespace ckpt::train {
@@ -10,10 +14,29 @@ struct Family {
   std::string name;
   std::vector<Architecture> architectures;
   ModelFactory (*configure)(const OptionGroup&);
+  std::vector<Goal> goals{Goal::translation};
 };
 
 std::vector<Family> families() {
-  return {{"transformer", transformer_architectures(), configure_transformer}};
+  return {{"transformer", transformer_architectures(), configure_transformer},
+          {"transformer_lm", language_model_architectures(), configure_language_model, {Goal::next_tokens}},
+          {"roberta",
+           roberta_architectures(),
+           configure_roberta,
+           {Goal::masked_tokens, Goal::labels, Goal::ranking}}};
+}
+
+/// The same factory, refusing the tasks that the family cannot learn.
+ModelFactory for_its_goals(const Family& family, const std::string& architecture, ModelFactory make) {
+  return [goals = family.goals, architecture, make = std::move(make)](const ModelContext& context) {
+    const Goal goal = context.task.goal();
+    if (std::ranges::count(goals, goal)) return make(context);
+    std::vector<std::string> able;
+    for (const Family& other : families())
+      if (std::ranges::count(other.goals, goal)) able.push_back(other.name);
+    throw Error(fmt::format("the model {} does not suit this --task, which takes --arch {}", architecture,
+                            fmt::join(able, " or ")));
+  };
 }
 
 }  // namespace
@@ -39,7 +62,7 @@ ModelFactory configure_model(Options& options) {
     const auto architecture = std::ranges::find(family.architectures, chosen, &Architecture::name);
     if (architecture != family.architectures.end()) {
       options.preset(architecture->preset);
-      return family.configure(own);
+      return for_its_goals(family, chosen, family.configure(own));
     }
     if (options.is_catalogue()) family.configure(own);
   }

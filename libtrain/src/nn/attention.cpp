@@ -1,7 +1,5 @@
 #include "nn/attention.h"
 
-#include <ATen/ops/cat.h>
-
 #include <cmath>
 
 namespace ckpt::train {
@@ -13,39 +11,31 @@ Linear input_projection(const Scope& scope, std::int64_t inputs, std::int64_t wi
   return {scope, inputs, width, xavier(inputs, width, gain), fan_in_uniform(inputs)};
 }
 
+at::Tensor append_rows(at::Tensor& room, std::int64_t used, const at::Tensor& later) {
+  const std::int64_t needed = used + later.size(0);
+  if (!room.defined() || room.size(0) < needed) {
+    // In the type that attention computes in, so that the past is not widened again at every step.
+    const at::Tensor larger = later.new_empty({2 * needed, later.size(1)}, product_type(later));
+    if (used > 0) larger.slice(0, 0, used).copy_(room.slice(0, 0, used));
+    room = larger;
+  }
+  room.slice(0, used, needed).copy_(later);
+  return room.slice(0, 0, needed);
+}
+
 }  // namespace
 
-void KeyValues::extend(const KeyValues& later) {
-  *this =
-      keys.defined() ? KeyValues{at::cat({keys, later.keys}, 2), at::cat({values, later.values}, 2)} : later;
+KeyValues KeyValueStore::append(const KeyValues& later) {
+  KeyValues all{append_rows(room_.keys, used_, later.keys), append_rows(room_.values, used_, later.values)};
+  used_ = all.keys.size(0);
+  return all;
 }
 
-void KeyValues::keep_rows(const at::Tensor& rows) {
-  *this = {keys.index_select(0, rows), values.index_select(0, rows)};
-}
-
-Attention::Attention(const Scope& scope, std::int64_t width, std::int64_t memory_width, std::int64_t heads,
-                     double dropout)
+Attention::Attention(const Scope& scope, std::int64_t width, std::int64_t memory_width, std::int64_t heads)
     : heads_(heads),
-      dropout_(dropout),
       key_(input_projection(scope / "k_proj", memory_width, width, memory_width)),
       value_(input_projection(scope / "v_proj", memory_width, width, memory_width)),
       query_(input_projection(scope / "q_proj", width, width, memory_width)),
       output_(scope / "out_proj", width, width, xavier(width, width), Init{.scale = 0}) {}
-
-at::Tensor Attention::split_heads(const at::Tensor& input) const {
-  return input.unflatten(2, {heads_, -1}).transpose(1, 2);
-}
-
-KeyValues Attention::project(const at::Tensor& memory) const {
-  return {split_heads(key_(memory)), split_heads(value_(memory))};
-}
-
-at::Tensor Attention::operator()(const at::Tensor& input, const KeyValues& memory, const at::Tensor& visible,
-                                 Mode mode) const {
-  const at::Tensor queries = split_heads(query_(input).view({memory.keys.size(0), -1, input.size(2)}));
-  const at::Tensor attended = attend(queries, memory.keys, memory.values, visible, dropout_, mode);
-  return output_(attended.transpose(1, 2).reshape(input.sizes()));
-}
 
 }  // namespace ckpt::train

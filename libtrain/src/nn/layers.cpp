@@ -4,19 +4,16 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
-#include <ATen/ops/silu.h>
 #include <ATen/ops/zeros.h>
 
+#include <algorithm>
 #include <cmath>
-#include <map>
+
+#include "nn/packing.h"
 
 namespace ckpt::train {
 namespace {
-
-/// Position `pad_token` belongs to padding, and real ones follow it.
-constexpr std::int64_t first_position = pad_token + 1;
 
 /// All the sines, then all the cosines.
 at::Tensor make_sinusoids(std::int64_t rows, std::int64_t width) {
@@ -27,17 +24,6 @@ at::Tensor make_sinusoids(std::int64_t rows, std::int64_t width) {
   table[pad_token].zero_();
   return table;
 }
-
-const std::map<std::string, Activation> activations{
-    {"relu", [](const at::Tensor& x) { return x.relu(); }},
-    {"relu_squared", [](const at::Tensor& x) { return x.relu().square(); }},
-    {"gelu", [](const at::Tensor& x) { return at::gelu(x); }},
-    {"gelu_accurate", [](const at::Tensor& x) { return at::gelu(x, "tanh"); }},
-    {"gelu_fast", [](const at::Tensor& x) { return at::gelu(x, "tanh"); }},
-    {"swish", [](const at::Tensor& x) { return at::silu(x); }},
-    {"tanh", [](const at::Tensor& x) { return x.tanh(); }},
-    {"linear", [](const at::Tensor& x) { return x; }},
-};
 
 }  // namespace
 
@@ -57,8 +43,8 @@ Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, In
     : weight_(scope.add("weight", {outputs, inputs}, weight)),
       bias_(bias ? &scope.add("bias", {outputs}, *bias) : nullptr) {}
 
-at::Tensor Linear::operator()(const at::Tensor& input) const {
-  return train::linear(input, weight_.value, value_of(bias_));
+at::Tensor Linear::operator()(const at::Tensor& input, const Finish& finish) const {
+  return train::linear(input, weight_.value, value_of(bias_), finish);
 }
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)
@@ -74,7 +60,7 @@ Embedding::Embedding(const Scope& scope, std::int64_t rows, std::int64_t width)
 }
 
 at::Tensor Embedding::operator()(const at::Tensor& tokens) const {
-  return at::embedding(table_.value, tokens, pad_token);
+  return embed(table_.value, tokens, pad_token);
 }
 
 PositionEmbedding::PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width,
@@ -87,28 +73,18 @@ PositionEmbedding::PositionEmbedding(const Scope& scope, std::int64_t max_positi
   }
 }
 
-at::Tensor PositionEmbedding::operator()(const at::Tensor& tokens, std::int64_t earlier,
+at::Tensor PositionEmbedding::operator()(std::span<const std::int64_t> positions,
                                          const at::TensorOptions& like) const {
-  const at::Tensor real = tokens.ne(pad_token);
-  const at::Tensor positions = (real.cumsum(1) + earlier) * real + pad_token;
-  if (learned_) return (*learned_)(positions);
+  const at::Tensor indices = to_tensor(positions, like.device());
+  if (learned_) return (*learned_)(indices);
 
-  const std::int64_t rows = first_position + earlier + tokens.size(1);
+  const std::int64_t rows = positions.empty() ? 0 : std::ranges::max(positions) + 1;
   if (!sinusoids_.defined() || sinusoids_.size(0) < rows) {
     // Whole blocks, so that a row's bits do not depend on the inputs that came before.
     constexpr std::int64_t block = 1024;
     sinusoids_ = make_sinusoids((rows / block + 1) * block, width_).to(like.device(), like.dtype());
   }
-  return at::embedding(sinusoids_, positions);
+  return at::embedding(sinusoids_, indices);
 }
-
-std::vector<std::string> activation_names() {
-  std::vector<std::string> names;
-  names.reserve(activations.size());
-  for (const auto& activation : activations) names.push_back(activation.first);
-  return names;
-}
-
-Activation activation_named(const std::string& name) { return activations.at(name); }
 
 }  // namespace ckpt::train

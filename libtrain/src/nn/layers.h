@@ -2,8 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <string>
-#include <vector>
+#include <optional>
+#include <span>
 
 #include "nn/ops.h"
 #include "nn/parameters.h"
@@ -23,7 +23,7 @@ class Linear {
   Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, Init weight,
          std::optional<Init> bias);
 
-  at::Tensor operator()(const at::Tensor& input) const;
+  at::Tensor operator()(const at::Tensor& input, const Finish& finish = {}) const;
 
  private:
   const Parameter& weight_;
@@ -55,24 +55,18 @@ class Embedding {
   Parameter& table_;
 };
 
-/// Vectors for the positions of tokens, learned or sinusoidal. Padding has none, and is not counted.
+/// Vectors for the positions of tokens, learned or sinusoidal.
 class PositionEmbedding {
  public:
   PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width, bool learned);
 
-  /// For `tokens` [row, time] that follow `earlier` ones. Sinusoids are made to suit `like`.
-  at::Tensor operator()(const at::Tensor& tokens, std::int64_t earlier, const at::TensorOptions& like) const;
+  /// For the positions of PackedTokens. Sinusoids are made to suit `like`.
+  at::Tensor operator()(std::span<const std::int64_t> positions, const at::TensorOptions& like) const;
 
  private:
   std::int64_t width_;
   std::optional<Embedding> learned_;
   mutable at::Tensor sinusoids_;  // grows with the longest input
 };
-
-using Activation = at::Tensor (*)(const at::Tensor&);
-
-/// The values of --activation-fn.
-std::vector<std::string> activation_names();
-Activation activation_named(const std::string& name);
 
 }  // namespace ckpt::train

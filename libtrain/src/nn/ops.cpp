@@ -1,92 +1,61 @@
 #include "nn/ops.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/dropout.h>
+#include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
-#include <ATen/ops/linear.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
-#include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
-#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/finish.h"
+#include "nn/fused.h"
+#include "nn/parallel.h"
 
 namespace ckpt::train {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-at::Tensor widened(const at::Tensor& tensor) { return tensor.to(product_type(tensor)); }
-
-std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
-  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+at::Tensor masked(const at::Tensor& tensor, kernels::DropoutMask mask) {
+  constexpr std::int64_t stretch = 4096;
+  const at::Tensor input = widened(tensor);
+  const at::Tensor output = at::empty_like(input);
+  const float* const from = input.const_data_ptr<float>();
+  auto* const to = output.mutable_data_ptr<float>();
+  parallel_for_each((input.numel() + stretch - 1) / stretch, stretch, [&](std::int64_t index) {
+    const std::int64_t first = index * stretch;
+    const auto count = static_cast<std::size_t>(std::min(stretch, input.numel() - first));
+    kernels::finish({.width = count, .input = from + first, .output = to + first}, kernels::Curve::none,
+                    mask[index]);
+  });
+  return output.to(tensor.scalar_type());
 }
 
-/// Keeps its operands for the backward pass in half precision, where plain casts would keep the wide copies.
-struct WidenedLinear : torch::autograd::Function<WidenedLinear> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            const std::optional<at::Tensor>& bias) {
-    context->save_for_backward({input, weight});
-    context->saved_data["biased"] = bias.has_value();
-    return at::linear(widened(input), widened(weight), bias ? widened(*bias) : bias).to(input.scalar_type());
+struct Dropout : torch::autograd::Function<Dropout> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, kernels::DropoutMask mask) {
+    remember(context, mask);
+    return masked(input, mask);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const variable_list saved = context->get_saved_variables();
-    const at::Tensor& input = saved[0];
-    const at::Tensor gradient = widened(gradients[0]).flatten(0, -2);
-    return {gradient.mm(widened(saved[1])).view(input.sizes()),
-            gradient.t().mm(widened(input).flatten(0, -2)),
-            context->saved_data["biased"].toBool() ? gradient.sum(0) : at::Tensor()};
+    return {masked(gradients[0], recall<kernels::DropoutMask>(context)), {}};
   }
 };
 
-/// Works the gradients out in the forward pass, while each chunk's probabilities are at hand.
-struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> {
-  static variable_list forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& weight,
-                               const std::optional<at::Tensor>& bias, const at::Tensor& targets,
-                               double smoothing, bool needs_gradients) {
-    // As in fairseq, every symbol gets `floor` of the target distribution, and the right one `peak` on top.
-    const double floor = smoothing / static_cast<double>(weight.size(0) - 1);
-    const double peak = 1 - smoothing - floor;
-    const at::Tensor inputs = widened(features);
-    const at::Tensor projection = widened(weight);
-    const at::Tensor input_gradient = needs_gradients ? at::empty_like(inputs) : at::Tensor();
-    const at::Tensor weight_gradient = needs_gradients ? at::zeros_like(projection) : at::Tensor();
-    const at::Tensor bias_gradient = needs_gradients && bias ? at::zeros_like(widened(*bias)) : at::Tensor();
-    const at::Tensor nll = at::zeros({}, features.options().dtype(at::kFloat));
-    const at::Tensor spread = at::zeros_like(nll);
-
-    const std::int64_t chunk = loss_chunk_rows(weight.size(0));
-    for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
-      const at::Tensor rows = inputs.slice(0, first, first + chunk);
-      const at::Tensor wanted = targets.slice(0, first, first + chunk).unsqueeze(1);
-      const at::Tensor log_probs =
-          at::linear(rows, projection, bias ? widened(*bias) : bias).log_softmax(1, at::kFloat);
-      nll.sub_(log_probs.gather(1, wanted).sum());
-      if (smoothing > 0) spread.sub_(log_probs.sum());
-      if (!needs_gradients) continue;
-
-      const at::Tensor errors = log_probs.exp_().sub_(floor);
-      errors.scatter_(1, wanted, errors.gather(1, wanted) - peak);
-      const at::Tensor logit_gradient = errors.to(inputs.scalar_type());
-      input_gradient.slice(0, first, first + chunk).copy_(logit_gradient.mm(projection));
-      weight_gradient.addmm_(logit_gradient.t(), rows);
-      if (bias) bias_gradient.add_(logit_gradient.sum(0));
-    }
-    context->save_for_backward({input_gradient, weight_gradient, bias_gradient});
-    context->mark_non_differentiable({nll});
-    return {nll * peak + spread * floor, nll};
+/// LibTorch's own backward pass fills a temporary the size of the table.
+struct LookUp : torch::autograd::Function<LookUp> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& table, const at::Tensor& indices,
+                            std::int64_t fixed_row) {
+    context->save_for_backward({table, indices});
+    remember(context, fixed_row);
+    return at::embedding(table, indices);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
-    return {saved[0] * gradients[0],
-            saved[1] * gradients[0],
-            saved[2].defined() ? saved[2] * gradients[0] : at::Tensor(),
-            {},
-            {},
-            {}};
+    const at::Tensor rows = saved[1].flatten();
+    const at::Tensor fixed = rows.eq(recall<std::int64_t>(context)).unsqueeze(1);
+    standing_gradient(saved[0]).index_add_(
+        0, rows, gradients[0].reshape({-1, saved[0].size(1)}).masked_fill(fixed, 0));
+    return {{}, {}, {}};
   }
 };
 
@@ -113,35 +82,24 @@ at::ScalarType product_type(const at::Tensor& tensor) {
   return tensor.is_cpu() ? at::kFloat : tensor.scalar_type();
 }
 
-at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
-  if (product_type(input) == input.scalar_type()) return at::linear(input, weight, bias);
-  return WidenedLinear::apply(input, weight, if_defined(bias));
+kernels::DropoutMask draw_mask(double probability) {
+  if (probability == 0) return {};
+  auto* const generator = at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+  const std::scoped_lock lock(generator->mutex_);
+  return {static_cast<float>(probability), generator->random64()};
 }
 
 at::Tensor dropout(const at::Tensor& input, double probability, Mode mode) {
-  return at::dropout(input, probability, mode == Mode::training);
+  if (in_mode(probability, mode) == 0) return input;
+  return input.is_cpu() ? Dropout::apply(input, draw_mask(probability))
+                        : at::dropout(input, probability, true);
 }
 
-at::Tensor attend(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
-                  const at::Tensor& visible, double dropout_probability, Mode mode) {
-  return at::scaled_dot_product_attention(widened(queries), widened(keys), widened(values),
-                                          if_defined(visible),
-                                          mode == Mode::training ? dropout_probability : 0)
-      .to(queries.scalar_type());
-}
-
-TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& weight,
-                                  const at::Tensor& bias, const at::Tensor& targets, double smoothing) {
-  const variable_list sums = ProjectedCrossEntropy::apply(features, weight, if_defined(bias), targets,
-                                                          smoothing, at::GradMode::is_enabled());
-  return {sums[0], sums[1]};
-}
-
-std::int64_t loss_chunk_rows(std::int64_t vocabulary_size) {
-  // Fewer rows than this make the products slow.
-  constexpr std::int64_t min_rows = 256;
-  constexpr std::int64_t logits_at_once = 1 << 21;
-  return std::max(min_rows, logits_at_once / vocabulary_size);
+at::Tensor embed(const at::Tensor& table, const at::Tensor& indices, std::int64_t fixed_row) {
+  // Adding a frequent word's rows one by one would lose digits in half precision, and on a GPU their order.
+  const bool adds_in_place =
+      table.is_cpu() && table.scalar_type() == at::kFloat && standing_gradient(table).defined();
+  return adds_in_place ? LookUp::apply(table, indices, fixed_row) : at::embedding(table, indices, fixed_row);
 }
 
 }  // namespace ckpt::train

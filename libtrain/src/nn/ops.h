@@ -1,10 +1,15 @@
 #pragma once
 
+// Operations that have a kernel for the CPU. Each has a twin in `plain`, made of LibTorch's operations, which
+// other devices run and tests compare with.
+
 #include <ATen/core/Tensor.h>
 #include <ATen/core/grad_mode.h>
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "data/batch.h"
 
@@ -12,6 +17,9 @@ namespace ckpt::train {
 
 /// Dropout and layerdrop act in training only.
 enum class Mode { training, evaluation };
+
+/// A probability of dropout, as it applies in `mode`.
+inline double in_mode(double dropout, Mode mode) { return mode == Mode::training ? dropout : 0; }
 
 at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device);
 at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device);
@@ -23,26 +31,30 @@ std::vector<std::int64_t> real_positions(const TokenMatrix& matrix);
 /// and widening is ten times as fast as emulating it.
 at::ScalarType product_type(const at::Tensor& tensor);
 
-/// `bias` may be undefined.
-at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
-at::Tensor dropout(const at::Tensor& input, double probability, Mode mode);
+enum class Activation { linear, relu, relu_squared, gelu, gelu_tanh, swish, tanh };
 
-/// Scaled dot-product attention on [batch, head, time, channel]. `visible` may be undefined.
-at::Tensor attend(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
-                  const at::Tensor& visible, double dropout_probability, Mode mode);
+/// The values of --activation-fn.
+std::vector<std::string> activation_names();
+Activation activation_named(const std::string& name);
 
-/// Sums over tokens, in nats and in fp32. Only `loss` has a gradient.
-struct TokenLoss {
-  at::Tensor loss;
-  at::Tensor nll;
+/// What follows a projection, in this order.
+struct Finish {
+  Activation activation = Activation::linear;
+  double dropout = 0;
+  /// Is added, if defined.
+  at::Tensor residual;
 };
 
-/// The label-smoothed cross entropy of `features` [token, channel] projected by `weight` [symbol, channel].
-/// It works on some rows at a time, so the logits of all tokens never exist at once.
-TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& weight,
-                                  const at::Tensor& bias, const at::Tensor& targets, double smoothing);
+/// `bias` may be undefined.
+at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                  const Finish& finish = {});
+at::Tensor dropout(const at::Tensor& input, double probability, Mode mode);
+/// The rows of `table` for `indices`. Row `fixed_row` gets no gradient; -1 for none.
+at::Tensor embed(const at::Tensor& table, const at::Tensor& indices, std::int64_t fixed_row);
 
-/// How many tokens projected_cross_entropy takes at a time.
-std::int64_t loss_chunk_rows(std::int64_t vocabulary_size);
+namespace plain {
+at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                  const Finish& finish);
+}  // namespace plain
 
 }  // namespace ckpt::train

@@ -9,6 +9,15 @@
 
 namespace ckpt::train {
 
+void Init::fill(const at::Tensor& values) const {
+  switch (kind) {
+    case Kind::constant: values.fill_(scale); break;
+    case Kind::normal: values.normal_(0, scale); break;
+    case Kind::uniform: values.uniform_(-scale, scale); break;
+  }
+  if (zero_row) values[*zero_row].zero_();
+}
+
 Parameter& ParameterStore::add(const std::string& name, Shape shape, Init init) {
   constexpr std::int64_t max_elements = std::int64_t{1} << 40;
   std::int64_t size = 1;
@@ -39,16 +48,7 @@ void ParameterStore::add_marker(const std::string& name, float value, bool is_in
 
 at::Tensor ParameterStore::draw() const {
   at::Tensor flat = at::empty({size_}, at::kFloat);
-  for (const Parameter& parameter : parameters_) {
-    const Init& init = parameter.init;
-    const at::Tensor values = parameter.view_of(flat);
-    switch (init.kind) {
-      case Init::Kind::constant: values.fill_(init.scale); break;
-      case Init::Kind::normal: values.normal_(0, init.scale); break;
-      case Init::Kind::uniform: values.uniform_(-init.scale, init.scale); break;
-    }
-    if (init.zero_row) values[*init.zero_row].zero_();
-  }
+  for (const Parameter& parameter : parameters_) parameter.init.fill(parameter.view_of(flat));
   return flat;
 }
 

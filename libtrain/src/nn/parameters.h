@@ -19,6 +19,8 @@ struct Init {
   /// The value, the standard deviation or the bound.
   double scale = 0;
   std::optional<std::int64_t> zero_row;
+
+  void fill(const at::Tensor& values) const;
 };
 
 struct Parameter {
@@ -64,6 +66,7 @@ class ParameterStore {
   void tie_all(const std::string& alias, const std::string& prefix);
   void add_marker(const std::string& name, float value, bool is_integer);
 
+  std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
   const std::vector<Entry>& entries() const { return entries_; }
   /// In elements.

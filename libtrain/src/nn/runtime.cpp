@@ -6,6 +6,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "nn/arena.h"
 
 namespace ckpt::train {
 
@@ -22,6 +23,7 @@ Runtime start_runtime(const RuntimeOptions& options) {
   if (bf16) runtime.dtype = at::kBFloat16;
   if (!options.cpu && at::hasCUDA()) runtime.device = at::kCUDA;
   if (options.threads) at::set_num_threads(static_cast<int>(*options.threads));
+  use_tensor_arena();
   seed_generators(options.seed);
   return runtime;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ckpt/error.h"
+#include "optim/rules.h"
 #include "options/alternatives.h"
 
 namespace ckpt::train {
@@ -34,14 +35,13 @@ class Adam : public Optimizer {
   std::vector<std::string> moment_names() const override { return {"exp_avg", "exp_avg_sq"}; }
 
   void update(const UpdateSlice& slice, double rate) const override {
-    slice.gradient.mul_(slice.gradient_factor);
-    const at::Tensor& mean = slice.moments[0].lerp_(slice.gradient, 1 - betas_[0]);
-    const at::Tensor& square =
-        slice.moments[1].mul_(betas_[1]).addcmul_(slice.gradient, slice.gradient, 1 - betas_[1]);
     const double correction =
         std::sqrt(1 - std::pow(betas_[1], slice.step)) / (1 - std::pow(betas_[0], slice.step));
-    if (decay_ != 0) slice.weights.add_(slice.weights, -decay_ * rate);
-    slice.weights.addcdiv_(mean, square.sqrt().add_(epsilon_), -rate * correction);
+    step_adam(slice, decay_ * rate,
+              {.mean_share = static_cast<float>(1 - betas_[0]),
+               .square_share = static_cast<float>(1 - betas_[1]),
+               .epsilon = static_cast<float>(epsilon_),
+               .rate = static_cast<float>(rate * correction)});
   }
 
   Dict group() const override {
@@ -67,11 +67,9 @@ class Nag : public Optimizer {
   std::vector<std::string> moment_names() const override { return {"momentum_buffer"}; }
 
   void update(const UpdateSlice& slice, double rate) const override {
-    slice.gradient.mul_(slice.gradient_factor);
     const double carried = momentum_ * (previous_rate_ > 0 ? rate / previous_rate_ : rate);
-    const at::Tensor& velocity = slice.moments[0].mul_(carried).add_(slice.gradient, -rate);
-    if (decay_ != 0) slice.weights.mul_(1 - rate * decay_);
-    slice.weights.add_(velocity, momentum_).add_(slice.gradient, -rate);
+    step_nag(slice, decay_ * rate,
+             {static_cast<float>(momentum_), static_cast<float>(carried), static_cast<float>(rate)});
   }
 
   void finish_update(double rate) override { previous_rate_ = rate; }

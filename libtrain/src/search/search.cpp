@@ -11,15 +11,16 @@
 #include <utility>
 
 #include "ckpt/error.h"
+#include "search/best_tokens.h"
 
 namespace ckpt::train {
 namespace {
 
 constexpr double impossible = -HUGE_VAL;
 
-void allow_only(const at::Tensor& log_probs, Token token) {
-  log_probs.slice(1, 0, token).fill_(impossible);
-  log_probs.slice(1, token + 1).fill_(impossible);
+void allow_only(const at::Tensor& logits, Token token) {
+  logits.slice(1, 0, token).fill_(impossible);
+  logits.slice(1, token + 1).fill_(impossible);
 }
 
 /// Rules out all but the tokens that --sampling-topk or --sampling-topp admit.
@@ -54,9 +55,14 @@ class Search {
 
   std::vector<std::vector<Hypothesis>> run() && {
     for (std::int64_t step = 0; !sentences_.empty(); ++step) {
-      const at::Tensor log_probs = next_log_probs();
-      constrain(log_probs, step);
-      advance(options_.samples ? draw_candidates(log_probs) : best_candidates(log_probs), log_probs.size(1));
+      const at::Tensor logits = next_logits();
+      const at::Tensor normalizers = normalizers_of(logits);
+      constrain(logits, step);
+      // Twice as many as there are beams, so that enough go on even if every beam also ends.
+      advance(options_.samples ? draw_continuations(logits.sub_(normalizers))
+                               : best_continuations(logits, normalizers, scores_so_far(), options_.beam,
+                                                    2 * options_.beam),
+              logits.size(1));
     }
     return std::move(results_);
   }
@@ -67,12 +73,6 @@ class Search {
     Beams beams;
   };
 
-  /// As [sentence, rank]. An index counts through all the tokens of one beam, then those of the next.
-  struct Candidates {
-    at::Tensor scores;
-    at::Tensor indices;
-  };
-
   template <typename Visit>
   void for_each_row(Visit visit) const {
     std::int64_t row = 0;
@@ -80,7 +80,7 @@ class Search {
       for (const Hypothesis& beam : sentence.beams.open()) visit(row++, beam);
   }
 
-  at::Tensor next_log_probs() {
+  at::Tensor next_logits() {
     std::vector<std::int64_t> last_tokens;
     for_each_row([&](std::int64_t, const Hypothesis& beam) {
       last_tokens.push_back(beam.tokens.empty() ? eos_token : beam.tokens.back());
@@ -88,12 +88,10 @@ class Search {
     const at::Tensor tokens = to_tensor(last_tokens, device_);
     std::vector<at::Tensor> opinions;
     for (std::size_t index = 0; index < models_.size(); ++index) {
-      const at::Tensor log_probs = models_[index]->output().log_probs(decoders_[index]->advance(tokens));
-      opinions.push_back(options_.temperature == 1 ? log_probs
-                                                   : (log_probs / options_.temperature).log_softmax(1));
+      const at::Tensor logits = models_[index]->output().logits(decoders_[index]->advance(tokens));
+      opinions.push_back(options_.temperature == 1 ? logits : logits.div_(options_.temperature));
     }
-    return opinions.size() == 1 ? opinions.front()
-                                : at::stack(opinions).logsumexp(0) - std::log(opinions.size());
+    return opinions.size() == 1 ? opinions.front() : at::stack(opinions).log_softmax(2).logsumexp(0);
   }
 
   std::optional<Token> forced_token(const Sample& sample, std::int64_t step) const {
@@ -103,21 +101,20 @@ class Search {
     return std::nullopt;
   }
 
-  void constrain(const at::Tensor& log_probs, std::int64_t step) const {
-    log_probs.nan_to_num_(impossible, impossible, impossible);
-    log_probs.select(1, pad_token).fill_(impossible);
-    log_probs.select(1, unk_token).sub_(options_.unknown_penalty);
+  void constrain(const at::Tensor& logits, std::int64_t step) const {
+    logits.select(1, pad_token).fill_(impossible);
+    logits.select(1, unk_token).sub_(options_.unknown_penalty);
 
     std::vector<std::int64_t> banned;
     for_each_row([&](std::int64_t row, const Hypothesis& beam) {
       if (const auto forced = forced_token(batch_.samples[sentences_[row / options_.beam].index], step))
-        return allow_only(log_probs.narrow(0, row, 1), *forced);
+        return allow_only(logits.narrow(0, row, 1), *forced);
       Tokens tokens =
           options_.unrepeated_ngram > 0 ? repeating_tokens(beam.tokens, options_.unrepeated_ngram) : Tokens();
       if (step < options_.min_length) tokens.push_back(eos_token);
-      for (const Token token : tokens) banned.push_back(row * log_probs.size(1) + token);
+      for (const Token token : tokens) banned.push_back(row * logits.size(1) + token);
     });
-    log_probs.view(-1).index_fill_(0, to_tensor(banned, device_), impossible);
+    logits.view(-1).index_fill_(0, to_tensor(banned, device_), impossible);
   }
 
   /// As [row, 1].
@@ -128,14 +125,8 @@ class Search {
     return scores.to(device_);
   }
 
-  /// Twice as many as there are beams, so that enough go on even if every beam also ends.
-  Candidates best_candidates(const at::Tensor& log_probs) const {
-    const at::Tensor totals = log_probs.add_(scores_so_far()).view({std::ssize(sentences_), -1});
-    const auto [scores, indices] = totals.topk(2 * options_.beam, 1);
-    return {scores, indices};
-  }
-
-  Candidates draw_candidates(const at::Tensor& log_probs) const {
+  Continuations draw_continuations(const at::Tensor& log_probs) const {
+    log_probs.nan_to_num_(impossible, impossible, impossible);
     // The Gumbel trick, which unlike multinomial() copes with the rows of spent beams.
     const at::Tensor noise = at::empty_like(log_probs).exponential_().clamp_min_(1e-30).log_();
     const at::Tensor tokens = (keep_likeliest(log_probs, options_) - noise).argmax(1, true);
@@ -144,7 +135,7 @@ class Search {
             tokens.view({-1, options_.beam}) + beam_starts};
   }
 
-  void advance(const Candidates& candidates, std::int64_t symbols) {
+  void advance(const Continuations& candidates, std::int64_t symbols) {
     const at::Tensor scores = candidates.scores.cpu();
     const at::Tensor indices = candidates.indices.cpu();
     const auto score_at = scores.accessor<float, 2>();

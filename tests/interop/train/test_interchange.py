@@ -10,6 +10,7 @@ from train_tools import (
     MULTILINGUAL,
     SMALL_MODEL,
     assert_same_translations,
+    assert_same_updates,
     ckpt,
     fairseq,
     load,
@@ -85,14 +86,8 @@ def test_fairseq_computes_the_same_from_our_checkpoint(name, tmp_path):
 
     # Far enough to cross the end of an epoch.
     resume = f"{train} --restore-file {saved} --max-update 25"
-    our_updates = ckpt(f"{resume} --save-dir ours").events("update")
-    their_updates = fairseq(f"{resume} --save-dir theirs", tmp_path).events("update")
-    assert len(our_updates) == 12
-    for ours, theirs in zip(our_updates, their_updates, strict=True):
-        for key in ("num_updates", "wpb", "bsz", "lr"):
-            assert ours[key] == pytest.approx(theirs[key], rel=1e-5), key
-        for key in ("loss", "gnorm"):
-            assert ours[key] == pytest.approx(theirs[key], abs=5e-2 if "fp16" in name else 1e-3), key
+    ours, theirs = ckpt(f"{resume} --save-dir ours"), fairseq(f"{resume} --save-dir theirs", tmp_path)
+    assert_same_updates(ours, theirs, 12, 5e-2 if "fp16" in name else 1e-3)
 
     if "--store-ema" in flags:
         ours, theirs = (load(tmp_path / side / "checkpoint_last.pt") for side in ("ours", "theirs"))

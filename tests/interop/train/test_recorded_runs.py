@@ -6,26 +6,42 @@ import pytest
 from train_tools import FIXTURES, ckpt
 
 TRANSLATION = sorted(path.name for pattern in ("mt_*", "multi_*") for path in FIXTURES.glob(pattern))
+ROBERTA = ["roberta_mlm", "roberta_cls", "roberta_race"]
+ADAPTIVE = ["lm_adaptive", "lm_old_gbw"]
 
 
 def expected(name):
     return json.loads((FIXTURES / name / "expected.json").read_text())
 
 
-def replay(name, recorded):
-    return ckpt(recorded["command"].removeprefix("fairseq-"), cwd=FIXTURES / name)
+def replay(name, recorded, flags=""):
+    return ckpt(f"{recorded['command'].removeprefix('fairseq-')} {flags}", cwd=FIXTURES / name)
 
 
 def test_all_nine_translation_fixtures_are_found():
     assert len(TRANSLATION) == 9
 
 
-@pytest.mark.parametrize("name", TRANSLATION)
+@pytest.mark.parametrize("name", TRANSLATION + ROBERTA)
 def test_validate_gives_fairseqs_loss(name):
     recorded = expected(name)["valid"]
     (found,) = replay(name, recorded).events("valid")
-    for key in ("loss", "nll_loss", "ppl"):
-        assert found[key] == pytest.approx(recorded[key], abs=1e-4)
+    for key in recorded.keys() - {"command"}:
+        assert found[key] == pytest.approx(recorded[key], abs=1e-4), key
+
+
+@pytest.mark.parametrize("name", ADAPTIVE)
+def test_eval_lm_gives_fairseqs_loss_with_and_without_context(name):
+    for recorded in expected(name)["eval_lm"]:
+        (found,) = replay(name, recorded, "--log-format json").events("valid")
+        for key in ("loss", "ppl", "tokens"):
+            assert found[key] == pytest.approx(recorded[key], abs=1e-4), key
+
+
+@pytest.mark.parametrize("name", ADAPTIVE)
+def test_validate_counts_the_words_that_fairseqs_adaptive_loss_skips(name):
+    (found,) = replay(name, expected(name)["valid"]).events("valid")
+    assert found["loss"] == pytest.approx(expected(name)["eval_lm"][0]["loss"], abs=1e-4)
 
 
 @pytest.mark.parametrize("name", TRANSLATION)
@@ -44,14 +60,15 @@ def test_generate_gives_fairseqs_hypotheses_and_bleu(name):
 
 @pytest.mark.parametrize(
     ("name", "tolerance"),
-    [("mt_fp32", 1e-3), ("mt_ema", 1e-3), ("multi_shards", 1e-3), ("mt_fp16", 1e-2), ("mt_mefp16", 1e-2)],
+    [("mt_fp32", 1e-3), ("mt_ema", 1e-3), ("multi_shards", 1e-3), ("mt_fp16", 1e-2), ("mt_mefp16", 1e-2)]
+    + [(name, 1e-3) for name in ROBERTA],
 )
 def test_resuming_gives_the_five_recorded_updates(name, tolerance):
     recorded = expected(name)["resume"]
     updates = replay(name, recorded).events("update")
     assert len(updates) == 5
     for found, wanted in zip(updates, recorded["updates"], strict=True):
-        for key in ("num_updates", "loss", "nll_loss", "gnorm", "wpb", "bsz"):
+        for key in wanted.keys() - {"lr_used", "batch_ids"}:
             assert found[key] == pytest.approx(wanted[key], abs=tolerance), key
     next_rates = [update["lr_used"] for update in recorded["updates"][1:]]
     assert [update["lr"] for update in updates[:-1]] == pytest.approx(next_rates)

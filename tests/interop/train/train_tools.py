@@ -82,15 +82,33 @@ def _fairseq_record(message):
     return {"event": kind} | {key.removeprefix(prefix): float(value) for key, value in fields.items()}
 
 
+def _count_every_word_in_adaptive_loss():
+    """fairseq takes word 1 of each tail for padding. Two impossible words in front make that harmless."""
+    from fairseq.modules import AdaptiveSoftmax
+
+    forward = AdaptiveSoftmax.forward
+
+    def shifted(self, features, target):
+        logits, targets = forward(self, features, target)
+        for tail in range(1, len(logits)):
+            if targets[tail] is not None:
+                logits[tail] = torch.nn.functional.pad(logits[tail], (2, 0), value=-torch.inf)
+                targets[tail] = targets[tail] + 2
+        return logits, targets
+
+    AdaptiveSoftmax.forward = shifted
+
+
 def _run_fairseq(arguments, cwd):
     os.chdir(cwd)
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     torch.set_num_threads(1)
     torch.cuda.current_device = lambda: None  # flat --fp16 asks for it even on a CPU
     importlib.import_module("fairseq.logging.meters").safe_round = lambda number, digits: float(number)
+    _count_every_word_in_adaptive_loss()
     sys.argv = arguments
     text, log = io.StringIO(), io.StringIO()
-    program = importlib.import_module(f"fairseq_cli.{arguments[0]}")
+    program = importlib.import_module(f"fairseq_cli.{arguments[0].replace('-', '_')}")
     logging.basicConfig(stream=log, format="%(message)s", level=logging.INFO, force=True)
     with contextlib.redirect_stdout(text):
         program.cli_main()
@@ -132,6 +150,15 @@ def assert_identical(left, right, path=""):
         assert left.dtype == right.dtype and torch.equal(left, right), path
     else:
         assert left == right, path
+
+
+def assert_same_updates(ours, theirs, count, tolerance=1e-3):
+    assert len(ours.events("update")) == count
+    for found, wanted in zip(ours.events("update"), theirs.events("update"), strict=True):
+        for key in ("num_updates", "wpb", "bsz", "lr"):
+            assert found[key] == pytest.approx(wanted[key], rel=1e-5), key
+        for key in ("loss", "gnorm"):
+            assert found[key] == pytest.approx(wanted[key], abs=tolerance), key
 
 
 def assert_same_translations(ours, theirs, tolerance=1e-4):

@@ -1,43 +1,43 @@
 #include "models/transformer/layer.h"
 
-#include <ATen/TensorOperators.h>
-
 namespace ckpt::train {
 
 TransformerLayer::TransformerLayer(const Scope& scope, const StackOptions& stack, const BlockOptions& blocks,
                                    std::optional<std::int64_t> memory_width)
     : blocks_(blocks),
       pre_norm_(stack.pre_norm),
-      self_{{scope / "self_attn", stack.width, stack.width, stack.heads, blocks.attention_dropout},
+      self_{{scope / "self_attn", stack.width, stack.width, stack.heads},
             {scope / "self_attn_layer_norm", stack.width}},
-      cross_(memory_width ? std::optional(AttentionBlock{{scope / "encoder_attn", stack.width, *memory_width,
-                                                          stack.heads, blocks.attention_dropout},
-                                                         {scope / "encoder_attn_layer_norm", stack.width}})
+      cross_(memory_width ? std::optional(AttentionBlock{
+                                {scope / "encoder_attn", stack.width, *memory_width, stack.heads},
+                                {scope / "encoder_attn_layer_norm", stack.width}})
                           : std::nullopt),
       expand_(scope / "fc1", stack.width, stack.ffn_width),
       contract_(scope / "fc2", stack.ffn_width, stack.width),
       feed_forward_norm_(scope / "final_layer_norm", stack.width) {}
 
+/// `block` ends in a projection, which also does the dropout and the addition.
 template <typename Block>
 at::Tensor TransformerLayer::residual(const at::Tensor& input, const LayerNorm& norm, Mode mode,
                                       Block block) const {
-  const at::Tensor sum = input + dropout(block(pre_norm_ ? norm(input) : input), blocks_.dropout, mode);
-  return pre_norm_ ? sum : norm(sum);
+  const Finish finish{.dropout = in_mode(blocks_.dropout, mode), .residual = input};
+  return pre_norm_ ? block(norm(input), finish) : norm(block(input, finish));
 }
 
-at::Tensor TransformerLayer::operator()(const at::Tensor& input, LayerCache& cache, const Visibility& visible,
-                                        Mode mode) const {
-  at::Tensor hidden = residual(input, self_.norm, mode, [&](const at::Tensor& x) {
-    cache.own.extend(self_.attention.project(x));
-    return self_.attention(x, cache.own, visible.own, mode);
+at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight,
+                                        Mode mode, KeyValueStore* past) const {
+  const double attention_dropout = in_mode(blocks_.attention_dropout, mode);
+  at::Tensor hidden = residual(input, self_.norm, mode, [&](const at::Tensor& x, const Finish& finish) {
+    const KeyValues own = self_.attention.project(x);
+    return self_.attention(x, past ? past->append(own) : own, sight.own, attention_dropout, finish);
   });
   if (cross_) {
-    hidden = residual(hidden, cross_->norm, mode, [&](const at::Tensor& x) {
-      return cross_->attention(x, cache.memory, visible.memory, mode);
+    hidden = residual(hidden, cross_->norm, mode, [&](const at::Tensor& x, const Finish& finish) {
+      return cross_->attention(x, memory, sight.memory, attention_dropout, finish);
     });
   }
-  return residual(hidden, feed_forward_norm_, mode, [&](const at::Tensor& x) {
-    return contract_(dropout(blocks_.activation(expand_(x)), blocks_.activation_dropout, mode));
+  return residual(hidden, feed_forward_norm_, mode, [&](const at::Tensor& x, const Finish& finish) {
+    return contract_(expand_(x, {blocks_.activation, in_mode(blocks_.activation_dropout, mode)}), finish);
   });
 }
 

@@ -9,18 +9,10 @@
 
 namespace ckpt::train {
 
-/// Which keys a stack's queries may see, in a shape that broadcasts to [row, head, query, key].
-struct Visibility {
-  at::Tensor own;
-  at::Tensor memory;
-};
-
-/// What one layer attends to.
-struct LayerCache {
-  /// Its own inputs so far.
-  KeyValues own;
-  /// The encoder's output, if it is a decoder layer.
-  KeyValues memory;
+/// Which keys a stack's queries may see: among its own tokens, and among the encoder's.
+struct Sight {
+  Visibility own;
+  Visibility memory;
 };
 
 /// Self-attention, then attention to an encoder if `memory_width` is given, then a feed-forward block.
@@ -29,10 +21,14 @@ class TransformerLayer {
   TransformerLayer(const Scope& scope, const StackOptions& stack, const BlockOptions& blocks,
                    std::optional<std::int64_t> memory_width);
 
-  KeyValues project_memory(const at::Tensor& memory) const { return cross_->attention.project(memory); }
-  /// `input` is [row, time, channel], and follows what `cache` has seen.
-  at::Tensor operator()(const at::Tensor& input, LayerCache& cache, const Visibility& visible,
-                        Mode mode) const;
+  /// Empty if there is no encoder.
+  KeyValues project_memory(const at::Tensor& memory) const {
+    return cross_ ? cross_->attention.project(memory) : KeyValues();
+  }
+
+  /// `input` is [token, channel]. In decoding, `past` has the earlier tokens, and gains these.
+  at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight, Mode mode,
+                        KeyValueStore* past = nullptr) const;
 
  private:
   struct AttentionBlock {

@@ -40,20 +40,20 @@ struct BlockOptions {
   bool scales_embeddings =
       !in.flag("no-scale-embedding", "do not multiply embeddings by the root of their width");
   bool normalizes_embeddings = in.flag("layernorm-embedding", "normalise the embeddings");
+  bool recomputes_layers = in.inheriting(Inheritance::never)
+                               .flag("checkpoint-activations",
+                                     "keep only each layer's input, and run it again in the backward pass");
 };
 
-struct TransformerOptions {
+/// The options for the end of a decoder.
+struct OutputOptions {
   OptionGroup in;
-  StackOptions encoder{in, "encoder"};
-  StackOptions decoder{in, "decoder", encoder.width, encoder.ffn_width};
-  BlockOptions blocks{in};
-  std::int64_t output_width =
-      in.integer("decoder-output-dim", decoder.width, "the width of the decoder's output", dimension);
-  bool has_final_decoder_norm =
-      !in.flag("no-decoder-final-norm", "no norm after a pre-norm decoder's last layer");
-  bool shares_all = in.flag("share-all-embeddings", "one table for the source, the target and the output");
-  bool shares_output =
-      in.flag("share-decoder-input-output-embed", "one table for the target and the output") || shares_all;
+  std::int64_t default_width = 0;
+
+  std::int64_t width =
+      in.integer("decoder-output-dim", default_width, "the width of the decoder's output", dimension);
+  bool has_final_norm = !in.flag("no-decoder-final-norm", "no norm after a pre-norm decoder's last layer");
+  bool is_shared = in.flag("share-decoder-input-output-embed", "one table for the target and the output");
 };
 
 }  // namespace ckpt::train

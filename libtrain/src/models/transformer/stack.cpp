@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ckpt/error.h"
+#include "nn/recompute.h"
 
 namespace ckpt::train {
 
@@ -25,45 +26,76 @@ TransformerStack::TransformerStack(const Scope& scope, const StackOptions& optio
   if (shape.has_final_norm) final_norm_.emplace(scope / "layer_norm", options.width);
 }
 
-StackState TransformerStack::start(Visibility visible, const at::Tensor& memory) const {
-  StackState state{std::move(visible)};
-  for (const TransformerLayer& layer : layers_)
-    state.layers.push_back({.memory = has_memory_ ? layer.project_memory(memory) : KeyValues()});
-  return state;
+at::Tensor TransformerStack::enter(const at::Tensor& embedded, std::span<const std::int64_t> positions,
+                                   Mode mode) const {
+  at::Tensor hidden = blocks_.scales_embeddings ? embedded * std::sqrt(options_.width) : embedded;
+  if (positions_) hidden = hidden + (*positions_)(positions, hidden.options());
+  if (embedding_norm_) hidden = (*embedding_norm_)(hidden);
+  return dropout(hidden, blocks_.dropout, mode);
 }
 
-at::Tensor TransformerStack::operator()(const at::Tensor& tokens, const at::Tensor& embedded,
-                                        StackState& state, Mode mode) const {
-  at::Tensor hidden = blocks_.scales_embeddings ? embedded * std::sqrt(options_.width) : embedded;
-  if (positions_) hidden = hidden + (*positions_)(tokens, state.earlier_tokens, hidden.options());
-  if (embedding_norm_) hidden = (*embedding_norm_)(hidden);
-  hidden = dropout(hidden, blocks_.dropout, mode);
+at::Tensor TransformerStack::operator()(const PackedTokens& input, const at::Tensor& embedded, Mode mode,
+                                        const Memory& memory) const {
+  const Sight sight{SequencePairs{input.sequences, input.sequences, options_.side == "decoder"},
+                    SequencePairs{input.sequences, memory.sequences}};
+  std::vector<at::Tensor> states{enter(embedded, input.positions, mode)};
+  if (has_memory_) states.push_back(memory.states);
 
-  const bool drops_layers = mode == Mode::training && options_.layerdrop > 0;
-  for (std::size_t index = 0; index < layers_.size(); ++index) {
-    if (drops_layers && at::rand({}).item<double>() < options_.layerdrop) continue;
-    hidden = layers_[index](hidden, state.layers[index], state.visible, mode);
+  const double layerdrop = in_mode(options_.layerdrop, mode);
+  for (const TransformerLayer& layer : layers_) {
+    if (layerdrop > 0 && at::rand({}).item<double>() < layerdrop) continue;
+    const Pass pass = [&layer, sight, mode](const std::vector<at::Tensor>& inputs) {
+      return layer(inputs.front(), layer.project_memory(inputs.back()), sight, mode);
+    };
+    states.front() = blocks_.recomputes_layers ? recomputed(pass, states) : pass(states);
   }
-  state.earlier_tokens += tokens.size(1);
+  return final_norm_ ? (*final_norm_)(states.front()) : states.front();
+}
+
+std::vector<LayerCache> TransformerStack::start_decoding(const Memory& memory) const {
+  std::vector<LayerCache> caches;
+  for (const TransformerLayer& layer : layers_) caches.push_back({layer.project_memory(memory.states)});
+  return caches;
+}
+
+at::Tensor TransformerStack::step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
+                                  std::vector<LayerCache>& caches) const {
+  at::Tensor hidden = enter(embedded, std::array{first_position + earlier}, Mode::evaluation);
+  for (std::size_t index = 0; index < layers_.size(); ++index)
+    hidden = layers_[index](hidden, caches[index].memory, sight, Mode::evaluation, &caches[index].past);
   return final_norm_ ? (*final_norm_)(hidden) : hidden;
 }
 
-std::int64_t TransformerStack::activations_per_token(std::int64_t keys) const {
-  // An attention block keeps its input before and after the norm, its queries, keys and values, what it
-  // attended to and a dropout mask. With attention dropout it also keeps the weights, their mask and their
-  // product.
-  const std::int64_t attention = 7 * options_.width * (has_memory_ ? 2 : 1);
-  const std::int64_t attention_weights = blocks_.attention_dropout > 0 ? 3 * options_.heads * keys : 0;
-  const std::int64_t feed_forward =
-      3 * options_.width + (blocks_.activation_dropout > 0 ? 3 : 1) * options_.ffn_width;
-  return options_.layers * (attention + attention_weights + feed_forward) + 4 * options_.width +
-         2 * options_.ffn_width;
+std::int64_t TransformerStack::activations(std::int64_t length, std::int64_t memory_length) const {
+  // A block keeps its input before and after the norm. Attention also keeps queries, keys, values and what it
+  // attended to, and the feed-forward block its wide activations, and their slopes unless their sign tells.
+  const std::int64_t narrow = length * options_.width;
+  const std::int64_t wide = length * options_.ffn_width;
+  const std::int64_t cross = has_memory_ ? 4 * narrow + 2 * memory_length * options_.width : 0;
+  const std::int64_t layer = 8 * narrow + cross + (blocks_.activation == Activation::relu ? 1 : 2) * wide;
+  const std::int64_t kept =
+      blocks_.recomputes_layers ? options_.layers * narrow + layer : options_.layers * layer;
+  const std::int64_t gradients_under_way = 2 * wide + 2 * narrow;
+  return kept + 3 * narrow + gradients_under_way;
 }
 
-at::Tensor real_tokens(const at::Tensor& tokens) { return tokens.ne(pad_token).unsqueeze(1).unsqueeze(1); }
+at::Tensor predicting_rows(const at::Tensor& hidden, const PackedTokens& input) {
+  if (input.predicting.size() == input.tokens.size()) return hidden;
+  return hidden.index_select(0, to_tensor(input.predicting, hidden.device()));
+}
 
-at::Tensor real_tokens_so_far(const at::Tensor& tokens) {
-  return real_tokens(tokens).expand({-1, -1, tokens.size(1), -1}).tril();
+std::int64_t positions_for(std::int64_t needed, const StoredWeights* stored, const std::string& table,
+                           std::string_view flag) {
+  if (!stored) return needed;
+  const auto found =
+      std::ranges::find_if(stored->tensors, [&](const auto& entry) { return entry.first.ends_with(table); });
+  if (found == stored->tensors.end() || found->second.shape.size() != 2) return needed;
+  const std::int64_t learned = found->second.shape[0] - first_position;
+  if (learned < needed)
+    throw Error(stored->file,
+                fmt::format("it has learned {} positions, but samples may have {} tokens; lower {}", learned,
+                            needed, flag));
+  return learned;
 }
 
 }  // namespace ckpt::train

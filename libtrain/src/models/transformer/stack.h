@@ -5,16 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "checkpoints/saved_run.h"
 #include "models/transformer/layer.h"
 
 namespace ckpt::train {
-
-/// What a stack has seen and may see, between calls.
-struct StackState {
-  Visibility visible;
-  std::vector<LayerCache> layers;
-  std::int64_t earlier_tokens = 0;
-};
 
 struct StackShape {
   std::int64_t max_positions = 0;
@@ -23,23 +17,43 @@ struct StackShape {
   std::optional<std::int64_t> memory_width;
 };
 
-/// All of an encoder or decoder between the token embeddings and the output layer.
+/// An encoder's output.
+struct Memory {
+  /// As [token, channel].
+  at::Tensor states;
+  std::vector<Span> sequences;
+};
+
+/// What one layer of a decoder keeps from step to step.
+struct LayerCache {
+  KeyValues memory;
+  KeyValueStore past;
+};
+
+/// All of an encoder or decoder between the token embeddings and the output layer. Each token of a decoder
+/// sees only those up to itself.
 class TransformerStack {
  public:
   /// The options must outlive it.
   TransformerStack(const Scope& scope, const StackOptions& options, const BlockOptions& blocks,
                    const StackShape& shape);
 
-  /// `memory` is the encoder's output, if the stack attends to one.
-  StackState start(Visibility visible, const at::Tensor& memory = {}) const;
-  /// Runs `tokens` [row, time] with their embeddings through the layers, and adds them to `state`.
-  at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& embedded, StackState& state,
-                        Mode mode) const;
+  /// Runs whole sequences, whose tokens have these embeddings [token, channel].
+  at::Tensor operator()(const PackedTokens& input, const at::Tensor& embedded, Mode mode,
+                        const Memory& memory = {}) const;
 
-  /// The elements that a training pass keeps for each token, which sees `keys` tokens in all.
-  std::int64_t activations_per_token(std::int64_t keys) const;
+  std::vector<LayerCache> start_decoding(const Memory& memory) const;
+  /// Runs one more token of each hypothesis, after `earlier` ones.
+  at::Tensor step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
+                  std::vector<LayerCache>& caches) const;
+
+  /// The most elements that a training pass holds for a sequence of `length`, and of `memory_length` in the
+  /// encoder.
+  std::int64_t activations(std::int64_t length, std::int64_t memory_length = 0) const;
 
  private:
+  at::Tensor enter(const at::Tensor& embedded, std::span<const std::int64_t> positions, Mode mode) const;
+
   const StackOptions& options_;
   const BlockOptions& blocks_;
   bool has_memory_;
@@ -49,9 +63,12 @@ class TransformerStack {
   std::optional<LayerNorm> final_norm_;
 };
 
-/// For Visibility: every token of `tokens` [row, time] but padding.
-at::Tensor real_tokens(const at::Tensor& tokens);
-/// For Visibility: the real tokens up to the query's own.
-at::Tensor real_tokens_so_far(const at::Tensor& tokens);
+/// The rows of `hidden` for the tokens of `input` that have a target.
+at::Tensor predicting_rows(const at::Tensor& hidden, const PackedTokens& input);
+
+/// The positions of a stack that must take `needed`. A learned table in `stored` keeps its size, so that a
+/// run may use fewer positions than it has; `flag` is what to lower if it has too few.
+std::int64_t positions_for(std::int64_t needed, const StoredWeights* stored, const std::string& table,
+                           std::string_view flag);
 
 }  // namespace ckpt::train

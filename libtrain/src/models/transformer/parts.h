@@ -1,0 +1,28 @@
+#pragma once
+
+// What the encoder-decoder, the language model and RoBERTa declare in the same way.
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+
+#include "checkpoints/saved_run.h"
+#include "models/transformer/options.h"
+
+namespace ckpt::train {
+
+/// Whether a stack ends in a norm. fairseq reads that from its `version`, which this declares.
+bool declare_final_norm(const Scope& scope, const StackOptions& stack, bool allowed,
+                        const StoredWeights* stored);
+
+/// A projection from one width to another, or null if they are the same.
+std::unique_ptr<Linear> resizing(const Scope& scope, std::int64_t inputs, std::int64_t outputs);
+
+/// A decoder's projection to the vocabulary: the table of `shared`, if that is not null.
+const Parameter& declare_projection(const Scope& scope, std::int64_t symbols, std::int64_t width,
+                                    const Embedding* shared);
+
+/// The options of fairseq's stacks, `encoder` or `decoder`, that are refused here.
+void declare_missing_features(const OptionGroup& in, std::initializer_list<std::string> sides);
+
+}  // namespace ckpt::train

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <variant>
+#include <vector>
+
+#include "nn/packing.h"
+
+namespace ckpt::train {
+
+/// What attention looks at, each as [token, channel].
+struct KeyValues {
+  at::Tensor keys;
+  at::Tensor values;
+};
+
+/// The queries of each sequence see the keys of its partner. The sequences of queries lie end to end, and in
+/// training so do those of keys.
+struct SequencePairs {
+  std::vector<Span> queries;
+  std::vector<Span> keys;
+  /// A query sees the keys up to its own place only.
+  bool is_causal = false;
+};
+
+/// Each query sees a list of keys of its own. So beams share the keys of their common past, and none is
+/// copied.
+struct KeyLists {
+  /// As [query, time].
+  at::Tensor rows;
+};
+
+using Visibility = std::variant<SequencePairs, KeyLists>;
+
+/// Scaled dot-product attention of `queries` [token, channel]. KeyLists are for decoding: they take no
+/// dropout, and give no gradient.
+at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
+                  std::int64_t heads, double dropout);
+
+namespace plain {
+at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
+                  std::int64_t heads, double dropout);
+}  // namespace plain
+
+}  // namespace ckpt::train

@@ -1,0 +1,172 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/dropout.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/zeros.h>
+
+#include <map>
+
+#include "kernels/finish.h"
+#include "nn/fused.h"
+#include "nn/parallel.h"
+#include "nn/product.h"
+
+namespace ckpt::train {
+namespace {
+
+using kernels::Curve;
+
+const std::map<std::string, Activation> activations{
+    {"relu", Activation::relu},           {"relu_squared", Activation::relu_squared},
+    {"gelu", Activation::gelu},           {"gelu_accurate", Activation::gelu_tanh},
+    {"gelu_fast", Activation::gelu_tanh}, {"swish", Activation::swish},
+    {"tanh", Activation::tanh},           {"linear", Activation::linear}};
+
+at::Tensor activate(const at::Tensor& input, Activation activation) {
+  switch (activation) {
+    case Activation::relu: return input.relu();
+    case Activation::relu_squared: return input.relu().square();
+    case Activation::gelu: return at::gelu(input);
+    case Activation::gelu_tanh: return at::gelu(input, "tanh");
+    case Activation::swish: return at::silu(input);
+    case Activation::tanh: return input.tanh();
+    case Activation::linear: break;
+  }
+  return input;
+}
+
+at::Tensor finished(const at::Tensor& projected, const Finish& finish) {
+  const at::Tensor dropped = dropout(activate(projected, finish.activation), finish.dropout, Mode::training);
+  return finish.residual.defined() ? finish.residual + dropped : dropped;
+}
+
+/// Nothing if the kernel cannot finish a projection that way.
+std::optional<Curve> curve_of(const Finish& finish) {
+  if (finish.activation == Activation::linear) return Curve::none;
+  if (finish.activation == Activation::gelu) return Curve::gelu;
+  if (finish.activation == Activation::relu && !finish.residual.defined()) return Curve::relu;
+  return std::nullopt;
+}
+
+struct Recipe {
+  Curve curve = Curve::none;
+  kernels::DropoutMask mask;
+  bool needs_gradients = false;
+  bool has_bias = false;
+  bool has_residual = false;
+};
+
+struct Unfinished {
+  at::Tensor product_gradient;
+  at::Tensor bias_gradient;
+};
+
+Unfinished unfinish(const at::Tensor& upstream, const at::Tensor& kept, const Recipe& recipe) {
+  const bool changes = recipe.curve != Curve::none || recipe.mask.probability > 0;
+  if (!changes && !recipe.has_bias) return {upstream};
+
+  // Blocks of a fixed size make the bias's sum the same for any number of threads.
+  constexpr std::int64_t block_rows = 32;
+  const std::int64_t rows = upstream.size(0);
+  const std::int64_t width = upstream.size(1);
+  const std::int64_t blocks = (rows + block_rows - 1) / block_rows;
+  const at::Tensor changed = changes ? at::empty_like(upstream) : at::Tensor();
+  const at::Tensor sums = recipe.has_bias ? at::zeros({blocks, width}, at::kFloat) : at::Tensor();
+  const FloatRows from(upstream), slopes(kept), to(changed), sum(sums);
+  parallel_for_each(blocks, block_rows * width, [&](std::int64_t block) {
+    for (std::int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row)
+      kernels::finish_backward({static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]},
+                               recipe.curve, recipe.mask[row]);
+  });
+  return {changes ? changed : upstream, recipe.has_bias ? sums.sum(0) : at::Tensor()};
+}
+
+/// Undefined if it went straight into the weight's own gradient.
+at::Tensor weight_gradient(const at::Tensor& weight, const at::Tensor& upstream, const at::Tensor& input) {
+  const at::Tensor standing = standing_gradient(weight);
+  if (!standing.defined() || standing.scalar_type() != upstream.scalar_type())
+    return multiplied(upstream.t(), input);
+  multiply_into(standing, upstream.t(), input, Write::adding);
+  return {};
+}
+
+/// A product, and then one pass over it for all the rest. Half-precision operands are widened for each pass,
+/// and kept narrow between the two.
+struct Projection : torch::autograd::Function<Projection> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual,
+                            const Recipe& recipe) {
+    const at::Tensor product = multiplied(widened(input), weight.to(at::kFloat).t());
+    const at::Tensor wide_bias = widened(bias.value_or(at::Tensor()));
+    const at::Tensor wide_residual = widened(residual.value_or(at::Tensor()));
+    const bool keeps_slopes = recipe.curve == Curve::gelu && recipe.needs_gradients;
+    at::Tensor kept = keeps_slopes ? at::empty_like(product) : at::Tensor();
+    if (bias || residual || recipe.curve != Curve::none || recipe.mask.probability > 0) {
+      const FloatRows rows(product), offsets(wide_bias), residuals(wide_residual), slopes(kept);
+      const auto width = static_cast<std::size_t>(product.size(1));
+      parallel_for_each(product.size(0), product.size(1), [&](std::int64_t row) {
+        kernels::finish({width, rows[row], offsets[0], residuals[row], rows[row], slopes[row]}, recipe.curve,
+                        recipe.mask[row]);
+      });
+    }
+
+    at::Tensor output = product.to(input.scalar_type());
+    if (keeps_slopes) kept = kept.to(input.scalar_type());
+    context->save_for_backward({input, weight, recipe.curve == Curve::relu ? output : kept});
+    remember(context, recipe);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& input = saved[0];
+    const at::Tensor& weight = saved[1];
+    const auto& recipe = recall<Recipe>(context);
+    const auto [upstream, bias_gradient] = unfinish(widened(gradients[0]), widened(saved[2]), recipe);
+    return {input.requires_grad() ? multiplied(upstream, weight.to(at::kFloat)) : at::Tensor(),
+            weight.requires_grad() ? weight_gradient(weight, upstream, widened(input)) : at::Tensor(),
+            bias_gradient,
+            recipe.has_residual ? gradients[0] : at::Tensor(),
+            {}};
+  }
+};
+
+at::Tensor as_matrix(const at::Tensor& tensor) {
+  return !tensor.defined() || tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)});
+}
+
+}  // namespace
+
+std::vector<std::string> activation_names() {
+  std::vector<std::string> names;
+  names.reserve(activations.size());
+  for (const auto& activation : activations) names.push_back(activation.first);
+  return names;
+}
+
+Activation activation_named(const std::string& name) { return activations.at(name); }
+
+at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                  const Finish& finish) {
+  if (!input.is_cpu()) return plain::linear(input, weight, bias, finish);
+  const std::optional<Curve> curve = curve_of(finish);
+  if (!curve) return finished(train::linear(input, weight, bias), finish);
+
+  const Recipe recipe{*curve, draw_mask(finish.dropout), at::GradMode::is_enabled(), bias.defined(),
+                      finish.residual.defined()};
+  at::Tensor output = Projection::apply(as_matrix(input), weight, if_defined(bias),
+                                        if_defined(as_matrix(finish.residual)), recipe);
+  if (input.dim() == 2) return output;
+  at::DimVector shape(input.sizes());
+  shape.back() = weight.size(0);
+  return output.view(shape);
+}
+
+at::Tensor plain::linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                         const Finish& finish) {
+  return finished(at::linear(input, weight, bias), finish);
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,126 @@
+#include "nn/loss.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/zeros_like.h>
+
+#include "kernels/softmax.h"
+#include "nn/fused.h"
+#include "nn/parallel.h"
+#include "nn/product.h"
+
+namespace ckpt::train {
+namespace {
+
+/// As in fairseq, the smoothing is spread over the wrong symbols only.
+kernels::SmoothedTarget smoothed(double smoothing, std::int64_t symbols) {
+  const double floor = smoothing / static_cast<double>(std::max<std::int64_t>(symbols - 1, 1));
+  return {.floor = static_cast<float>(floor), .peak = static_cast<float>(1 - smoothing - floor)};
+}
+
+/// Chunks of equal size, since a small last one would multiply slowly.
+std::int64_t even_chunk_rows(std::int64_t tokens, std::int64_t vocabulary_size) {
+  const std::int64_t chunks = (tokens - 1) / loss_chunk_rows(vocabulary_size) + 1;
+  return (tokens - 1) / chunks + 1;
+}
+
+/// Works the gradients out in the forward pass, while each chunk's probabilities are at hand.
+struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> {
+  static variable_list forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& weight,
+                               const std::optional<at::Tensor>& bias, const at::Tensor& targets,
+                               double smoothing, bool needs_gradients) {
+    const at::Tensor inputs = widened(features);
+    const at::Tensor projection = widened(weight);
+    const at::Tensor offsets = widened(bias.value_or(at::Tensor()));
+    const at::Tensor input_gradient = needs_gradients ? at::empty_like(inputs) : at::Tensor();
+    const at::Tensor weight_gradient = needs_gradients ? at::empty_like(projection) : at::Tensor();
+    const at::Tensor bias_gradient = needs_gradients && bias ? at::zeros_like(offsets) : at::Tensor();
+
+    std::vector<at::Tensor> losses;
+    const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
+    for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
+      const auto cut = [&](const at::Tensor& tensor) { return tensor.slice(0, first, first + chunk); };
+      const at::Tensor logits = train::linear(cut(inputs), projection, offsets).to(at::kFloat);
+      losses.push_back(train::differentiate_logits(logits, cut(targets), smoothing));
+      if (!needs_gradients) continue;
+
+      const at::Tensor logit_gradient = logits.to(inputs.scalar_type());
+      multiply_into(cut(input_gradient), logit_gradient, projection, Write::over);
+      multiply_into(weight_gradient, logit_gradient.t(), cut(inputs),
+                    first == 0 ? Write::over : Write::adding);
+      if (bias) bias_gradient.add_(logit_gradient.sum(0));
+    }
+
+    const at::Tensor by_token = at::cat(losses);
+    const at::Tensor nll = by_token.select(1, 1).contiguous();
+    context->save_for_backward({input_gradient, weight_gradient, bias_gradient, weight});
+    context->mark_non_differentiable({nll});
+    return {by_token.select(1, 0).sum(), nll};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const auto scaled = [&](const at::Tensor& gradient) {
+      return gradient.defined() ? gradient * gradients[0] : gradient;
+    };
+    const at::Tensor standing = standing_gradient(saved[3]);
+    if (standing.defined()) standing.addcmul_(saved[1], gradients[0]);
+    return {
+        scaled(saved[0]), standing.defined() ? at::Tensor() : scaled(saved[1]), scaled(saved[2]), {}, {}, {}};
+  }
+};
+
+}  // namespace
+
+TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& weight,
+                                  const at::Tensor& bias, const at::Tensor& targets, double smoothing) {
+  if (features.size(0) == 0) return {features.sum(at::kFloat), features.new_empty({0}, at::kFloat)};
+  const variable_list results = ProjectedCrossEntropy::apply(features, weight, if_defined(bias), targets,
+                                                             smoothing, at::GradMode::is_enabled());
+  return {results[0], results[1]};
+}
+
+std::int64_t loss_chunk_rows(std::int64_t vocabulary_size) {
+  // Fewer rows than this make the products slow.
+  constexpr std::int64_t min_rows = 256;
+  constexpr std::int64_t logits_at_once = 1 << 23;
+  return std::max(min_rows, logits_at_once / vocabulary_size);
+}
+
+std::int64_t loss_bytes(std::int64_t tokens, std::int64_t vocabulary_size, std::int64_t width) {
+  const std::int64_t logits = std::min(tokens, loss_chunk_rows(vocabulary_size)) * vocabulary_size;
+  return static_cast<std::int64_t>(sizeof(float)) * (logits + (tokens + vocabulary_size) * width);
+}
+
+at::Tensor differentiate_logits(const at::Tensor& logits, const at::Tensor& targets, double smoothing) {
+  if (!logits.is_cpu()) return plain::differentiate_logits(logits, targets, smoothing);
+  const std::int64_t symbols = logits.size(1);
+  at::Tensor losses = at::empty({logits.size(0), 2}, at::kFloat);
+  const FloatRows rows(logits), results(losses);
+  const auto wanted = targets.accessor<std::int64_t, 1>();
+  parallel_for_each(logits.size(0), symbols, [&](std::int64_t row) {
+    TORCH_CHECK_INDEX(wanted[row] >= 0 && wanted[row] < symbols, "a target is beyond the vocabulary");
+    kernels::SmoothedTarget target = smoothed(smoothing, symbols);
+    target.symbol = wanted[row];
+    const kernels::RowLoss loss = kernels::cross_entropy({rows[row], rows[row + 1]}, target);
+    results[row][0] = loss.smoothed;
+    results[row][1] = loss.nll;
+  });
+  return losses;
+}
+
+at::Tensor plain::differentiate_logits(const at::Tensor& logits, const at::Tensor& targets,
+                                       double smoothing) {
+  const kernels::SmoothedTarget target = smoothed(smoothing, logits.size(1));
+  const at::Tensor wanted = targets.unsqueeze(1);
+  logits.copy_(logits.log_softmax(1));
+  const at::Tensor nll = -logits.gather(1, wanted);
+  const at::Tensor loss = smoothing > 0 ? target.peak * nll - target.floor * logits.sum(1, true) : nll;
+  logits.exp_().sub_(target.floor);
+  logits.scatter_(1, wanted, logits.gather(1, wanted) - target.peak);
+  return at::cat({loss, nll}, 1);
+}
+
+}  // namespace ckpt::train
