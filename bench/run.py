@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+from itertools import takewhile
 from pathlib import Path
 
 from measure import describe_machine
@@ -11,9 +12,12 @@ BENCHMARKS = {
     "toolkit": "inspect, diff, shrink, convert and average on the 175m pair, beside PyTorch",
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
+    "speed": "training each family, translating and starting, beside fairseq",
     "kernels": "the inner loops on each instruction set",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }
+# These take flags after their name, such as --help, and `run` gets them too.
+WITH_FLAGS = ("speed",)
 
 
 def main() -> None:
@@ -22,16 +26,20 @@ def main() -> None:
         description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--work", type=Path, required=True, help="a folder for large inputs, which are kept")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
+    parser.add_argument("names", nargs=argparse.REMAINDER, help="the benchmarks to run (default: all)")
     args = parser.parse_args()
-    if unknown := set(args.names) - set(BENCHMARKS):
+    names = list(takewhile(lambda word: not word.startswith("-"), args.names))
+    flags = args.names[len(names) :]
+    if flags and (len(names) != 1 or names[0] not in WITH_FLAGS):
+        parser.error(f"flags may follow a single name, and only one of these: {', '.join(WITH_FLAGS)}")
+    if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
 
     args.work.mkdir(parents=True, exist_ok=True)
     print(describe_machine())
-    for name in args.names or BENCHMARKS:
+    for name in names or BENCHMARKS:
         print(f"\n## {name}: {BENCHMARKS[name]}\n", flush=True)
-        importlib.import_module(name).run(args.work)
+        importlib.import_module(name).run(args.work, *flags)
 
 
 if __name__ == "__main__":
