@@ -14,7 +14,9 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy
 import pytest
 import torch
 
@@ -104,6 +106,7 @@ def _run_fairseq(arguments, cwd):
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     torch.set_num_threads(1)
     torch.cuda.current_device = lambda: None  # flat --fp16 asks for it even on a CPU
+    numpy.compat = SimpleNamespace(long=int)  # --sample-break-mode eos asks for it, and NumPy 2 has none
     importlib.import_module("fairseq.logging.meters").safe_round = lambda number, digits: float(number)
     _count_every_word_in_adaptive_loss()
     sys.argv = arguments
