@@ -50,7 +50,7 @@ struct Rest {
 
 /// Calls `visit` with each Whole of `count` elements, and then with the Rest.
 template <typename Visit>
-HWY_INLINE void for_each_vector(std::size_t count, Visit visit) {
+HWY_INLINE HWY_FLATTEN void for_each_vector(std::size_t count, Visit visit) {
   std::size_t first = 0;
   for (; first + lanes <= count; first += lanes) visit(Whole{first});
   if (first < count) visit(Rest{first, count - first});
