@@ -44,6 +44,11 @@ def preprocess(folder: Path, name: str, flags: str) -> str:
     return name
 
 
+def training_only(prefix: Path | str) -> str:
+    """fairseq opens validation data even if it is told not to validate."""
+    return f"--trainpref {quoted(prefix)} --validpref {quoted(prefix)}"
+
+
 def multi30k_data(folder: Path, name: str = "multi30k", flags: str = "") -> str:
     text = quoted(corpus("multi30k"))
     return preprocess(
@@ -70,7 +75,7 @@ def small_model(folder: Path) -> str:
 def adaptive_language_model(folder: Path) -> str:
     """transformer_lm_wiki103 at half its width and with 6 layers, on WikiText-2's validation text."""
     data = preprocess(
-        folder, "wikitext", f"--only-source --trainpref {quoted(corpus('wikitext-2'))}/valid.txt"
+        folder, "wikitext", f"--only-source {training_only(corpus('wikitext-2') / 'valid.txt')}"
     )
     return f"""{data} --task language_modeling --arch transformer_lm_wiki103 --decoder-layers 6
         --decoder-embed-dim 512 --decoder-ffn-embed-dim 2048 --adaptive-input-cutoff 2000,6000
@@ -87,7 +92,7 @@ def roberta_finetuning(folder: Path) -> str:
     model = quoted(download.stdout.strip())
     if not (folder / "roberta-base.pt").exists():
         launch("ckpt", f"convert {model} --to fairseq -o roberta-base.pt", folder)
-    flags = f"--hf-tokenizer {model} --trainpref {quoted(table)} --text-column text --label-column category"
+    flags = f"--hf-tokenizer {model} {training_only(table)} --text-column text --label-column category"
     data = preprocess(folder, "banking77", flags)
     return f"""{data} --finetune-from-model roberta-base.pt --arch roberta_base
         --task sentence_prediction --criterion sentence_prediction --num-classes 77 --max-positions 512
@@ -101,7 +106,7 @@ def story_model(folder: Path) -> str:
     pairs = [line.strip().split(" . ", 1) for line in lines if " . " in line.strip()]
     for side, texts in zip(("prompt", "story"), zip(*pairs, strict=True), strict=True):
         (folder / f"paragraphs.{side}").write_text("\n".join(texts), encoding="utf-8")
-    data = preprocess(folder, "stories", "-s prompt -t story --trainpref paragraphs")
+    data = preprocess(folder, "stories", f"-s prompt -t story {training_only('paragraphs')}")
     return f"""{data} --arch fconv_self_att_wp --optimizer nag --lr 0.25 --clip-norm 0.1 --weight-decay 1e-7
         --lr-scheduler reduce_lr_on_plateau --max-tokens 1500"""
 
