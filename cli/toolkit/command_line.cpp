@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
-#include <cmath>
 #include <map>
 
+#include "ckpt/byte_count.h"
 #include "hand_over.h"
 #include "invocation.h"
 
@@ -96,7 +96,8 @@ class CommandLine {
 
     const char* const group = "Options for some formats";
     app.add_option_function<std::string>(
-           "--max-shard-size", [&](const std::string& text) { save.max_shard_bytes = parse_size(text); },
+           "--max-shard-size",
+           [&](const std::string& text) { save.max_shard_bytes = parse_bytes("--max-shard-size", text); },
            "safetensors: split into files of at most this size, such as 2GB or 500MiB")
         ->type_name("SIZE")
         ->group(group);
@@ -118,22 +119,6 @@ class CommandLine {
   static CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>& values,
                                const char* type, const char* help) {
     return app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
-  }
-
-  static std::uint64_t parse_size(const std::string& text) {
-    static const std::map<std::string, double> units = {
-        {"", 1},      {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
-        {"TB", 1e12}, {"KIB", 0x1p10}, {"MIB", 0x1p20}, {"GIB", 0x1p30}, {"TIB", 0x1p40}};
-    char* end = nullptr;
-    const double number = std::strtod(text.c_str(), &end);
-    std::string unit;
-    for (; *end != '\0'; ++end) {
-      if (*end != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(*end)));
-    }
-    const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
-    if (!(bytes >= 1 && bytes < 0x1p62))
-      throw Error("--max-shard-size " + text + " is no size; write it as 2GB or 500MiB");
-    return static_cast<std::uint64_t>(std::llround(bytes));
   }
 
   void add_readers() {
