@@ -42,11 +42,12 @@ class Train : public Command {
                   survey(split, training_.training_pass(runtime.seed, state.epoch)), state.epoch);
     if (plan.data.samples == 0 && plan.data.skipped > 0 && !plan.data.is_estimate)
       throw Error("every training sample is too long; raise --max-tokens or the --max-...-positions flags");
+    parts.cutter = make_cutter(plan, parts, options_, runtime);
     std::optional<Validator> validator;
     if (!training_.epochs.never_validates)
-      validator.emplace(*task, validation_, training_.batching, runtime.seed);
+      validator.emplace(*task, validation_, training_.batching, runtime.seed, parts.cutter);
 
-    const std::string summary = describe(plan, training_, runtime, resumption());
+    const std::string summary = describe(plan, training_, runtime, task->goal(), resumption());
     if (is_dry_run_) {
       print_output(logging_.format == "json" ? to_json(to_event(plan)) : summary + '\n');
     } else {
@@ -84,12 +85,6 @@ class Train : public Command {
   void check_flags() const {
     if (!training_.batching.has_limit())
       throw Error("limit the size of a batch with --max-tokens or --batch-size");
-    if (saving_.metric == "bleu" && !validation_.bleu.enabled)
-      throw Error("--best-checkpoint-metric bleu needs --eval-bleu");
-    if (saving_.metric == "accuracy" && !criterion_->reports_accuracy())
-      throw Error("--best-checkpoint-metric accuracy needs --report-accuracy");
-    if ((saving_.metric == "bleu" || saving_.metric == "accuracy") != saving_.maximizes)
-      warn("the worst {} will count as the best; check --maximize-best-checkpoint-metric", saving_.metric);
 
     const bool is_fp16 = runtime_options_.fp16 || runtime_options_.lean_fp16;
     options_.report_idle(!is_fp16, "without --fp16",
@@ -103,6 +98,20 @@ class Train : public Command {
     report_idle_overrides(loading_, {&options_});
   }
 
+  void check_metric(const Task& task, const Criterion& criterion) const {
+    const std::string& metric = saving_.metric;
+    if (metric == "bleu" && !validation_.bleu.enabled)
+      throw Error("--best-checkpoint-metric bleu needs --eval-bleu");
+    if (metric == "accuracy" && !criterion.reports_accuracy())
+      throw Error(
+          "--best-checkpoint-metric accuracy needs classes or choices to predict, or "
+          "label_smoothed_cross_entropy with --report-accuracy");
+    if (metric == "ppl" && task.labels().count > 0)
+      throw Error("--best-checkpoint-metric ppl: labels have no perplexity; use loss or accuracy");
+    if ((metric == "bleu" || metric == "accuracy") != saving_.maximizes)
+      warn("the worst {} will count as the best; check --maximize-best-checkpoint-metric", metric);
+  }
+
   LearnerParts make_parts(const Task& task) {
     const OptimizationOptions& optimization = training_.optimization;
     LearnerParts parts{
@@ -110,6 +119,7 @@ class Train : public Command {
         std::move(criterion_), std::move(optimizer_),
         make_schedule_({optimization.rates, optimization.max_update, saving_.maximizes})};
     parts.criterion->prepare(task, *parts.model);
+    check_metric(task, *parts.criterion);
     if (!resumption_) return parts;
 
     SavedRun& run = resumption_->run;

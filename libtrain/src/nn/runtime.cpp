@@ -1,12 +1,14 @@
 #include "nn/runtime.h"
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "nn/arena.h"
+#include "report/host_memory.h"
 
 namespace ckpt::train {
 
@@ -21,7 +23,7 @@ Runtime start_runtime(const RuntimeOptions& options) {
                   .seed = options.seed};
   if (fp16) runtime.dtype = at::kHalf;
   if (bf16) runtime.dtype = at::kBFloat16;
-  if (!options.cpu && at::hasCUDA()) runtime.device = at::kCUDA;
+  if (!options.cpu && at::hasCUDA()) runtime.device = {at::kCUDA, 0};
   if (options.threads) at::set_num_threads(static_cast<int>(*options.threads));
   use_tensor_arena();
   seed_generators(options.seed);
@@ -29,6 +31,15 @@ Runtime start_runtime(const RuntimeOptions& options) {
 }
 
 void seed_generators(std::int64_t seed) { at::manual_seed(seed); }
+
+std::int64_t reserved_bytes(c10::Device device) {
+  return at::accelerator::getDeviceStats(device.index()).reserved_bytes.front().current;
+}
+
+std::int64_t usable_bytes(c10::Device device) {
+  if (device.is_cpu()) return usable_host_bytes();
+  return static_cast<std::int64_t>(at::accelerator::getMemoryInfo(device.index()).second);
+}
 
 std::string describe(const Runtime& runtime) {
   return fmt::format("{}{}, on {}", c10::getDtypeNames(runtime.dtype).first,

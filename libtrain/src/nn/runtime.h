@@ -37,6 +37,11 @@ Runtime start_runtime(const RuntimeOptions& options);
 /// Seeds LibTorch's generators on all devices.
 void seed_generators(std::int64_t seed);
 
+/// What LibTorch holds on a GPU now, in use or cached.
+std::int64_t reserved_bytes(c10::Device device);
+/// All the memory that a process can have on `device`.
+std::int64_t usable_bytes(c10::Device device);
+
 /// Such as `float16 with fp32 master weights, on the CPU with 8 threads`.
 std::string describe(const Runtime& runtime);
 

@@ -74,13 +74,13 @@ OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const Param
 }
 
 void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state) {
-  (state.scaler ? loss * state.scaler->scale() : loss).backward();
+  if (loss.requires_grad()) (state.scaler ? loss * state.scaler->scale() : loss).backward();
 }
 
 std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
                                    const UpdateSettings& settings) {
   const at::NoGradGuard no_gradients;
-  double factor = 1 / (settings.sample_size * (state.scaler ? state.scaler->scale() : 1));
+  double factor = 1 / (std::max(settings.sample_size, 1.0) * (state.scaler ? state.scaler->scale() : 1));
   const double norm = factor * norm_of(store.gradients());
   if (!std::isfinite(norm)) {
     if (!state.scaler)

@@ -32,7 +32,7 @@ void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state);
 
 struct UpdateSettings {
   double rate = 0;
-  /// The summed gradients are divided by this.
+  /// The summed gradients are divided by this, unless it is zero.
   double sample_size = 1;
   /// Zero for no clipping.
   double max_norm = 0;

@@ -31,9 +31,16 @@ nlohmann::ordered_json json_number(double value) {
 
 std::string to_text(const Metrics& metrics) {
   std::string text;
-  for (const auto& [name, value] : metrics)
-    text += is_whole(value) || value >= 1000 ? fmt::format(" | {} {:.0f}", name, value)
-                                             : fmt::format(" | {} {:.4g}", name, value);
+  for (const auto& [name, value] : metrics) {
+    if (name.ends_with("_bytes")) {
+      text += fmt::format(" | {} {}", name.substr(0, name.rfind('_')),
+                          format_bytes(static_cast<std::uint64_t>(value)));
+    } else if (is_whole(value) || value >= 1000) {
+      text += fmt::format(" | {} {:.0f}", name, value);
+    } else {
+      text += fmt::format(" | {} {:.4g}", name, value);
+    }
+  }
   return text;
 }
 

@@ -22,10 +22,12 @@ Tally& Tally::operator+=(const Tally& other) {
 }
 
 Metrics Tally::metrics() const {
-  Metrics result{{"loss", loss / sample_size / std::numbers::ln2},
-                 {"nll_loss", nll / (predicted_tokens > 0 ? predicted_tokens : tokens) / std::numbers::ln2}};
+  Metrics result;
+  if (sample_size > 0)
+    result = {{"loss", loss / sample_size / std::numbers::ln2},
+              {"nll_loss", nll / (predicted_tokens > 0 ? predicted_tokens : tokens) / std::numbers::ln2}};
   if (predicted_tokens > 0) result.push_back({"ppl", std::exp(nll / predicted_tokens)});
-  if (correct) result.push_back({"accuracy", 100 * *correct / scored});
+  if (correct && scored > 0) result.push_back({"accuracy", 100 * *correct / scored});
   result.insert(result.end(),
                 {{"wps", tokens / seconds}, {"wpb", tokens / steps}, {"bsz", sentences / steps}});
   if (gradient_norm) result.push_back({"gnorm", *gradient_norm / steps});

@@ -37,7 +37,7 @@ struct Tally {
   double seconds = 0;
 
   Tally& operator+=(const Tally& other);
-  /// Losses are in bits.
+  /// Losses are in bits. They are left out if nothing was predicted, as when no token was masked.
   Metrics metrics() const;
 };
 

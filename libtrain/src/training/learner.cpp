@@ -27,6 +27,7 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
       model_(std::move(parts.model)),
       criterion_(std::move(parts.criterion)),
       schedule_(std::move(parts.schedule)),
+      cutter_(std::move(parts.cutter)),
       optimizer_(allocate(std::move(parts.optimizer), resumption)) {
   if (options.ema.enabled)
     ema_ = model_->parameters().weights().to(options.ema.in_fp32 ? at::kFloat : runtime.dtype, false, true);
@@ -79,9 +80,12 @@ std::optional<Tally> Learner::update(std::span<const Batch> batches, const RunSt
   seed_generators(runtime_.seed + state.updates);
   std::vector<BatchLoss> losses;
   for (const Batch& batch : batches) {
-    BatchLoss& loss = losses.emplace_back((*criterion_)(*model_, batch, Mode::training));
-    accumulate_gradients(loss.loss, optimizer_);
-    for (const auto& pass : std::exchange(loss.deferred, {})) accumulate_gradients(pass(), optimizer_);
+    for (const Batch& part : cutter_.cut(batch)) {
+      BatchLoss& loss = losses.emplace_back((*criterion_)(*model_, part, Mode::training));
+      accumulate_gradients(loss.loss, optimizer_);
+      for (const auto& pass : std::exchange(loss.deferred, {})) accumulate_gradients(pass(), optimizer_);
+      loss.loss = loss.loss.detach();
+    }
   }
 
   Tally tally{.steps = 1};

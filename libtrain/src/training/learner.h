@@ -9,6 +9,7 @@
 #include "nn/runtime.h"
 #include "optim/schedule.h"
 #include "optim/updater.h"
+#include "training/batch_cutter.h"
 #include "training/resume.h"
 #include "training/training_options.h"
 
@@ -20,6 +21,7 @@ struct LearnerParts {
   std::unique_ptr<Criterion> criterion;
   std::unique_ptr<Optimizer> optimizer;
   std::unique_ptr<Schedule> schedule;
+  BatchCutter cutter = BatchCutter();
 };
 
 /// Throws unless a run of these parts can take up the optimizer state of `resumption`. No tensor is read.
@@ -54,6 +56,7 @@ class Learner {
   std::unique_ptr<Model> model_;
   std::unique_ptr<Criterion> criterion_;
   std::unique_ptr<Schedule> schedule_;
+  BatchCutter cutter_;
   OptimizerState optimizer_;
   at::Tensor ema_;
 };

@@ -1,12 +1,12 @@
 #include "training/plan.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <ranges>
 
+#include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "report/host_memory.h"
 #include "report/messages.h"
 #include "support/strings.h"
 
@@ -17,11 +17,56 @@ constexpr std::int64_t fp32_bytes = 4;
 /// The code of the kernels, which is paged in by the first update.
 constexpr std::int64_t kernel_bytes = 20 << 20;
 
-/// What the libraries and the dictionaries have taken so far.
-std::int64_t resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
+/// An allowance for CUDA's context and the workspaces of its libraries.
+constexpr std::int64_t cuda_context_bytes = 768 << 20;
+
+std::int64_t estimate_working_bytes(const Model& model, const Criterion& criterion, const BatchShape& shape,
+                                    at::ScalarType dtype) {
+  return criterion.working_bytes(model, shape, static_cast<std::int64_t>(c10::elementSize(dtype)));
+}
+
+std::int64_t estimate_program_bytes(const Survey& data, const Runtime& runtime) {
+  if (!runtime.device.is_cpu()) return cuda_context_bytes;
+  return resident_bytes() + kernel_bytes + data.plan_bytes;
+}
+
+/// Names the ways to save memory that this run has, and does not use yet.
+std::string smaller_sample_advice(const Options& options, const Runtime& runtime) {
+  std::vector<std::string> flags;
+  for (const Declaration& option : options.declarations())
+    if (is_one_of(option.names.front(), {"checkpoint-activations", "recompute-choices"}) &&
+        option.support == Support::full && option.value.boolean() != true)
+      flags.push_back(flag_of(option.names.front()));
+  if (runtime.dtype == at::kFloat || runtime.keeps_master_weights)
+    flags.emplace_back("--memory-efficient-bf16");
+  return "cut samples with --max-sample-tokens" + (flags.empty() ? "" : ", or add " + join(flags, " or "));
+}
+
+void fit_to_budget(Plan& plan, const TrainingOptions& options, const LearnerParts& parts,
+                   const Runtime& runtime) {
+  const std::int64_t budget = *options.memory_budget;
+  // The program's size varies a little between launches, and the cuts must not, as they decide dropout masks.
+  constexpr std::int64_t grain = 32 << 20;
+  plan.program_bytes = (plan.program_bytes + grain - 1) / grain * grain;
+  const std::int64_t limit = budget - plan.state_bytes - plan.program_bytes;
+  const auto bytes_for = [&](const BatchShape& shape) {
+    return estimate_working_bytes(*parts.model, *parts.criterion, shape, runtime.dtype);
+  };
+
+  const SampleSize longest = plan.data.longest;
+  if (const std::int64_t least = bytes_for({1, longest}); least > limit)
+    throw Error(fmt::format(
+        "--memory-budget {} is too small: training needs {}, with {} of state, {} for the program and {} for "
+        "one sample of {}. Raise it, {}",
+        format_bytes(budget), format_bytes(budget - limit + least), format_bytes(plan.state_bytes),
+        format_bytes(plan.program_bytes), format_bytes(least), format_count(longest.longer(), "token"),
+        smaller_sample_advice(options.options, runtime)));
+
+  BatchShape part = plan.data.largest;
+  while (part.rows > 1 && bytes_for(part) > limit) --part.rows;
+  plan.parts = part.rows > 0 ? (plan.data.largest.rows + part.rows - 1) / part.rows : 1;
+  plan.working_bytes = std::min(plan.working_bytes, limit);
+  plan.working_limit = limit;
 }
 
 std::string describe_start(const Resumption* resumption) {
@@ -32,11 +77,24 @@ std::string describe_start(const Resumption* resumption) {
                      state.position, state.updates);
 }
 
-std::string describe_limits(const BatchLimits& limits, std::int64_t batches_per_update) {
+std::string describe_batches(const Plan& plan, const BatchLimits& limits, Goal goal) {
   std::vector<std::string> flags;
   if (limits.max_tokens) flags.push_back(fmt::format("--max-tokens {}", *limits.max_tokens));
   if (limits.max_sentences) flags.push_back(fmt::format("--batch-size {}", *limits.max_sentences));
-  return fmt::format("{} --update-freq {}", join(flags, " "), batches_per_update);
+  const auto [rows, padded] = plan.data.largest;
+  const std::string width = goal == Goal::translation
+                                ? fmt::format("{} source and {} target tokens", format_count(padded.source),
+                                              format_count(padded.target))
+                                : format_count(padded.longer(), "token");
+  return fmt::format("the largest is {} x {}{} ({}){}", format_count(rows, "sample"), width,
+                     goal == Goal::ranking ? " a choice" : "", join(flags, " "),
+                     plan.parts > 1 ? fmt::format(", in {} parts to fit --memory-budget", plan.parts) : "");
+}
+
+std::string describe_update(const Plan& plan, Goal goal) {
+  return fmt::format("{} {}tokens on average: {} a batch on a device x --update-freq {}",
+                     format_count(plan.tokens_per_update()), goal == Goal::translation ? "target " : "",
+                     format_count(plan.data.tokens_per_batch()), plan.batches_per_update);
 }
 
 std::string describe_mix(std::vector<Survey::Share> mix) {
@@ -56,8 +114,8 @@ std::string describe_mix(std::vector<Survey::Share> mix) {
 
 }  // namespace
 
-Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime, Survey data,
-               std::int64_t epoch) {
+Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime,
+               const Survey& data, std::int64_t epoch) {
   const std::int64_t parameters = parts.model->parameters().size();
   // In bytes for each parameter.
   const auto weight = static_cast<std::int64_t>(c10::elementSize(runtime.dtype));
@@ -66,22 +124,31 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
   const std::int64_t ema = !options.ema.enabled ? 0 : options.ema.in_fp32 ? fp32_bytes : weight;
   const std::int64_t stored_ema = ema > weight ? ema + weight : ema;
 
-  // Batches of changing shapes leave holes in the heap, which were measured at about half of what is in use.
-  const std::int64_t working_bytes =
-      parts.criterion->working_bytes(*parts.model, data.largest, weight) * 3 / 2;
-  const auto index_bytes = static_cast<std::int64_t>(2 * sizeof(SampleRef)) * data.samples;
-  return {.parameters = parameters,
-          .data = std::move(data),
-          .batches_per_update = options.optimization.batches_per_update(epoch),
-          .state_bytes = parameters * (2 * weight + optimizer + ema),
-          .working_bytes = working_bytes,
-          .program_bytes = resident_bytes() + kernel_bytes + index_bytes,
-          .model_section_bytes = parameters * weight,
-          .checkpoint_bytes =
-              parameters * (weight + stored_ema + (options.saving.omits_optimizer ? 0 : optimizer))};
+  Plan plan{
+      .parameters = parameters,
+      .data = data,
+      .batches_per_update = options.optimization.batches_per_update(epoch),
+      .state_bytes = parameters * (2 * weight + optimizer + ema),
+      .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, data.largest, runtime.dtype),
+      .program_bytes = estimate_program_bytes(data, runtime),
+      .model_section_bytes = parameters * weight,
+      .checkpoint_bytes =
+          parameters * (weight + stored_ema + (options.saving.omits_optimizer ? 0 : optimizer))};
+  if (options.memory_budget) fit_to_budget(plan, options, parts, runtime);
+  return plan;
 }
 
-std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime,
+BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Options& options,
+                        const Runtime& runtime) {
+  const std::string advice = smaller_sample_advice(options, runtime);
+  if (!plan.working_limit) return BatchCutter(advice);
+  return BatchCutter(advice, [&model = *parts.model, &criterion = *parts.criterion, dtype = runtime.dtype,
+                              limit = *plan.working_limit](const BatchShape& shape) {
+    return estimate_working_bytes(model, criterion, shape, dtype) <= limit;
+  });
+}
+
+std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime, Goal goal,
                      const Resumption* resumption) {
   const Value settings = options.options.settings();
   const auto setting = [&](std::string_view key) { return std::string(*settings[key].text()); };
@@ -95,16 +162,17 @@ std::string describe(const Plan& plan, const TrainingOptions& options, const Run
                                     ? ""
                                     : " (the default of old fairseq, as no --optimizer was given)",
                                 setting("lr_scheduler"))},
-      {"update", fmt::format("{} target tokens on average ({})", format_count(plan.tokens_per_update()),
-                             describe_limits(options.batching.limits, plan.batches_per_update))},
+      {"batch", describe_batches(plan, options.batching.limits, goal)},
+      {"update", describe_update(plan, goal)},
       {"epoch",
        fmt::format("{0}{1} in {2}; {0}{3} skipped as too long", about,
                    format_count(plan.data.samples, "sample"),
                    format_count(plan.updates_per_epoch(), "update"), format_count(plan.data.skipped))},
-      {"languages", describe_mix(plan.data.mix)},
-      {"memory", fmt::format("about {}: {} of state, {} for the largest batch, {} for the program",
+      {goal == Goal::translation ? "languages" : "data", describe_mix(plan.data.mix)},
+      {"memory", fmt::format("about {}: {} of state, {} for the largest {}, {} for the program",
                              format_bytes(plan.memory_bytes()), format_bytes(plan.state_bytes),
-                             format_bytes(plan.working_bytes), format_bytes(plan.program_bytes))},
+                             format_bytes(plan.working_bytes), plan.parts > 1 ? "part" : "batch",
+                             format_bytes(plan.program_bytes))},
       {"checkpoint", fmt::format("about {}, of which {} is the model", format_bytes(plan.checkpoint_bytes),
                                  format_bytes(plan.model_section_bytes))}};
   std::string text;
@@ -114,12 +182,9 @@ std::string describe(const Plan& plan, const TrainingOptions& options, const Run
 }
 
 void warn_if_beyond_memory(const Plan& plan, const Runtime& runtime) {
-  const std::int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (runtime.device.is_cpu() && plan.memory_bytes() > installed)
-    warn(
-        "this machine has {} of memory. Lower --max-tokens and raise --update-freq, or try "
-        "--memory-efficient-bf16",
-        format_bytes(installed));
+  if (const std::int64_t usable = usable_bytes(runtime.device); plan.memory_bytes() > usable)
+    warn("this {} has {} of memory. Give a --memory-budget below that, or try --memory-efficient-bf16",
+         runtime.device.is_cpu() ? "machine" : "GPU", format_bytes(usable));
 }
 
 Event to_event(const Plan& plan) {
@@ -128,6 +193,10 @@ Event to_event(const Plan& plan) {
     event.metrics.push_back({std::move(name), static_cast<double>(value)});
   };
   add("parameters", plan.parameters);
+  add("batch_samples", plan.data.largest.rows);
+  add("batch_length", plan.data.largest.padded.longer());
+  add("batch_parts", plan.parts);
+  add("tokens_per_batch", plan.data.tokens_per_batch());
   add("tokens_per_update", plan.tokens_per_update());
   add("updates_per_epoch", plan.updates_per_epoch());
   add("samples", plan.data.samples);

@@ -19,6 +19,9 @@ struct Plan {
   std::int64_t state_bytes = 0;
   std::int64_t working_bytes = 0;
   std::int64_t program_bytes = 0;
+  /// What --memory-budget leaves for a part of a batch, and the number of parts for the largest batch.
+  std::optional<std::int64_t> working_limit;
+  std::int64_t parts = 1;
   std::int64_t model_section_bytes = 0;
   std::int64_t checkpoint_bytes = 0;
 
@@ -26,16 +29,21 @@ struct Plan {
     return (data.batches + batches_per_update - 1) / batches_per_update;
   }
   std::int64_t tokens_per_update() const {
-    return data.target_tokens / std::max<std::int64_t>(updates_per_epoch(), 1);
+    return data.tokens() / std::max<std::int64_t>(updates_per_epoch(), 1);
   }
   std::int64_t memory_bytes() const { return state_bytes + working_bytes + program_bytes; }
 };
 
-Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime, Survey data,
-               std::int64_t epoch);
+/// Throws if --memory-budget has no room for the longest sample.
+Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime,
+               const Survey& data, std::int64_t epoch);
+
+/// Keeps batches within the plan's memory. It refers to the model and the criterion of `parts`.
+BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Options& options,
+                        const Runtime& runtime);
 
 /// A table for people.
-std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime,
+std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime, Goal goal,
                      const Resumption* resumption);
 Event to_event(const Plan& plan);
 

@@ -6,6 +6,7 @@
 
 #include "ckpt/text.h"
 #include "report/messages.h"
+#include "training/memory_metrics.h"
 #include "training/stop_signals.h"
 
 namespace ckpt::train {
@@ -77,8 +78,7 @@ bool Trainer::update(BatchStream& batches) {
   recent_ += *tally;
   epoch_ += *tally;
   log_.show_progress(state_.position, describe(epoch_));
-  if (is_due(state_.updates, options_.log_interval))
-    log_.write({"update", "", describe(std::exchange(recent_, {}))});
+  if (is_due(state_.updates, options_.log_interval)) write_log("update", std::exchange(recent_, {}));
   return true;
 }
 
@@ -92,14 +92,17 @@ Metrics Trainer::describe(const Tally& tally) const {
   return metrics;
 }
 
+void Trainer::write_log(std::string kind, const Tally& tally) {
+  log_.write({std::move(kind), "", with_memory(describe(tally), learner_.model().device())});
+}
+
 bool Trainer::take_stock(bool updated, bool ends_epoch) {
   const EpochOptions& epochs = options_.epochs;
   const SaveOptions& saving = options_.saving;
   const bool may_validate = state_.updates >= epochs.first_validation;
   const bool interval_save = updated && may_validate && is_due(state_.updates, saving.update_interval);
   stop_reason_ = limit_reached(ends_epoch);
-  if ((ends_epoch || stop_reason_) && epoch_.steps > 0)
-    log_.write({"epoch", "", describe(std::exchange(epoch_, {}))});
+  if ((ends_epoch || stop_reason_) && epoch_.steps > 0) write_log("epoch", std::exchange(epoch_, {}));
 
   SavePoint point{state_.epoch, state_.updates, ends_epoch};
   const bool validates =
@@ -138,7 +141,7 @@ void Trainer::validate(SavePoint& point) {
       learner_.model(), learner_.criterion(), log_,
       {{"epoch", static_cast<double>(state_.epoch)}, {"num_updates", static_cast<double>(state_.updates)}});
   // fairseq compares scores as it logs them, to three decimals.
-  const double score = std::round(*find_metric(metrics, options_.saving.metric) * 1000) / 1000;
+  const double score = std::round(find_metric(metrics, options_.saving.metric).value() * 1000) / 1000;
   if (std::isfinite(score)) point.score = score;
 
   if (point.score && (!state_.best_score || options_.saving.is_better(score, *state_.best_score))) {

@@ -32,6 +32,7 @@ class Trainer {
   bool update(BatchStream& batches);
   void start_progress(const BatchStream& batches);
   Metrics describe(const Tally& tally) const;
+  void write_log(std::string kind, const Tally& tally);
 
   /// Validates, saves and stops as is due. True if it validated.
   bool take_stock(bool updated, bool ends_epoch);

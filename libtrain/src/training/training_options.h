@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checkpoints/save_folder.h"
+#include "ckpt/byte_count.h"
 #include "optim/ema.h"
 #include "optim/loss_scaler.h"
 #include "training/batch_options.h"
@@ -43,11 +44,19 @@ struct EpochOptions {
       in.integer("validate-after-updates", 0, "do not validate before this update");
 };
 
+inline std::optional<std::int64_t> declare_memory_budget(const OptionGroup& in) {
+  const auto size = in.text("memory-budget", "cut batches into parts to stay within this, such as 11GB");
+  if (!size) return std::nullopt;
+  return parse_bytes("--memory-budget", *size);
+}
+
 /// The options that the training loop reads.
 struct TrainingOptions {
   Options& options;
   SaveOptions saving;
   BatchOptions batching{{options, "dataset", "Batches"}};
+  /// For each process, on its device.
+  std::optional<std::int64_t> memory_budget = declare_memory_budget(batching.in.stored_in(""));
   EpochOptions epochs{{options, "dataset", "Epochs and validation"}};
   OptimizationOptions optimization{{options, "optimization", "Optimisation"}};
   LossScaleOptions loss_scale{{options, "common", "Precision and device"}};

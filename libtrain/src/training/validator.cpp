@@ -7,12 +7,13 @@
 #include "report/messages.h"
 #include "search/search.h"
 #include "text/tokenizers.h"
+#include "training/memory_metrics.h"
 
 namespace ckpt::train {
 
 Validator::Validator(const Task& task, ValidationOptions options, const BatchOptions& batching,
-                     std::int64_t seed)
-    : task_(task), options_(std::move(options)) {
+                     std::int64_t seed, BatchCutter cutter)
+    : task_(task), options_(std::move(options)), cutter_(std::move(cutter)) {
   PassOptions pass = batching.evaluation_pass(seed);
   if (options_.max_tokens) pass.limits.max_tokens = options_.max_tokens;
   if (options_.max_sentences) pass.limits.max_sentences = options_.max_sentences;
@@ -40,9 +41,10 @@ Metrics Validator::score(const Subset& subset, const Model& model, const Criteri
   Bleu bleu(Bleu::Flavour::sacrebleu);
   log.start_progress(subset.name, 0, batches.size());
   for (batches.seek(0); !batches.done(); ++tally.steps) {
-    const Batch batch = batches.next();
-    tally += criterion(model, batch, Mode::evaluation).tally();
-    if (options_.bleu.enabled) add_translations(batch, model, bleu);
+    for (const Batch& part : cutter_.cut(batches.next())) {
+      tally += criterion(model, part, Mode::evaluation).tally();
+      if (options_.bleu.enabled) add_translations(part, model, bleu);
+    }
     log.show_progress(batches.position(), {});
   }
   if (tally.scored == 0)
@@ -51,7 +53,7 @@ Metrics Validator::score(const Subset& subset, const Model& model, const Criteri
   tally.seconds = stopwatch.seconds();
   Metrics metrics = tally.metrics();
   if (options_.bleu.enabled) metrics.push_back({"bleu", bleu.score()});
-  return metrics;
+  return with_memory(std::move(metrics), model.device());
 }
 
 void Validator::add_translations(const Batch& batch, const Model& model, Bleu& bleu) const {

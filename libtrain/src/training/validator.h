@@ -9,6 +9,7 @@
 #include "search/search_options.h"
 #include "text/bleu.h"
 #include "text/subwords.h"
+#include "training/batch_cutter.h"
 #include "training/batch_options.h"
 
 namespace ckpt::train {
@@ -49,7 +50,8 @@ struct ValidationOptions {
 class Validator {
  public:
   /// Opens the splits, so that any fault in them shows before training starts.
-  Validator(const Task& task, ValidationOptions options, const BatchOptions& batching, std::int64_t seed);
+  Validator(const Task& task, ValidationOptions options, const BatchOptions& batching, std::int64_t seed,
+            BatchCutter cutter = BatchCutter());
 
   /// Logs the metrics of each split after `context`, and returns those of the first.
   Metrics run(const Model& model, const Criterion& criterion, Log& log, const Metrics& context);
@@ -65,6 +67,7 @@ class Validator {
 
   const Task& task_;
   ValidationOptions options_;
+  BatchCutter cutter_;
   std::vector<Subset> subsets_;
 };
 

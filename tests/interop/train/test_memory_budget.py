@@ -1,0 +1,43 @@
+import pytest
+import torch
+from train_tools import DATA, DE_EN, SMALL_MODEL, SMALL_RUN, ckpt, load, refusal
+
+MIB = 1 << 20
+# With SGD, the change of the weights is the gradient.
+WIDE_RUN = f"""train {DATA} {DE_EN} {SMALL_MODEL} --encoder-ffn-embed-dim 8192 --dropout 0 --optimizer sgd
+    --lr 0.1 --max-tokens 2500 --max-update 2 --log-interval 1 --log-format json
+    --no-epoch-checkpoints --criterion label_smoothed_cross_entropy --report-accuracy"""
+
+
+def test_a_budget_is_kept_and_changes_neither_the_updates_nor_validation():
+    (smallest,) = ckpt(f"{WIDE_RUN} --batch-size 1 --dry-run").events("plan")
+    budget = smallest["memory_bytes"] + 96 * MIB
+    (plan,) = ckpt(f"{WIDE_RUN} --memory-budget {budget} --dry-run").events("plan")
+    assert plan["batch_parts"] > 2 and plan["memory_bytes"] <= budget
+
+    whole = ckpt(f"{WIDE_RUN} --save-dir whole")
+    cut = ckpt(f"{WIDE_RUN} --save-dir cut --memory-budget {budget}")
+    assert [each["event"] for each in cut.records] == ["update", "update", "epoch", "valid"]
+    for found, expected in zip(cut.records, whole.records, strict=True):
+        assert found["resident_bytes"] < budget
+        for key in expected.keys() & {"loss", "nll_loss", "accuracy", "gnorm", "wpb", "bsz"}:
+            assert found[key] == pytest.approx(expected[key], rel=1e-5), key
+    torch.testing.assert_close(
+        load("cut/checkpoint_last.pt")["model"], load("whole/checkpoint_last.pt")["model"], atol=1e-5, rtol=0
+    )
+
+
+def test_a_budget_too_small_for_one_sample_names_the_flags_that_help():
+    error = refusal(f"{SMALL_RUN} --memory-budget 10MB")
+    assert "9.5 MiB is too small" in error and "for one sample of 10 tokens" in error
+    assert "--max-sample-tokens" in error and "--memory-efficient-bf16" in error
+    assert "--recompute-choices" not in error
+    assert "bf16" not in refusal(f"{SMALL_RUN} --memory-budget 10MB --memory-efficient-bf16")
+    assert "--memory-budget lots is no size" in refusal(f"{SMALL_RUN} --memory-budget lots")
+
+
+def test_the_plan_shows_the_shape_of_a_batch_and_the_tokens_of_an_update():
+    train = f"{SMALL_RUN} --batch-size 8 --update-freq 5 --dry-run"
+    assert "the largest is 8 samples x " in ckpt(train).text
+    (plan,) = ckpt(f"{train} --log-format json").events("plan")
+    assert plan["tokens_per_update"] // 5 == plan["tokens_per_batch"] < 8 * plan["batch_length"]
