@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "ckpt/error.h"
+#include "models/fconv/fconv.h"
 #include "models/transformer/language_model.h"
 #include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
@@ -23,7 +24,8 @@ std::vector<Family> families() {
           {"roberta",
            roberta_architectures(),
            configure_roberta,
-           {Goal::masked_tokens, Goal::labels, Goal::ranking}}};
+           {Goal::masked_tokens, Goal::labels, Goal::ranking}},
+          {"fconv_self_att", fconv_architectures(), configure_fconv}};
 }
 
 /// The same factory, refusing the tasks that the family cannot learn.

@@ -22,7 +22,7 @@ def test_all_nine_translation_fixtures_are_found():
     assert len(TRANSLATION) == 9
 
 
-@pytest.mark.parametrize("name", TRANSLATION + ROBERTA)
+@pytest.mark.parametrize("name", [*TRANSLATION, *ROBERTA, "fconv_wp"])
 def test_validate_gives_fairseqs_loss(name):
     recorded = expected(name)["valid"]
     (found,) = replay(name, recorded).events("valid")
@@ -44,7 +44,7 @@ def test_validate_counts_the_words_that_fairseqs_adaptive_loss_skips(name):
     assert found["loss"] == pytest.approx(expected(name)["eval_lm"][0]["loss"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", TRANSLATION)
+@pytest.mark.parametrize("name", [*TRANSLATION, "fconv_wp"])
 def test_generate_gives_fairseqs_hypotheses_and_bleu(name):
     for recorded in expected(name)["generate"]:
         output = replay(name, recorded)
@@ -60,7 +60,14 @@ def test_generate_gives_fairseqs_hypotheses_and_bleu(name):
 
 @pytest.mark.parametrize(
     ("name", "tolerance"),
-    [("mt_fp32", 1e-3), ("mt_ema", 1e-3), ("multi_shards", 1e-3), ("mt_fp16", 1e-2), ("mt_mefp16", 1e-2)]
+    [
+        ("mt_fp32", 1e-3),
+        ("fconv_wp", 1e-3),
+        ("mt_ema", 1e-3),
+        ("multi_shards", 1e-3),
+        ("mt_fp16", 1e-2),
+        ("mt_mefp16", 1e-2),
+    ]
     + [(name, 1e-3) for name in ROBERTA],
 )
 def test_resuming_gives_the_five_recorded_updates(name, tolerance):
