@@ -4,46 +4,12 @@
 #include "data/numpy_random.h"
 #include "data/survey.h"
 #include "support.h"
+#include "synthetic.h"
 
 namespace ckpt::train {
 namespace {
 
 using testing::ElementsAre;
-
-/// Samples of 1 to 50 tokens that are stored nowhere.
-class Synthetic : public RowDataset {
- public:
-  explicit Synthetic(std::int64_t size) : size_(size) {}
-
-  std::int64_t size() const override { return size_; }
-  Sample sample(std::int64_t row) const override {
-    return {row, Tokens(length(row), 4), Tokens(length(row), 4)};
-  }
-  std::vector<SampleSize> sizes(std::int64_t first, std::int64_t count) const override {
-    EXPECT_LE(first + count, size_);
-    std::vector<SampleSize> result;
-    for (std::int64_t row = first; row < first + count; ++row) result.push_back({length(row), length(row)});
-    return result;
-  }
-
- private:
-  static std::int32_t length(std::int64_t row) { return static_cast<std::int32_t>(row * 7919 % 50 + 1); }
-
-  std::int64_t size_;
-};
-
-Split split_of(std::initializer_list<std::int64_t> sizes) {
-  Split split{.name = "train", .max_size = {100, 100}};
-  for (const std::int64_t size : sizes) split.corpora.push_back({"pair", std::make_shared<Synthetic>(size)});
-  return split;
-}
-
-std::vector<std::int64_t> ids_of(BatchStream& batches) {
-  std::vector<std::int64_t> ids;
-  while (!batches.done())
-    for (const Sample& sample : batches.next().samples) ids.push_back(sample.id);
-  return ids;
-}
 
 TEST(NumpyRandomNumbers, AreThoseOfRandomState) {
   EXPECT_THAT(NumpyRandom(1).choose(10, 10), ElementsAre(2, 9, 6, 4, 0, 3, 1, 7, 8, 5));

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <array>
 #include <fstream>
 
 #include "data/dictionary.h"
@@ -15,6 +16,7 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+constexpr std::int64_t lengths_at = 26;
 const std::filesystem::path datasets = CKPT_FIXTURES "/fairseq/datasets";
 
 class DataFiles : public testing::Test {
@@ -25,6 +27,21 @@ class DataFiles : public testing::Test {
   std::filesystem::path write(const std::string& name, const std::string& content) const {
     std::ofstream(folder / name, std::ios::binary) << content;
     return folder / name;
+  }
+
+  /// Overwrites some bytes. Beyond the end of the file, that leaves a hole.
+  template <typename Bytes>
+  void patch(const std::filesystem::path& name, std::int64_t offset, const Bytes& bytes) const {
+    std::fstream file(folder / name, std::ios::binary | std::ios::in | std::ios::out);
+    file.seekp(offset).write(reinterpret_cast<const char*>(&bytes), sizeof bytes);
+  }
+
+  /// The header of an index of 16-bit tokens.
+  void write_index(const std::string& name, std::int64_t size) const {
+    write(name, std::string(mmap_magic));
+    patch(name, 9, std::int64_t{1});
+    patch(name, 17, std::uint8_t{8});
+    patch(name, 18, size);
   }
 
   std::string dictionary_error(const std::string& content) const {
@@ -64,6 +81,31 @@ TEST_F(DataFiles, AnIndexOrDataCutAnywhereIsRefusedOnOpening) {
       remove_all(folder);
     }
   }
+}
+
+TEST_F(DataFiles, ASentenceIsFoundBeyondFourBillionOthersAndATerabyte) {
+  constexpr std::int64_t size = (std::int64_t{1} << 32) + 10;
+  constexpr std::int64_t last_offset = std::int64_t{1} << 40;
+  write_index("huge.idx", size);
+  patch("huge.idx", lengths_at + 4 * (size - 1), std::int32_t{2});
+  patch("huge.idx", lengths_at + 4 * size + 8 * (size - 1), last_offset);
+  patch(write("huge.bin", ""), last_offset, std::array<std::uint16_t, 2>{7, eos_token});
+
+  const TokenFile file(folder / "huge", 10);
+  EXPECT_EQ(file.size(), size);
+  EXPECT_THAT(file.sentence(size - 1), ElementsAre(7, eos_token));
+}
+
+TEST_F(DataFiles, ASentenceOfNoTokensIsAnEmptyLineButAWipedLengthIsDamage) {
+  write_index("two.idx", 2);
+  patch("two.idx", lengths_at, std::array<std::int32_t, 6>{0, 2});
+  patch(write("two.bin", ""), 0, std::array<std::uint16_t, 3>{7, eos_token, eos_token});
+  EXPECT_THAT(TokenFile(folder / "two", 10).lengths(0, 2), ElementsAre(1, 2));
+  EXPECT_THAT(TokenFile(folder / "two", 10).sentence(0), ElementsAre(eos_token));
+  EXPECT_THAT(TokenFile(folder / "two", 10).tokens(0, 0, 1), ElementsAre(eos_token));
+
+  patch("two.idx", lengths_at + 16, std::int64_t{2});
+  EXPECT_THAT(error_of([&] { TokenFile(folder / "two", 10).lengths(0, 2); }), HasSubstr("impossible length"));
 }
 
 TEST_F(DataFiles, AWriterShowsNothingUntilItCommits) {

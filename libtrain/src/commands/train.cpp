@@ -31,15 +31,14 @@ class Train : public Command {
     check_flags();
     const Runtime runtime = start_runtime(runtime_options_);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
-    const RunState state = resumption_ ? resumption_->state : RunState();
+    RunState state = resumption_ ? resumption_->state : RunState();
     LearnerParts parts = make_parts(*task);
     if (const auto limit = parts.model->size_limit()) task->limit_size(*limit);
 
-    const Split split =
-        task->load({training_.epochs.subset, Purpose::training, state.epoch, state.first_epoch});
-    const Plan plan =
-        make_plan(parts, training_, runtime,
-                  survey(split, training_.training_pass(runtime.seed, state.epoch)), state.epoch);
+    state.streams = choose_streaming(training_.streaming, *task, training_.epochs.subset);
+    const Survey data = survey(task->load(training_.training_request(state)),
+                               training_.training_pass(runtime.seed, state.epoch));
+    const Plan plan = make_plan(parts, training_, runtime, data, state.epoch);
     if (plan.data.samples == 0 && plan.data.skipped > 0 && !plan.data.is_estimate)
       throw Error("every training sample is too long; raise --max-tokens or the --max-...-positions flags");
     parts.cutter = make_cutter(plan, parts, options_, runtime);

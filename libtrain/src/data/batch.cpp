@@ -45,6 +45,13 @@ Batch collate(std::vector<Sample> samples, Padding padding) {
   return batch;
 }
 
+Batch read_batch(const Split& split, std::span<const SampleRef> places) {
+  std::vector<Sample> samples;
+  samples.reserve(places.size());
+  for (const SampleRef& place : places) samples.push_back(split.corpora[place.corpus].dataset->read(place));
+  return collate(std::move(samples), split.padding);
+}
+
 std::vector<Batch> cut_into_parts(const Batch& batch, std::int64_t count) {
   const std::int64_t rows = std::ssize(batch.samples);
   count = std::min(count, rows);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "data/dataset.h"
@@ -34,6 +35,7 @@ struct Batch {
 };
 
 Batch collate(std::vector<Sample> samples, Padding padding);
+Batch read_batch(const Split& split, std::span<const SampleRef> places);
 
 /// Cuts a batch into `count` parts of nearly equal numbers of rows, or into single rows if it has fewer. Each
 /// is padded to its own longest row.

@@ -36,8 +36,9 @@ class BatchStream {
   virtual Batch next() = 0;
 
   virtual Bookmark bookmark() const = 0;
+  /// Takes no longer for a late bookmark. Warns if it is of a pass in another order.
   virtual void resume(const Bookmark& bookmark) = 0;
-  /// Goes to a position(). A streamed pass has to count its way there, which resume() spares it.
+  /// Goes to a position(). A streamed pass gets only near it.
   virtual void seek(std::int64_t position) = 0;
 };
 
@@ -51,6 +52,9 @@ struct PassOptions {
   bool skips_too_long = false;
   std::int64_t rank = 0;
   std::int64_t ranks = 1;
+
+  /// How many it takes to deal so many batches.
+  std::int64_t rounds(std::int64_t batches) const { return (batches + ranks - 1) / ranks; }
 };
 
 /// Throws if the split yields no batch.

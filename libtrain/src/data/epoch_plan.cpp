@@ -111,6 +111,13 @@ EpochPlan plan_samples(std::vector<SampleRef> samples, const Split& split, const
   return plan;
 }
 
+std::vector<std::size_t> order_batches(const EpochPlan& plan, bool shuffles, std::uint32_t seed) {
+  std::vector<std::size_t> order(plan.batch_ends.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (shuffles) NumpyRandom(seed).shuffle(order);
+  return order;
+}
+
 std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const BatchLimits& limits) {
   // The open batch is a run of a good size, then a tail of samples that have yet to bring it to the next.
   struct Stretch {

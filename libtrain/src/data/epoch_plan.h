@@ -40,6 +40,9 @@ EpochPlan plan_epoch(const Split& split, const BatchLimits& limits, std::int64_t
 EpochPlan plan_samples(std::vector<SampleRef> samples, const Split& split, const BatchLimits& limits,
                        std::uint32_t seed);
 
+/// The numbers of a plan's batches, shuffled or as they are.
+std::vector<std::size_t> order_batches(const EpochPlan& plan, bool shuffles, std::uint32_t seed);
+
 /// Where each batch ends, for samples of these costs in tokens.
 std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const BatchLimits& limits);
 

@@ -95,7 +95,10 @@ class NumberLabels : public LabelFile {
  public:
   NumberLabels(const std::filesystem::path& path, NumberFormat format, const TokenFile& lines)
       : file_(path), format_(format), stride_(lines.size() / most_marks + 1) {
-    if (format.choices && file_.size() == digit_line_bytes * lines.size()) return;
+    if (lines.size() > most_marks && has_equal_lines(lines.size())) {
+      line_bytes_ = file_.size() / lines.size();
+      return;
+    }
     std::int64_t row = 0;
     std::int64_t labels = 0;
     for (LineReader reader(file_, 0, 1 << 20); !reader.at_end(); ++row) {
@@ -106,8 +109,8 @@ class NumberLabels : public LabelFile {
   }
 
   std::vector<float> read(std::int64_t first, std::int64_t count) const override {
-    LineReader reader(file_, marks_.empty() ? digit_line_bytes * first : marks_[first / stride_], 4096);
-    if (!marks_.empty())
+    LineReader reader(file_, line_bytes_ ? *line_bytes_ * first : marks_[first / stride_], 4096);
+    if (!line_bytes_)
       for (std::int64_t skipped = first % stride_; skipped > 0; --skipped) reader.next();
     std::vector<float> values;
     for (std::int64_t row = first; row < first + count; ++row) parse(reader.next(), row, values);
@@ -116,11 +119,24 @@ class NumberLabels : public LabelFile {
 
  private:
   static constexpr std::int64_t most_marks = 1 << 16;
-  static constexpr std::uint64_t digit_line_bytes = 2;
+
+  /// Judges by a few places. Each line's width is checked again as it is read.
+  bool has_equal_lines(std::int64_t lines) const {
+    constexpr std::int64_t probes = 256;
+    if (file_.size() == 0 || file_.size() % lines != 0) return false;
+    const std::uint64_t width = file_.size() / lines;
+    for (std::int64_t row = 0; row < lines; row += lines / probes)
+      if (LineReader(file_, row * width, 4096).next().size() + 1 != width) return false;
+    return true;
+  }
 
   void parse(std::string_view line, std::int64_t row, std::vector<float>& values) const {
+    if (line_bytes_ && line.size() + 1 != *line_bytes_)
+      throw Error(file_.path(), fmt::format("line {} is not as wide as the lines around it; pad all lines to "
+                                            "one width, or add a blank line at the end",
+                                            row + 1));
     std::int64_t found = 0;
-    bool is_valid = !marks_.empty() || line.size() == 1;
+    bool is_valid = true;
     for_each_word(line, [&](std::string_view word) {
       if (word.starts_with('+')) word.remove_prefix(1);
       double value = 0;
@@ -143,7 +159,8 @@ class NumberLabels : public LabelFile {
 
   InputFile file_;
   NumberFormat format_;
-  /// Where every `stride_`-th line starts. Empty if each line is one digit.
+  /// Of each line, if all are equal. Otherwise the marks tell where every `stride_`-th line starts.
+  std::optional<std::uint64_t> line_bytes_;
   std::int64_t stride_;
   std::vector<std::uint64_t> marks_;
 };

@@ -30,7 +30,7 @@ struct NumberFormat {
   std::optional<std::int64_t> choices;
 };
 
-/// Labels as text. Unless each is a single digit, opening reads the file through to find its lines.
+/// Labels as text. Unless all lines are of one width, opening reads the file through to find its lines.
 std::unique_ptr<LabelFile> open_number_labels(const std::filesystem::path& path, NumberFormat format,
                                               const TokenFile& lines);
 

@@ -38,15 +38,15 @@ Survey survey(const Split& split, const PassOptions& options, std::int64_t budge
   Survey result;
   if (split.is_streamed || estimate_samples(split) > budget) {
     const Windows windows(split, options);
-    result = scaled_up(windows.plan(0), windows.size());
+    result = scaled_up(windows.plan(0).plan, windows.size());
   } else {
     result = scaled_up(plan_epoch(split, options.limits, options.seed, options.epoch), 1);
   }
 
-  result.is_streamed = split.is_streamed;
-  const std::int64_t planned = split.is_streamed ? std::min(result.samples, window_samples) : result.samples;
-  // Sorting takes as much again.
-  result.plan_bytes = 2 * static_cast<std::int64_t>(sizeof(SampleRef)) * planned;
+  // Sorting takes as much again, and a stream holds one window while it sorts the next.
+  const std::int64_t places =
+      split.is_streamed ? std::min(2 * result.samples, 3 * window_samples) : 2 * result.samples;
+  result.plan_bytes = static_cast<std::int64_t>(sizeof(SampleRef)) * places;
 
   const std::vector<std::int64_t> shares = epoch_shares(split, options.epoch);
   for (std::size_t index = 0; index < shares.size(); ++index)

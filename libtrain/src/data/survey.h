@@ -24,7 +24,6 @@ struct Survey {
 
   /// Of the language pairs. Empty for other tasks.
   std::vector<Share> mix;
-  bool is_streamed = false;
   /// True if the figures below were scaled up from a part of the data.
   bool is_estimate = false;
   std::int64_t batches = 0;

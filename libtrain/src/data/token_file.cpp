@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <limits>
 
 #include "ckpt/error.h"
 #include "io/foreign_files.h"
+#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {
@@ -55,7 +57,7 @@ TokenFile::TokenFile(const std::filesystem::path& prefix, Token vocabulary_size)
                 explain_foreign_file(head).value_or("it is no index of the mmap, lazy or cached kind"));
   }
   // Finds a truncated .bin now, and not hours into an epoch.
-  if (size_ > 0) locate(size_ - 1, lengths(size_ - 1, 1).front());
+  if (size_ > 0) locate(size_ - 1, stored_lengths(size_ - 1, 1).front());
 }
 
 bool TokenFile::exists(const std::filesystem::path& prefix) {
@@ -91,7 +93,7 @@ void TokenFile::set_layout(std::uint64_t version, std::uint64_t type_code, std::
   size_ = static_cast<std::int64_t>(size);
 }
 
-std::vector<std::int32_t> TokenFile::lengths(std::int64_t first, std::int64_t count) const {
+std::vector<std::int32_t> TokenFile::stored_lengths(std::int64_t first, std::int64_t count) const {
   std::vector<std::int32_t> result;
   if (is_legacy_) {
     const auto offsets =
@@ -103,9 +105,40 @@ std::vector<std::int32_t> TokenFile::lengths(std::int64_t first, std::int64_t co
     result = read_array<std::int32_t>(index_, lengths_at_ + first * sizeof(std::int32_t), count);
   }
   if (!std::ranges::all_of(result,
-                           [](std::int32_t length) { return length > 0 && length <= longest_sentence; }))
+                           [](std::int32_t length) { return length >= 0 && length <= longest_sentence; }))
     throw damaged(index_, "it gives a sentence an impossible length");
+  if (std::ranges::count(result, 0) > 0) check_empty_sentences(first, result);
   return result;
+}
+
+void TokenFile::check_empty_sentences(std::int64_t first, std::span<const std::int32_t> lengths) const {
+  const auto offsets = read_array<std::uint64_t>(index_, offsets_at_ + first * sizeof(std::int64_t),
+                                                 std::min(std::ssize(lengths) + 1, size_ - first));
+  for (std::size_t index = 0; index + 1 < offsets.size(); ++index)
+    if (lengths[index] == 0 && offsets[index + 1] != offsets[index])
+      throw damaged(index_, "it gives a sentence an impossible length");
+
+  static std::atomic_flag has_warned;
+  if (!has_warned.test_and_set())
+    warn(
+        "{}: it has sentences without any token, which are read as empty lines. Neither ckpt's nor fairseq's "
+        "preprocess writes such, so the file may be damaged",
+        index_.path().string());
+}
+
+std::vector<std::int32_t> TokenFile::lengths(std::int64_t first, std::int64_t count) const {
+  std::vector<std::int32_t> result = stored_lengths(first, count);
+  std::ranges::replace(result, 0, 1);
+  return result;
+}
+
+Tokens TokenFile::sentence(std::int64_t row) const {
+  const std::int32_t length = stored_lengths(row, 1).front();
+  return length == 0 ? Tokens{eos_token} : stored_tokens(row, 0, length);
+}
+
+Tokens TokenFile::tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const {
+  return stored_lengths(row, 1).front() == 0 ? Tokens(count, eos_token) : stored_tokens(row, offset, count);
 }
 
 std::uint64_t TokenFile::locate(std::int64_t row, std::int64_t count) const {
@@ -117,7 +150,7 @@ std::uint64_t TokenFile::locate(std::int64_t row, std::int64_t count) const {
   return position * unit;
 }
 
-Tokens TokenFile::tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const {
+Tokens TokenFile::stored_tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const {
   const std::uint64_t start = locate(row, offset + count) + offset * token_bytes_;
   const auto stored = read_array<std::byte>(data_, start, count * token_bytes_);
   Tokens tokens(count);

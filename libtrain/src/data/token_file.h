@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -28,8 +29,9 @@ class TokenFile {
 
   const std::filesystem::path& index_path() const { return index_.path(); }
   std::int64_t size() const { return size_; }
+  /// A sentence that is stored without any token reads as </s> alone, as an empty line does.
   std::vector<std::int32_t> lengths(std::int64_t first, std::int64_t count) const;
-  Tokens sentence(std::int64_t row) const { return tokens(row, 0, lengths(row, 1).front()); }
+  Tokens sentence(std::int64_t row) const;
   /// `count` tokens from the one at `offset` in a sentence. Sentences lie end to end, so they may span
   /// several.
   Tokens tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const;
@@ -39,6 +41,11 @@ class TokenFile {
   void read_legacy_header();
   void set_layout(std::uint64_t version, std::uint64_t type_code, std::uint64_t size,
                   std::uint64_t row_bytes);
+  std::vector<std::int32_t> stored_lengths(std::int64_t first, std::int64_t count) const;
+  /// Tells sentences without tokens from a stretch of the index that was wiped: the next starts where they
+  /// do.
+  void check_empty_sentences(std::int64_t first, std::span<const std::int32_t> lengths) const;
+  Tokens stored_tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const;
   /// Where a sentence starts in the data, which must hold `count` tokens from there.
   std::uint64_t locate(std::int64_t row, std::int64_t count) const;
 

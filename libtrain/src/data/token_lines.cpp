@@ -1,28 +1,15 @@
 #include "data/token_lines.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
 #include "ckpt/error.h"
 
 namespace ckpt::train {
-namespace {
-
-/// Many folders of many language pairs are more files than the usual soft limit of 1,024.
-void allow_all_descriptors() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-}  // namespace
 
 const TokenFile& TokenLines::append(const std::filesystem::path& prefix, Token vocabulary_size,
                                     std::int64_t copies) {
-  allow_all_descriptors();
   auto file = std::make_shared<const TokenFile>(prefix, vocabulary_size);
   size_ += copies * file->size();
   parts_.push_back({std::move(file), size_});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "data/batch_stream.h"
@@ -13,6 +14,18 @@ constexpr std::int64_t window_samples = 1 << 18;
 /// How many samples all the corpora hold. For blocks of text it is scaled up from a few runs of lines.
 std::int64_t estimate_samples(const Split& split);
 
+/// A part of an epoch, cut into batches.
+struct Window {
+  EpochPlan plan;
+  /// The numbers of the plan's batches, as they are to come.
+  std::vector<std::size_t> order;
+  /// Changes with the samples, their lengths, or the batches that they are in.
+  std::int64_t fingerprint = 0;
+
+  std::int64_t size() const { return std::ssize(order); }
+  std::span<const SampleRef> batch(std::int64_t turn) const { return plan.batch(order[turn]); }
+};
+
 /// An epoch as a row of windows, each of which is planned without a look at the others.
 ///
 /// A corpus is read in runs of neighbouring lines, in an order that the seed and the epoch decide, and starts
@@ -24,18 +37,15 @@ class Windows {
   Windows(const Split& split, const PassOptions& options);
 
   std::int64_t size() const { return size_; }
-  EpochPlan plan(std::int64_t window) const;
-  /// What shuffles a window's batches.
-  std::uint32_t batch_seed(std::int64_t window) const;
-  /// Changes with the seed, the limits and the sizes of the corpora, which decide what a window holds.
-  std::int64_t fingerprint() const;
+  /// Any thread may call it.
+  Window plan(std::int64_t index) const;
 
  private:
   /// Appends the samples of the lines that a corpus is to give from `begin` to `end` in this epoch.
   void draw(std::int32_t corpus, std::int64_t begin, std::int64_t end, std::vector<SampleRef>& samples) const;
 
   const Split& split_;
-  BatchLimits limits_;
+  PassOptions options_;
   std::uint64_t key_;
   /// In lines.
   std::vector<std::int64_t> shares_;

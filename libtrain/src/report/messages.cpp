@@ -1,21 +1,21 @@
 #include "report/messages.h"
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <utility>
 
 #include "ckpt/error.h"
 
 namespace ckpt::train {
 namespace {
 
-bool status_shown = false;
+std::atomic<bool> status_shown = false;
 
 void write_error_stream(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 void clear_status() {
-  if (std::exchange(status_shown, false)) write_error_stream("\r\033[K");
+  if (status_shown.exchange(false)) write_error_stream("\r\033[K");
 }
 
 }  // namespace

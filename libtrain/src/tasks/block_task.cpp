@@ -8,7 +8,7 @@ BlockTask::BlockTask(BlockOptions options, Folders folders, std::int64_t positio
     : options_(std::move(options)),
       folders_(std::move(folders)),
       positions_(static_cast<std::int32_t>(positions)),
-      dictionary_(Dictionary::read(folders_.front() / "dict.txt")) {
+      dictionary_(Dictionary::read(agreed_dictionary(folders_, "dict.txt"))) {
   options_.shortening.report_idle();
 }
 

@@ -80,9 +80,9 @@ class MultilingualTask : public ParallelTask {
           is_training && !request.streams ? shards_of(pair, request) : std::vector{spec(pair, request)};
       split.corpora.push_back(
           {pair.name(), std::make_shared<ParallelDataset>(shards[(request.epoch - 1) % shards.size()])});
+      const auto size = static_cast<double>(split.corpora.back().dataset->size());
       if (is_training && multilingual_.sampling != "concat")
-        split.weights.push_back(split.corpora.back().dataset->size() > 0 ? estimate_size(shards, request)
-                                                                         : 0);
+        split.weights.push_back(size > 0 && shards.size() > 1 ? estimate_size(shards, request) : size);
     }
     flatten(split.weights);
     return split;
@@ -120,16 +120,21 @@ class MultilingualTask : public ParallelTask {
   /// The dictionary that all the languages on one side have, with the language tokens added.
   Dictionary shared_dictionary(std::string LanguagePair::* side, const std::string& flag,
                                const std::optional<std::string>& flagged) const {
-    std::set<std::filesystem::path> paths;
+    std::set<std::string> languages;
     for (const LanguagePair& pair : pairs_) {
       if (!std::ranges::count(languages_, pair.*side))
         throw Error(fmt::format("{} is not among the languages {}; --langs lists them", pair.*side,
                                 fmt::join(languages_, ",")));
-      paths.insert(dictionary_path(pair.*side));
+      languages.insert(pair.*side);
     }
-    if (is_usable(flag, flagged)) paths = {*flagged};
-    if (is_usable("fixed-dictionary", multilingual_.fixed_dictionary))
+    std::set<std::filesystem::path> paths;
+    if (is_usable("fixed-dictionary", multilingual_.fixed_dictionary)) {
       paths = {*multilingual_.fixed_dictionary};
+    } else if (is_usable(flag, flagged)) {
+      paths = {*flagged};
+    } else {
+      for (const std::string& language : languages) paths.insert(dictionary_path(language));
+    }
 
     Dictionary dictionary = Dictionary::read(*paths.begin());
     for (const std::filesystem::path& other : paths)

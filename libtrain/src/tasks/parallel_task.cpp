@@ -7,7 +7,7 @@ void ParallelTask::limit_size(SampleSize limit) {
 }
 
 std::filesystem::path ParallelTask::dictionary_path(const std::string& language) const {
-  return folders_.front() / ("dict." + language + ".txt");
+  return agreed_dictionary(folders_, "dict." + language + ".txt");
 }
 
 ParallelSpec ParallelTask::plain_spec(const LanguagePair& languages, const SplitRequest& request) const {
@@ -19,8 +19,12 @@ ParallelSpec ParallelTask::plain_spec(const LanguagePair& languages, const Split
                     .needs_target = request.purpose != Purpose::generation};
   if (request.purpose == Purpose::training) {
     spec.combines_after = std::max<std::int64_t>(options_.primary_copies, 1);
-  } else if (request.combines) {
-    spec.combines_after = 1;
+  } else {
+    if (request.combines) spec.combines_after = 1;
+    const auto holder = std::ranges::find_if(folders_, [&](const std::filesystem::path& folder) {
+      return spec.find_files(folder, request.name).has_value();
+    });
+    if (holder != folders_.end()) spec.folders = {*holder};
   }
   spec.limit.source =
       std::min(options_.sample_limit, options_.truncates_source ? options_.max_size.source : no_limit);

@@ -64,7 +64,7 @@ class PredictionTask : public SentenceTask {
   }
 
   void name_classes() {
-    const std::filesystem::path path = folders_.front() / "label" / "dict.txt";
+    const std::filesystem::path path = agreed_dictionary(folders_, "label/dict.txt");
     const std::vector<std::string> trained = texts_in(Value(checkpoint().values)["label_names"]);
     if (exists(path)) {
       labels_.names = read_class_names(path);

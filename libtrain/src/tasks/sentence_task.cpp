@@ -21,12 +21,20 @@ std::optional<Token> checked(std::optional<std::int64_t> token, std::string_view
 SentenceTask::SentenceTask(SentenceOptions options, Folders folders)
     : options_(std::move(options)),
       folders_(std::move(folders)),
-      dictionary_(Dictionary::read(folders_.front() / input_name(0) / "dict.txt")) {
+      dictionary_(Dictionary::read(dictionary_path())) {
   dictionary_.add(mask_symbol);
   layout_ = {.init_token = checked(options_.init_token, "--init-token", dictionary_),
              .separator_token = checked(options_.separator_token, "--separator-token", dictionary_),
              .sample_limit = options_.sample_limit};
   options_.shortening.report_idle();
+}
+
+std::filesystem::path SentenceTask::dictionary_path() const {
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::path& folder : folders_)
+    for (std::int64_t input = 0; input == 0 || is_directory(folder / input_name(input)); ++input)
+      paths.push_back(folder / input_name(input) / "dict.txt");
+  return agreed_dictionary(paths);
 }
 
 void SentenceTask::set_count(std::int64_t count, const std::filesystem::path& source, std::string_view what) {

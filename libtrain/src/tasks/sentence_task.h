@@ -55,6 +55,10 @@ class SentenceTask : public Task {
   Dictionary dictionary_;
   SentenceLayout layout_;
   Labels labels_;
+
+ private:
+  /// All inputs of all folders share it.
+  std::filesystem::path dictionary_path() const;
 };
 
 }  // namespace ckpt::train

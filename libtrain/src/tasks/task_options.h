@@ -32,6 +32,11 @@ std::int64_t noise_seed(const Options& options, const SplitRequest& request);
 /// Training reads the folders in turn, or streams them all. Everything else reads the first.
 Folders folders_to_read(const Folders& folders, const SplitRequest& request);
 
+/// The first of these dictionaries that exists, or else the first. Throws if another has other symbols.
+std::filesystem::path agreed_dictionary(const std::vector<std::filesystem::path>& paths);
+/// The same, for the file of one name in each folder.
+std::filesystem::path agreed_dictionary(const Folders& folders, const std::filesystem::path& name);
+
 /// A file of a split, such as `train1` of a folder.
 struct SplitPart {
   std::filesystem::path folder;

@@ -74,7 +74,7 @@ std::string describe_start(const Resumption* resumption) {
   const RunState& state = resumption->state;
   return fmt::format("{}, {}; epoch {}, batch {}, update {}", resumption->run.path().string(),
                      resumption->takes_optimizer ? "with its optimizer state" : "weights only", state.epoch,
-                     state.position, state.updates);
+                     state.bookmark.batches, state.updates);
 }
 
 std::string describe_batches(const Plan& plan, const BatchLimits& limits, Goal goal) {

@@ -23,7 +23,9 @@ void restore_position(const SavedRun& run, RunState& state) {
   // The stored position counts the batches of one rank.
   const std::int64_t ranks =
       std::min<std::int64_t>(count_in(Value(run.settings)["distributed_world_size"], 1), 1 << 20);
-  state.position = count_in(extra.at("train_iterator/iterations_in_epoch"), 0) * ranks;
+  state.bookmark.batches = count_in(extra.at("train_iterator/iterations_in_epoch"), 0) * ranks;
+  if (const Value cursor = extra.at("ckpt/cursor"); cursor.sequence())
+    for (const Value& number : cursor.sequence()->items) state.bookmark.cursor.push_back(count_in(number, 0));
   const Value first_epoch = extra.at("ckpt/first_epoch");
   state.first_epoch = first_epoch.is_none() ? state.epoch : std::min(state.epoch, count_in(first_epoch, 1));
 }
@@ -84,14 +86,16 @@ std::optional<Resumption> find_resumption(const RestoreOptions& restore, const S
 }
 
 Dict export_run_state(const RunState& state, std::optional<double> score) {
+  const std::vector<std::int64_t>& cursor = state.bookmark.cursor;
   Dict extra{{"train_iterator", Dict{{"version", 2},
                                      {"epoch", state.epoch},
-                                     {"iterations_in_epoch", state.position},
+                                     {"iterations_in_epoch", state.bookmark.batches},
                                      {"shuffle", true}}},
              {"previous_training_time", state.seconds},
              {"val_loss", optional_number(score)},
              {"ckpt", Dict{{"version", format_version},
                            {"first_epoch", state.first_epoch},
+                           {"cursor", make_list(std::vector<Value>(cursor.begin(), cursor.end()))},
                            {"best_score", optional_number(state.best_score)},
                            {"stalled_validations", state.stalled_validations}}}};
   if (state.best_saved_score) extra.set("best", *state.best_saved_score);

@@ -6,6 +6,7 @@
 
 #include "checkpoints/save_folder.h"
 #include "checkpoints/saved_run.h"
+#include "data/batch_stream.h"
 
 namespace ckpt::train {
 
@@ -13,8 +14,9 @@ namespace ckpt::train {
 struct RunState {
   std::int64_t updates = 0;
   std::int64_t epoch = 1;
-  /// Batches of this epoch that are done.
-  std::int64_t position = 0;
+  /// The place in this epoch, and whether this launch streams its data.
+  Bookmark bookmark;
+  bool streams = false;
   /// Where the run began, before any stop and resume.
   std::int64_t first_epoch = 1;
   double seconds = 0;

@@ -31,19 +31,18 @@ void Trainer::run_epoch() {
     stop_reason_ = "the checkpoint has already reached --max-epoch or --max-update, so nothing was trained";
     return;
   }
-  const auto batches =
-      open_batches(task_.load({options_.epochs.subset, Purpose::training, state_.epoch, state_.first_epoch}),
-                   options_.training_pass(seed_, state_.epoch));
-  if (state_.position >= batches->size()) {
+  const auto batches = open_batches(task_.load(options_.training_request(state_)),
+                                    options_.training_pass(seed_, state_.epoch));
+  batches->resume(state_.bookmark);
+  if (batches->done()) {
     // Old releases of fairseq store a finished epoch as its last position.
     note("epoch {} has {}, and the checkpoint is past them; going on with the next", state_.epoch,
          format_count(batches->size()) + " batches");
     ++state_.epoch;
-    state_.position = 0;
+    state_.bookmark = {};
     return;
   }
 
-  batches->seek(state_.position);
   start_progress(*batches);
   while (!batches->done() && !stop_reason_) {
     const bool updated = update(*batches);
@@ -55,9 +54,9 @@ void Trainer::start_progress(const BatchStream& batches) {
   const OptimizationOptions& limits = options_.optimization;
   std::int64_t end = batches.size();
   if (limits.max_update > 0 && limits.max_update - state_.updates < end)
-    end = std::min(end, state_.position +
+    end = std::min(end, batches.position() +
                             (limits.max_update - state_.updates) * limits.batches_per_update(state_.epoch));
-  log_.start_progress(fmt::format("epoch {}", state_.epoch), state_.position, end);
+  log_.start_progress(fmt::format("epoch {}", state_.epoch), batches.position(), end);
 }
 
 bool Trainer::update(BatchStream& batches) {
@@ -66,7 +65,7 @@ bool Trainer::update(BatchStream& batches) {
   while (std::ssize(group) < options_.optimization.batches_per_update(state_.epoch) && !batches.done())
     group.push_back(batches.next());
   std::optional<Tally> tally = learner_.update(group, state_);
-  state_.position = batches.position();
+  state_.bookmark = batches.bookmark();
   state_.seconds = earlier_seconds_ + stopwatch_.seconds();
   if (!tally) {
     note("gradients overflowed, so a step was skipped; the loss scale is now {}", *learner_.loss_scale());
@@ -77,7 +76,7 @@ bool Trainer::update(BatchStream& batches) {
   tally->seconds = stopwatch.seconds();
   recent_ += *tally;
   epoch_ += *tally;
-  log_.show_progress(state_.position, describe(epoch_));
+  log_.show_progress(batches.position(), describe(epoch_));
   if (is_due(state_.updates, options_.log_interval)) write_log("update", std::exchange(recent_, {}));
   return true;
 }
@@ -115,7 +114,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
     // Before saving, so that a resumed run has the rate of an unbroken one.
     if (point.score) learner_.schedule().observe(*point.score, state_.updates);
     ++state_.epoch;
-    state_.position = 0;
+    state_.bookmark = {};
     if (learner_.rate(state_) <= options_.optimization.min_rate)
       stop_reason_ = "the learning rate fell to --stop-min-lr";
   }

@@ -6,7 +6,9 @@
 #include "ckpt/byte_count.h"
 #include "optim/ema.h"
 #include "optim/loss_scaler.h"
+#include "tasks/streaming.h"
 #include "training/batch_options.h"
+#include "training/resume.h"
 
 namespace ckpt::train {
 
@@ -58,6 +60,7 @@ struct TrainingOptions {
   /// For each process, on its device.
   std::optional<std::int64_t> memory_budget = declare_memory_budget(batching.in.stored_in(""));
   EpochOptions epochs{{options, "dataset", "Epochs and validation"}};
+  StreamingOptions streaming{epochs.in.stored_in("")};
   OptimizationOptions optimization{{options, "optimization", "Optimisation"}};
   LossScaleOptions loss_scale{{options, "common", "Precision and device"}};
   bool flattens_state =
@@ -69,6 +72,14 @@ struct TrainingOptions {
 
   PassOptions training_pass(std::int64_t seed, std::int64_t epoch) const {
     return {batching.limits, seed, epoch, epoch > epochs.curriculum, true};
+  }
+
+  SplitRequest training_request(const RunState& state) const {
+    return {.name = epochs.subset,
+            .purpose = Purpose::training,
+            .epoch = state.epoch,
+            .first_epoch = state.first_epoch,
+            .streams = state.streams};
   }
 };
 

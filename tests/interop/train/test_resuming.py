@@ -35,6 +35,8 @@ RUNS = {
         --lr-scheduler reduce_lr_on_plateau --lr-patience 1 --lr-threshold 0.5""",
     "sampled_shards": f"""train {SHARDS} {MULTILINGUAL} --sampling-method temperature {SMALL_MODEL} {ADAM}
         --max-tokens 1000""",
+    "streamed_shards": f"""train {SHARDS} {MULTILINGUAL} --sampling-method temperature {SMALL_MODEL} {ADAM}
+        --max-tokens 2000 --streaming""",
 }
 
 

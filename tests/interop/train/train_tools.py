@@ -101,12 +101,16 @@ def _count_every_word_in_adaptive_loss():
     AdaptiveSoftmax.forward = shifted
 
 
+def mend_numpy():
+    numpy.compat = SimpleNamespace(long=int)  # --sample-break-mode eos asks for it, and NumPy 2 has none
+
+
 def _run_fairseq(arguments, cwd):
     os.chdir(cwd)
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     torch.set_num_threads(1)
     torch.cuda.current_device = lambda: None  # flat --fp16 asks for it even on a CPU
-    numpy.compat = SimpleNamespace(long=int)  # --sample-break-mode eos asks for it, and NumPy 2 has none
+    mend_numpy()
     importlib.import_module("fairseq.logging.meters").safe_round = lambda number, digits: float(number)
     _count_every_word_in_adaptive_loss()
     sys.argv = arguments
