@@ -71,10 +71,11 @@ def fairseq_batches(flags, subset, epoch):
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
     mend_numpy()
-    has_labels = "--task sentence_" in flags
+    task_name = flags.split("--task ")[1].split()[0]
+    has_labels = task_name.startswith("sentence_")
     # The tasks take some of their settings from the model and the criterion.
-    model = "--arch transformer_lm" if "language_modeling" in flags else "--arch roberta_base"
-    criterion = "--criterion sentence_prediction" if "sentence_prediction" in flags else ""
+    model = "--arch transformer_lm" if task_name == "language_modeling" else "--arch roberta_base"
+    criterion = f"--criterion {task_name}" if has_labels else ""
     arguments = shlex.split(f"{flags} {model} {criterion}")
     settings = convert_namespace_to_omegaconf(
         options.parse_args_and_arch(options.get_training_parser(), arguments)

@@ -141,5 +141,14 @@ def test_resuming_in_another_order_is_pointed_out(before, after, warning):
     assert "warning" not in ckpt(f"{SMALL_RUN} {after} --max-update 4").messages
 
 
+def test_a_streamed_masked_model_resumes_with_the_same_batches_and_masks():
+    train = f"""train {TEXT}:{TEXT} --task masked_lm --criterion masked_lm --tokens-per-sample 32 --streaming
+        --arch roberta_base --encoder-layers 1 --encoder-embed-dim 8 --encoder-ffn-embed-dim 8
+        --encoder-attention-heads 1 {ADAM} --batch-size 8 --log-interval 1"""
+    unbroken = ckpt(f"{train} --max-update 4 --no-save").events("update")
+    broken = [each for limit in (2, 4) for each in ckpt(f"{train} --max-update {limit}").events("update")]
+    assert [each["loss"] for each in broken] == [each["loss"] for each in unbroken]
+
+
 def test_both_flags_at_once_are_refused():
     assert "only one of" in refusal(f"{SMALL_RUN} --streaming --no-streaming")
