@@ -13,6 +13,7 @@ BENCHMARKS = {
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "speed": "training each family, translating and starting, beside fairseq",
+    "scale": "start-up and memory of training on 1 to 100 million pairs and 1 TB, beside fairseq",
     "kernels": "the inner loops on each instruction set",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }

@@ -101,8 +101,10 @@ EpochPlan plan_samples(std::vector<SampleRef> samples, const Split& split, const
     return sample.size.source > split.max_size.source || sample.size.target > split.max_size.target ||
            exceeds(cost(sample), limits.max_tokens);
   };
+  plan.too_long.reserve(std::ranges::count_if(plan.samples, is_too_long));
   std::ranges::copy_if(plan.samples, std::back_inserter(plan.too_long), is_too_long);
   std::erase_if(plan.samples, is_too_long);
+  if (plan.too_long.size() > plan.samples.size()) plan.samples.shrink_to_fit();
 
   std::vector<std::int32_t> costs;
   costs.reserve(plan.samples.size());
