@@ -5,8 +5,10 @@ option(CKPT_BUILD_GUI "Build ckpt-gui (needs Qt 6)" OFF)
 option(CKPT_BUILD_TRAINER "Build libtrain and ckpt-train (needs LibTorch 2.10)" OFF)
 option(CKPT_BUILD_TESTS "Build the tests (needs GoogleTest)" OFF)
 option(CKPT_BUILD_BENCHMARKS "Build the kernel benchmarks (needs Google Benchmark)" OFF)
+option(CKPT_UNITY_BUILD "Compile each folder of the toolkit as one file, which is quicker from scratch" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(CkptFindLibrary)
 include(CkptTargets)
 
 find_package(fmt 9 REQUIRED)

@@ -10,16 +10,17 @@ function(ckpt_target target)
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
-# For the find modules of libraries whose packages do not always ship a CMake config.
-macro(ckpt_find_plain_library package header library)
-  include(FindPackageHandleStandardArgs)
-  find_path(${package}_INCLUDE_DIR ${header})
-  find_library(${package}_LIBRARY ${library})
-  find_package_handle_standard_args(${package} REQUIRED_VARS ${package}_LIBRARY ${package}_INCLUDE_DIR)
-  if(${package}_FOUND AND NOT TARGET ${package}::${package})
-    add_library(${package}::${package} UNKNOWN IMPORTED)
-    set_target_properties(${package}::${package} PROPERTIES
-      IMPORTED_LOCATION "${${package}_LIBRARY}"
-      INTERFACE_INCLUDE_DIRECTORIES "${${package}_INCLUDE_DIR}")
+# Under CKPT_UNITY_BUILD, compiles the sources of each folder as one file.
+function(ckpt_unite_by_folder target)
+  if(NOT CKPT_UNITY_BUILD)
+    return()
   endif()
-endmacro()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/simd\\.cpp$")  # it includes itself, once for each instruction set
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "in_${folder}")
+  endforeach()
+endfunction()

@@ -5,6 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ckpt_converters STATIC ${sources})
 add_library(ckpt::converters ALIAS ckpt_converters)
 ckpt_target(ckpt_converters)
+ckpt_unite_by_folder(ckpt_converters)
 target_include_directories(ckpt_converters PUBLIC include PRIVATE src)
 target_link_libraries(ckpt_converters
   PUBLIC ckpt::ckpt
