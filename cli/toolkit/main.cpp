@@ -38,8 +38,6 @@ int main(int argc, char** argv) {
   } catch (const ckpt::Cancelled&) {
     print_error("interrupted; nothing was written");
     resume_interruption();
-  } catch (const std::bad_alloc&) {
-    print_error("out of memory");
   } catch (const std::exception& error) {
     print_error(error.what());
   }

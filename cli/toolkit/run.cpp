@@ -36,7 +36,7 @@ Rewrite average_inputs(const Invocation& invocation) {
   std::vector<Checkpoint> checkpoints;
   checkpoints.reserve(paths.size());
   for (const auto& path : paths) checkpoints.push_back(open_checkpoint(path, invocation.read));
-  return average(checkpoints);
+  return average(checkpoints, job_progress());
 }
 
 Written write(const Invocation& invocation) {
@@ -51,7 +51,7 @@ Written write(const Invocation& invocation) {
   } else {
     const Checkpoint input = open_checkpoint(invocation.inputs.front(), invocation.read);
     if (!invocation.output.empty()) check_destination(input.source, invocation.output, invocation.save);
-    draft = invocation.command == Command::edit ? edit(input, invocation.edit)
+    draft = invocation.command == Command::edit ? edit(input, invocation.edit, job_progress())
                                                 : rewrite(input, invocation.rewrite, job_progress());
   }
   draft.warnings.insert(draft.warnings.begin(), invocation.warnings.begin(), invocation.warnings.end());
@@ -63,9 +63,7 @@ Written write(const Invocation& invocation) {
   return written;
 }
 
-}  // namespace
-
-int run(const Invocation& invocation) {
+int dispatch(const Invocation& invocation) {
   Progress& progress = job_progress();
   switch (invocation.command) {
     case Command::inspect:
@@ -89,6 +87,16 @@ int run(const Invocation& invocation) {
       std::ranges::for_each(report(invocation, [&] { return write(invocation); }).report.warnings,
                             print_warning);
       return 0;
+  }
+}
+
+}  // namespace
+
+int run(const Invocation& invocation) {
+  try {
+    return dispatch(invocation);
+  } catch (const std::bad_alloc&) {
+    throw Error(invocation.inputs.front(), "out of memory for its names and settings; nothing was changed");
   }
 }
 

@@ -36,7 +36,10 @@ struct WriteJob {
   Progress& progress;
   bool is_estimate = false;
 
-  WriteOptions file_options() const { return {options.overwrite || options.in_place, options.dry_run}; }
+  WriteOptions file_options() const {
+    return {options.overwrite || options.in_place, options.dry_run,
+            options.in_place ? draft.checkpoint.source.stamp : 0};
+  }
 };
 
 struct Writer {

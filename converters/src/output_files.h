@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,11 +15,21 @@ struct PlannedFile {
   std::vector<StoragePtr> pieces;
 };
 
-/// Writes them all into `folder`, and only then gives them their names, in order. Returns their total size.
-std::uint64_t write_files(const std::vector<PlannedFile>& files, const std::filesystem::path& folder,
-                          const WriteJob& job);
+/// One file, or several shards and an index that lists them.
+struct FileSet {
+  std::vector<PlannedFile> files;
+  /// The index, were the files to have these names. Null if there is only one.
+  std::function<PlannedFile(std::span<const std::string> names)> index_for;
 
-/// The same into the new folder `job.path`, which appears whole or not at all.
+  /// The files, and then their index if they have one.
+  std::vector<PlannedFile> all() const;
+};
+
+/// Writes the set into `folder`, and returns its size. Whenever it is stopped, an index that it replaces
+/// leads to all of the old shards or to all of the new ones.
+std::uint64_t write_files(const FileSet& set, const std::filesystem::path& folder, const WriteJob& job);
+
+/// Writes the new folder `job.path`, which appears whole or not at all.
 std::uint64_t write_folder(const std::vector<PlannedFile>& files, const WriteJob& job);
 
 }  // namespace ckpt

@@ -95,7 +95,7 @@ void OutputFolder::commit() {
       fs::rename(staging_, target_);
     }
   } catch (const fs::filesystem_error& error) {
-    throw Error(target_, "cannot put it in place: " + error.code().message());
+    throw Error(target_, "cannot put it in place: " + error.code().message() + "; nothing was changed");
   }
   sync_folder(target_.parent_path());
 }

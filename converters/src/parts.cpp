@@ -2,16 +2,21 @@
 
 #include <algorithm>
 
+#include "ckpt/text.h"
 #include "model/graph.h"
 #include "support/strings.h"
 
 namespace ckpt {
 
+bool stays_inside(std::string_view name) {
+  return !name.starts_with('/') && !name.starts_with('\\') && !contains(name, std::string_view("\0", 1)) &&
+         std::ranges::count(split(name, "/\\"), "..") == 0;
+}
+
 std::filesystem::path part_path(const std::filesystem::path& folder, std::string_view name) {
   // By name only: the files of a model hub's cache are links that do lead elsewhere.
-  if (name.empty() || name.starts_with('/') || contains(name, std::string_view("\0", 1)) ||
-      std::ranges::count(split(name, "/\\"), "..") > 0) {
-    throw Error("it names the shard \"" + std::string(name) + "\", which is not inside its folder");
+  if (name.empty() || !stays_inside(name)) {
+    throw Error("it names the shard \"" + printable(name) + "\", which is not inside its folder");
   }
   return folder / name;
 }

@@ -9,6 +9,9 @@
 
 namespace ckpt {
 
+/// True if a relative path of this name cannot lead out of its folder.
+bool stays_inside(std::string_view name);
+
 /// A file that an index names. Throws if the name leads out of the folder.
 std::filesystem::path part_path(const std::filesystem::path& folder, std::string_view name);
 

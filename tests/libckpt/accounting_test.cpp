@@ -7,13 +7,6 @@
 namespace ckpt::testing {
 namespace {
 
-template <typename Items>
-std::int64_t total_bytes(const Items& items) {
-  std::int64_t total = 0;
-  for (const auto& item : items) total += static_cast<std::int64_t>(item.bytes);
-  return total;
-}
-
 class Accounting : public ::testing::Test {
  protected:
   TempFolder folder;
@@ -75,9 +68,7 @@ TEST_F(Accounting, ShrinkingKeepsEveryValueAndASecondTimeChangesNothing) {
       ASSERT_EQ(values_in(once.root["model"][*name.text()]), values_in(weight))
           << seed << ' ' << *name.text();
     }
-    RewriteOptions again = shrink_options();
-    again.tie = false;  // weights that differed in dtype may have become equal
-    save(rewrite(once, again), folder / "twice.pt", {.overwrite = true});
+    save(rewrite(once, shrink_options()), folder / "twice.pt", {.overwrite = true});
     ASSERT_TRUE(contents(folder / "once.pt") == contents(folder / "twice.pt")) << seed;
   }
 }

@@ -1,5 +1,6 @@
 #include "ckpt/text.h"
 #include "model/paths.h"
+#include "pickle/latin1.h"
 #include "pickle/pickler.h"
 #include "support/testing.h"
 #include "torch/dialect.h"
@@ -50,7 +51,7 @@ TEST(Unpickler, ChecksADeclaredLengthBeforeAllocatingIt) {
 
 TEST(Unpickler, AcceptsNestingUpToTheLimitAndSurvivesFarMore) {
   const auto nested = [](std::size_t depth) { return "N" + std::string(depth, '\x85') + '.'; };
-  EXPECT_EQ(Pickler({}).dump(load(nested(1000)).root), "\x80\x02" + nested(1000));
+  EXPECT_EQ(read_all(*Pickler({}).dump(load(nested(1000)).root)), "\x80\x02" + nested(1000));
   EXPECT_TRUE(mentions(error_of([&] { load(nested(1001)); }), "limit of 1,000"));
   EXPECT_TRUE(mentions(error_of([&] { load(nested(300'000)); }), "limit of 1,000"));
 }
@@ -58,10 +59,34 @@ TEST(Unpickler, AcceptsNestingUpToTheLimitAndSurvivesFarMore) {
 TEST(Pickler, KeepsIdentityAndCycles) {
   // A list that holds a dict twice, and a tuple that holds the list.
   const Checkpoint first = load("]q\x00(}q\x01h\x01h\x00\x85"s + "e.");
-  const Checkpoint second = load(Pickler({}).dump(clone(first).root));
+  const Checkpoint second = load(read_all(*Pickler({}).dump(clone(first).root)));
   const Value& list = second.root;
   EXPECT_EQ(list["0"].identity(), list["1"].identity());
   EXPECT_EQ(list.at("2/0").identity(), list.identity());
+}
+
+TEST(Pickler, KeepsLongStringsOfEveryKindAndTheirIdentity) {
+  using enum String::Kind;
+  for (const String::Kind kind : {text, python2, bytes, bytearray}) {
+    const Value string = String{kind, repeated("a\xc3\xa9", 20'000)};
+    const Value copy = load(read_all(*Pickler({}).dump(make_list({string, string})))).root;
+    EXPECT_TRUE(copy["0"].string()->kind == kind && copy["0"].string()->data == string.string()->data);
+    EXPECT_EQ(copy["0"].identity(), copy["1"].identity());
+  }
+}
+
+TEST(Latin1, ReadsAnyRangeInBothDirections) {
+  std::string bytes;
+  for (unsigned index = 0; index < 100'000; ++index) bytes += static_cast<char>(index * index >> 3);
+  const StoragePtr text = text_from_bytes(make_storage(bytes));
+  const StoragePtr back = bytes_from_text(text);
+  for (std::size_t first = 0; first < bytes.size(); first += 4'999) {
+    const std::size_t count = std::min(first + 1, bytes.size() - first);
+    EXPECT_EQ(read_bytes(*back, first, count), bytes.substr(first, count));
+  }
+  EXPECT_EQ(text_from_bytes("a\x80\xff"), "a\u0080\u00ff");
+  for (const char* other : {"\u0100", "\xc3", "\x80", "\xc3\xc3\xa9", "\xc0\x80", "\xc2z"})
+    EXPECT_FALSE(bytes_from_text(other)) << printable(other);
 }
 
 TEST(CycleCollector, FreesACycleOnlyOnceNothingElseHoldsIt) {
@@ -73,6 +98,10 @@ TEST(CycleCollector, FreesACycleOnlyOnceNothingElseHoldsIt) {
     return checkpoint;
   };
   make_cycle();
+  EXPECT_EQ(storage.use_count(), 1);
+
+  Checkpoint reused = make_cycle();
+  reused = in_memory({});
   EXPECT_EQ(storage.use_count(), 1);
 
   const Value survivor = make_cycle().root;

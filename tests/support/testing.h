@@ -85,6 +85,13 @@ inline std::vector<float> values_in(const Value& value) {
 
 inline Checkpoint in_memory(const Value& root) { return {std::make_shared<CycleCollector>(), root}; }
 
+template <typename Items>
+std::int64_t total_bytes(const Items& items) {
+  std::int64_t total = 0;
+  for (const auto& item : items) total += static_cast<std::int64_t>(item.bytes);
+  return total;
+}
+
 /// The message of the Error that `work` throws.
 template <typename Work>
 std::string error_of(Work work) {

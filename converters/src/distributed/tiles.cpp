@@ -1,50 +1,13 @@
 #include "distributed/tiles.h"
 
-#include <algorithm>
 #include <map>
 
 #include "ckpt/error.h"
 #include "model/storages.h"
 #include "model/views.h"
-#include "support/limits.h"
 
 namespace ckpt {
 namespace {
-
-/// Tensors joined along an inner dimension: each row is one row of every part in turn.
-class InterleavedStorage final : public Storage {
- public:
-  InterleavedStorage(std::vector<StoragePtr> parts, std::uint64_t rows)
-      : parts_(std::move(parts)), rows_(rows) {
-    for (const StoragePtr& part : parts_)
-      starts_.push_back(checked_add(starts_.back(), part->size() / rows_));
-  }
-
-  std::uint64_t size() const override { return starts_.back() * rows_; }
-
-  void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    while (!out.empty()) {
-      const std::uint64_t row = offset / starts_.back();
-      const std::uint64_t column = offset % starts_.back();
-      const auto part =
-          static_cast<std::size_t>(std::ranges::upper_bound(starts_, column) - starts_.begin() - 1);
-      const std::size_t count = std::min<std::uint64_t>(out.size(), starts_[part + 1] - column);
-      parts_[part]->read(row * (starts_[part + 1] - starts_[part]) + column - starts_[part],
-                         out.first(count));
-      offset += count;
-      out = out.subspan(count);
-    }
-  }
-
-  void verify() const override {
-    for (const StoragePtr& part : parts_) part->verify();
-  }
-
- private:
-  std::vector<StoragePtr> parts_;
-  std::uint64_t rows_;
-  std::vector<std::uint64_t> starts_ = {0};
-};
 
 [[noreturn]] void refuse() {
   throw Error("its shards leave gaps, overlap or lie on no grid; a rank's save may be missing");
@@ -70,8 +33,7 @@ StoragePtr join_along(std::vector<Tile> tiles, Shape shape, std::size_t axis) {
   if (covered != length) refuse();
   const std::uint64_t rows =
       element_count({shape.begin(), shape.begin() + static_cast<std::ptrdiff_t>(axis)});
-  if (rows == 1 || parts.size() == 1) return concatenate(std::move(parts));
-  return std::make_shared<InterleavedStorage>(std::move(parts), rows);
+  return concatenate(std::move(parts), rows);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "ckpt/error.h"
 #include "hdf5/hdf5_files.h"
 #include "hdf5/types.h"
+#include "model/storages.h"
 #include "model/views.h"
 #include "pickle/pickler.h"
 #include "support/bytes.h"
@@ -29,12 +30,23 @@ class ReadOnlyMedium final : public Medium {
   void read(std::uint64_t offset, std::span<std::byte> out) override {
     // libhdf5 reads ahead past the end, and expects zeros there.
     const std::size_t there = std::min<std::uint64_t>(out.size(), size() - std::min(offset, size()));
-    if (there > 0) file_->read(offset, out.first(there));
     std::ranges::fill(out.subspan(there), std::byte{0});
+    try {
+      if (there > 0) file_->read(offset, out.first(there));
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+      throw;
+    }
+  }
+
+  /// Some of libhdf5's calls report a failed read as an ordinary answer, such as "no" or a size of 0.
+  void rethrow_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
   }
 
  private:
   StoragePtr file_;
+  std::exception_ptr failure_;
 };
 
 /// Equal for the links to one object.
@@ -92,9 +104,11 @@ class FileService final : public Service {
   std::string answer(std::string_view request) override {
     if (!request.empty()) return read(load<ReadRequest>(request.data()));
     const Value root = describe(Handle(H5Oopen(file_, "/", links_), "read"), "", 1);
+    medium_.rethrow_failure();
     Dict metadata = std::move(root_attributes_);
     if (!attributes_.entries.empty()) metadata.set(attributes_key, std::move(attributes_));
-    return Pickler({}).dump(make_tuple({root, std::move(metadata), make_list(std::move(skipped_))}));
+    return read_all(
+        *Pickler({}).dump(make_tuple({root, std::move(metadata), make_list(std::move(skipped_))})));
   }
 
  private:
@@ -159,6 +173,7 @@ class FileService final : public Service {
     }
     const Shape shape = shape_of(Handle(H5Dget_space(dataset), "read"));
     const std::uint64_t stored_size = H5Dget_storage_size(dataset);
+    if (stored_size == 0 && H5Eget_num(H5E_DEFAULT) > 0) fail("read " + path + " in");
     const haddr_t offset =
         H5Pget_layout(creation) == H5D_CONTIGUOUS && stored_size > 0 ? H5Dget_offset(dataset) : HADDR_UNDEF;
     paths_.push_back(path);

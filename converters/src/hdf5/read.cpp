@@ -27,16 +27,19 @@ constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
 /// A dataset that only libhdf5 can read: chunked, compressed, or never written.
 class ServedStorage final : public ElementStorage {
  public:
-  ServedStorage(std::shared_ptr<Sandbox> sandbox, std::filesystem::path path, std::uint64_t dataset,
-                std::uint64_t count, std::size_t element_size, std::uint64_t stored_size)
+  ServedStorage(std::shared_ptr<Sandbox> sandbox, StoragePtr file, std::filesystem::path path,
+                std::uint64_t dataset, std::uint64_t count, std::size_t element_size,
+                std::uint64_t stored_size)
       : ElementStorage(count, element_size),
         sandbox_(std::move(sandbox)),
+        file_(std::move(file)),
         path_(std::move(path)),
         dataset_(dataset),
         element_size_(element_size),
         stored_size_(stored_size) {}
 
   std::uint64_t stored_size() const override { return stored_size_; }
+  void verify() const override { file_->verify(); }
 
  private:
   void read_elements(std::uint64_t first, std::span<std::byte> out) const override {
@@ -50,6 +53,7 @@ class ServedStorage final : public ElementStorage {
   }
 
   std::shared_ptr<Sandbox> sandbox_;
+  StoragePtr file_;
   std::filesystem::path path_;
   std::uint64_t dataset_;
   std::size_t element_size_;
@@ -75,7 +79,7 @@ class DatasetDialect final : public TorchDialect {
       return numpy_tensor(type, shape, false, embedded(file_, *offset, size));
     }
     const auto served = [&](std::uint64_t elements) {
-      return std::make_shared<ServedStorage>(sandbox_, path_, required_integer(id["0"]), elements,
+      return std::make_shared<ServedStorage>(sandbox_, file_, path_, required_integer(id["0"]), elements,
                                              size_of(type.dtype), stored_size);
     };
     if (stored_size == 0 && count > 0) {

@@ -16,6 +16,7 @@
 #include "model/paths.h"
 #include "model/storages.h"
 #include "rewrite/compact.h"
+#include "support/limits.h"
 #include "support/strings.h"
 #include "torch/dialect.h"
 #include "torch/speller.h"
@@ -68,7 +69,7 @@ class Planner {
       }
       storages.push_back(sources_.at(storage.get()));
     }
-    plan_.structure = std::move(pickle.bytes);
+    plan_.structure = read_all(*pickle.bytes);
     plan_.storages = to_json(Dict{{"version", structure_version},
                                   {"datasets", names_},
                                   {"storages", make_list(std::move(storages))}},
@@ -86,6 +87,7 @@ class Planner {
 
   void add_groups(const Value& parent, const std::string& parent_path) {
     if (!parent.dict() || !seen_.insert(parent.identity()).second) return;
+    check_nesting(std::ranges::count(parent_path, '/'));
     for_each_member(parent, [&](const std::string& key, const Value& child) {
       const std::string path =
           (parent_path.empty() ? "" : parent_path + '/') + link_names(join_path("", key)).front();
@@ -101,6 +103,7 @@ class Planner {
       path += path.empty() ? name : '/' + name;
     }
     if (!is_group_.try_emplace(path, false).second) return;
+    check_expansion(tensor);
     ++names_;
     if (const auto known = positions_.find(view_key(tensor)); known != positions_.end()) {
       plan_.datasets[known->second].paths.push_back(path);

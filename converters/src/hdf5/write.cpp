@@ -165,7 +165,8 @@ std::uint64_t write_hdf5(WriteJob& job) {
   if (job.is_estimate)
     job.draft.warnings.emplace_back("a dry run compresses nothing, so its size is an upper estimate");
   if (job.options.dry_run) return hdf5::FileWriter(job, nullptr).run(plan);
-  OutputFile output(job.path, job.file_options().overwrite);
+  const WriteOptions options = job.file_options();
+  OutputFile output(job.path, options.overwrite, options.replaced_stamp);
   const std::uint64_t size = hdf5::FileWriter(job, &output).run(plan);
   job.progress.begin("syncing", 0);
   output.commit();

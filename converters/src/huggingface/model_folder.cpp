@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "ckpt/text.h"
 #include "huggingface/huggingface.h"
@@ -58,17 +57,10 @@ void warn_of_other_weights(Checkpoint& checkpoint) {
 
 /// transformers loads in the dtype that the config names, so that must follow a cast.
 void update_declared_dtype(const Checkpoint& checkpoint, Dict& config) {
-  std::map<DType, std::uint64_t> elements;
-  for (const NamedTensor& named : take_inventory(checkpoint).tensors) {
-    const Tensor& tensor = named.tensor();
-    if (is_floating(tensor.dtype) && size_of(tensor.dtype) > 1)
-      elements[tensor.dtype] += tensor.element_count();
-  }
-  if (elements.empty()) return;
-  const DType main =
-      std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
+  const std::optional<DType> main =
+      main_dtype(take_inventory(checkpoint), 2);  // it computes in no 8-bit type
   for (const char* key : {"torch_dtype", "dtype"}) {
-    if (config.find(key)) config.set(key, name_of(main));
+    if (main && config.find(key)) config.set(key, name_of(*main));
   }
 }
 
@@ -111,8 +103,9 @@ std::uint64_t write_model_folder(WriteJob& job) {
   checkpoint.source.metadata = *checkpoint.source.metadata.dict();
   checkpoint.source.metadata.dict()->erase("config");
 
-  std::vector<PlannedFile> files = plan_safetensors(
-      job, "model.safetensors", [&](std::string_view name) { return transformers_ties(config, name); });
+  std::vector<PlannedFile> files = plan_safetensors(job, "model.safetensors", [&](std::string_view name) {
+                                     return transformers_ties(config, name);
+                                   }).all();
   files.push_back({"config.json", {make_storage(to_json(config, JsonStyle::indented))}});
   if (checkpoint.source.format == "huggingface") {
     std::vector<std::string> copied;

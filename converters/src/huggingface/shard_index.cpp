@@ -2,6 +2,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "huggingface/huggingface.h"
 #include "io/foreign_files.h"
@@ -44,13 +45,15 @@ Checkpoint read_shard_index(const Candidate& candidate, const ReadOptions& optio
   add_part(whole, *candidate.file);
   Dict tensors;
   Dict metadata;
+  std::unordered_set<std::string> metadata_keys;
   std::unordered_map<std::string, const std::filesystem::path*> homes;
   for (const auto& [path, names] : names_by_shard) {
     const Checkpoint shard = read_shard(path, options);
     add_part(whole, shard);
     if (shard.source.format != "safetensors") whole.source.format = "torch-index";
-    for_each_member(shard.source.metadata,
-                    [&](const std::string& key, const Value& value) { metadata.set(key, value); });
+    for_each_member(shard.source.metadata, [&](const std::string& key, const Value& value) {
+      if (metadata_keys.insert(key).second) metadata.entries.emplace_back(key, value);
+    });
     for_each_member(shard.root, [&, home = &path](const std::string& name, const Value& value) {
       if (const auto [first, is_new] = homes.emplace(name, home); !is_new) {
         throw Error(fmt::format("{} is in both {} and {}; the shards are not of one save", name,

@@ -10,6 +10,7 @@
 #include "model/numpy.h"
 #include "model/storages.h"
 #include "model/views.h"
+#include "parts.h"
 #include "support/bytes.h"
 #include "support/limits.h"
 #include "support/strings.h"
@@ -103,6 +104,12 @@ std::uint64_t write_npz(WriteJob& job) {
   std::uint64_t unwidened_bytes = 0;
   std::uint64_t bytes = 0;
   for (const auto& [name, original] : weights) {
+    if (!stays_inside(name)) {
+      throw Error(
+          fmt::format("the name {} would lead out of the folder that the archive is unzipped into; rename it "
+                      "with `ckpt edit`",
+                      name));
+    }
     const bool is_known = numpy_description(original.dtype).has_value();
     if (!is_known && !is_floating(original.dtype)) {
       throw Error(

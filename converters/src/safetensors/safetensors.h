@@ -40,9 +40,8 @@ Checkpoint read_safetensors(const Candidate& candidate, const ReadOptions& optio
 /// Says whether a tied name may be stored as an alias. If not, it gets a copy.
 using AliasRule = std::function<bool(std::string_view)>;
 
-/// `name` itself, or its shards and then their index. By default any tied name may be an alias.
-std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name,
-                                          const AliasRule& may_be_alias = {});
+/// `name` itself, or its shards. By default any tied name may be an alias.
+FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias = {});
 std::uint64_t write_safetensors(WriteJob& job);
 
 }  // namespace ckpt

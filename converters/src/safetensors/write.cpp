@@ -75,7 +75,10 @@ Value describe(const Stored& entry, std::uint64_t offset) {
                             name_of(tensor.dtype)));
   }
   Shape shape = tensor.shape;
-  if (tensor.dtype == DType::float4_e2m1fn_x2) (shape.empty() ? shape.emplace_back(1) : shape.back()) *= 2;
+  if (tensor.dtype == DType::float4_e2m1fn_x2) {
+    if (shape.empty()) shape = Shape{1};
+    shape.back() = static_cast<std::int64_t>(checked_multiply(shape.back(), 2));
+  }
   return Dict{{"dtype", known->first},
               {"shape", make_list({shape.begin(), shape.end()})},
               {"data_offsets", make_list({offset, checked_add(offset, tensor.byte_count())})}};
@@ -118,8 +121,15 @@ PlannedFile plan_file(std::string name, std::span<const Stored> entries, Dict me
 Dict metadata_to_write(WriteJob& job) {
   Dict metadata = {{"format", "pt"}};
   Dict rest;
+  std::set<std::string> keys;
   for_each_member(job.draft.checkpoint.source.metadata, [&](const std::string& key, const Value& value) {
-    (value.text() && valid_utf8(*value.text()) == *value.text() ? metadata : rest).set(key, value);
+    if (!value.text() || valid_utf8(*value.text()) != *value.text()) {
+      rest.entries.emplace_back(key, value);
+    } else if (key == "format") {
+      metadata.entries.front().second = value;
+    } else if (keys.insert(key).second) {
+      metadata.entries.emplace_back(key, value);
+    }
   });
   job.draft.checkpoint.source.metadata = std::move(rest);
   warn_of_lost_metadata(job);
@@ -148,8 +158,7 @@ std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> e
 
 }  // namespace
 
-std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name,
-                                          const AliasRule& may_be_alias) {
+FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias) {
   const std::vector<FlatWeight> weights = flatten_weights(job.draft, "safetensors");
   const std::vector<Stored> stored = merge_tied_names(weights, may_be_alias, job);
   std::uint64_t total = 0;
@@ -158,35 +167,41 @@ std::vector<PlannedFile> plan_safetensors(WriteJob& job, const std::string& name
 
   const Dict metadata = metadata_to_write(job);
   const auto shards = split_into_shards(stored, job);
-  if (shards.size() == 1) return {plan_file(name, stored, metadata)};
+  if (shards.size() == 1) return {{plan_file(name, stored, metadata)}};
 
   const std::filesystem::path base = name;
-  std::vector<PlannedFile> files;
-  Dict weight_map;
+  FileSet set;
+  std::vector<std::pair<std::string, std::size_t>> homes;
   for (const std::span<const Stored> shard : shards) {
-    const std::string shard_name = fmt::format("{}-{:05}-of-{:05}{}", base.stem().string(), files.size() + 1,
-                                               shards.size(), base.extension().string());
-    for (const Stored& entry : shard) weight_map.entries.emplace_back(entry.name, shard_name);
-    files.push_back(plan_file(shard_name, shard, metadata));
+    for (const Stored& entry : shard) homes.emplace_back(entry.name, set.files.size());
+    set.files.push_back(plan_file(fmt::format("{}-{:05}-of-{:05}{}", base.stem().string(),
+                                              set.files.size() + 1, shards.size(), base.extension().string()),
+                                  shard, metadata));
   }
-  const Value index = Dict{{"metadata", Dict{{"total_size", total}}}, {"weight_map", std::move(weight_map)}};
-  files.push_back({name + ".index.json", {make_storage(to_json(index, JsonStyle::indented))}});
+  const std::string index_name = name + ".index.json";
+  set.index_for = [index_name, total, homes = std::move(homes)](std::span<const std::string> shard_names) {
+    Dict weight_map;
+    for (const auto& [weight, shard] : homes) weight_map.entries.emplace_back(weight, shard_names[shard]);
+    const Value index =
+        Dict{{"metadata", Dict{{"total_size", total}}}, {"weight_map", std::move(weight_map)}};
+    return PlannedFile{index_name, {make_storage(to_json(index, JsonStyle::indented))}};
+  };
   job.draft.notes.push_back(fmt::format("The weights are in {}, which {} lists.",
-                                        format_count(shards.size(), "shard"), files.back().name));
-  return files;
+                                        format_count(shards.size(), "shard"), index_name));
+  return set;
 }
 
 std::uint64_t write_safetensors(WriteJob& job) {
   if (job.options.max_shard_bytes && !job.path.has_extension())
-    return write_folder(plan_safetensors(job, "model.safetensors"), job);
-  const std::vector<PlannedFile> files = plan_safetensors(job, job.path.filename().string());
+    return write_folder(plan_safetensors(job, "model.safetensors").all(), job);
+  const FileSet set = plan_safetensors(job, job.path.filename().string());
   const std::filesystem::path folder = job.path.parent_path();
-  for (const PlannedFile& file : files) {
+  for (const PlannedFile& file : set.all()) {
     job.path = folder / file.name;
     check_writable(job.path, job.file_options().overwrite);
     if (!job.options.in_place) refuse_input_as_output(job.draft.checkpoint.source, job.path);
   }
-  return write_files(files, folder, job);
+  return write_files(set, folder, job);
 }
 
 }  // namespace ckpt

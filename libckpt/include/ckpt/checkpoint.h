@@ -26,6 +26,8 @@ struct Source {
   /// The classes and functions that Python would import to load it.
   std::set<std::string> imports;
   std::vector<std::string> warnings;
+  /// Tells the file that was read from any that has taken its place since. 0 if unknown.
+  std::uint64_t stamp = 0;
 };
 
 /// A graph of values whose tensors are read on demand. Copies share the graph.
@@ -34,6 +36,8 @@ struct Checkpoint {
   std::shared_ptr<CycleCollector> collector;
   Value root;
   Source source;
+  /// Assignment goes in this order, and the old collector must outlast the old `root`.
+  std::shared_ptr<CycleCollector> collector_until_assigned = collector;
 };
 
 struct ReadOptions {
@@ -45,6 +49,8 @@ struct WriteOptions {
   bool overwrite = false;
   /// Work out the size and write nothing.
   bool dry_run = false;
+  /// If not 0, replace only the file with this Source::stamp.
+  std::uint64_t replaced_stamp = 0;
 };
 
 /// Reads the structure of anything that torch.save or torch.jit.save wrote. No code from the file runs.

@@ -51,7 +51,7 @@ RewriteOptions strip_options();
 /// The `ckpt shrink` or `ckpt strip` command line for options that started as one of the above.
 std::string command_for(const RewriteOptions& options, const std::filesystem::path& input,
                         const std::filesystem::path& output);
-/// `model.small.pt` for `model.pt`.
+/// `model.small.pt` for `model.pt`: beside it, or in the working folder if it lies in a model hub's cache.
 std::filesystem::path small_name_for(const Source& source);
 
 struct CastOutcome {

@@ -13,7 +13,7 @@ namespace ckpt {
 
 /// The last checkpoint, without its training state, and with each floating weight replaced by the mean of
 /// that weight in all of them. Sums are taken in double; dtypes, ties and integers stay as they are.
-Rewrite average(std::span<const Checkpoint> checkpoints);
+Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress = Progress::unwatched());
 
 /// The `count` newest of a training run's numbered checkpoints, oldest first.
 std::vector<std::filesystem::path> last_checkpoints(const std::filesystem::path& folder, std::size_t count);
@@ -37,7 +37,8 @@ struct EditOptions {
   std::vector<std::string> vocabulary_weights;
 };
 
-Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options);
+Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options,
+             Progress& progress = Progress::unwatched());
 
 /// What is whole in a PyTorch file that was cut short. No value is ever made up.
 struct Recovery {

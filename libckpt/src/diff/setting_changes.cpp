@@ -1,31 +1,62 @@
 #include "diff/setting_changes.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "ckpt/fairseq.h"
 #include "layout/recognise.h"
+#include "model/graph.h"
 #include "settings/stored_settings.h"
+#include "support/limits.h"
 
 namespace ckpt {
 namespace {
 
-bool same_value(const Value& a, const Value& b) {
-  if (a.number() && b.number() && (!a.integer() || !b.integer()) && a.number() == b.number()) return true;
-  if (a.string() && b.string()) return a.string()->data == b.string()->data;
-  if (a.sequence() && b.sequence() && a.sequence()->items.size() != b.sequence()->items.size()) return false;
-  constexpr std::size_t longest = 16 << 20;
-  return repr(a, longest) == repr(b, longest);
-}
+/// Compares settings by content, looking into each pair of containers once however often it is shared.
+class Comparer {
+ public:
+  bool same(const Value& a, const Value& b, std::size_t depth = 0) {
+    if (a.number() && b.number() && (!a.integer() || !b.integer()) && a.number() == b.number()) return true;
+    if (a.string() && b.string()) return a.string()->data == b.string()->data;
+    if (!is_container(a) || !is_container(b) || a.record() || b.record()) return repr(a) == repr(b);
+    check_nesting(depth);
+    // Until it is finished, a pair counts as equal, which ends any cycle.
+    const auto [verdict, is_new] = verdicts_.try_emplace({a.identity(), b.identity()}, true);
+    if (is_new) {
+      verdict->second =
+          kind_of(a) == kind_of(b) &&
+          std::ranges::equal(children_of(a), children_of(b), [&](const Value& first, const Value& second) {
+            return same(first, second, depth + 1);
+          });
+    }
+    return verdict->second;
+  }
+
+ private:
+  static std::pair<bool, std::optional<Sequence::Kind>> kind_of(const Value& container) {
+    return {container.dict() != nullptr,
+            container.sequence() ? std::optional(container.sequence()->kind) : std::nullopt};
+  }
+
+  static std::vector<Value> children_of(const Value& container) {
+    std::vector<Value> children;
+    for_each_child(container, [&](const Value& child) { children.push_back(child); });
+    return children;
+  }
+
+  std::map<std::pair<const void*, const void*>, bool> verdicts_;
+};
 
 std::vector<SettingChange> changes(const std::vector<Setting>& before, const std::vector<Setting>& after) {
   std::unordered_map<std::string_view, const Value*> unseen;
   for (const Setting& setting : before) unseen[setting.key] = &setting.value;
   std::vector<SettingChange> found;
+  Comparer comparer;
   for (const auto& [key, value] : after) {
     const auto old = unseen.extract(key);
     if (!old) found.push_back({key, std::nullopt, value});
-    if (old && !same_value(*old.mapped(), value)) found.push_back({key, *old.mapped(), value});
+    if (old && !comparer.same(*old.mapped(), value)) found.push_back({key, *old.mapped(), value});
   }
   for (const auto& [key, value] : before) {
     if (unseen.contains(key)) found.push_back({key, value, std::nullopt});

@@ -13,6 +13,7 @@ class Cursor {
  public:
   explicit Cursor(StoragePtr source, std::uint64_t position = 0);
 
+  const StoragePtr& source() const { return source_; }
   std::uint64_t position() const { return position_; }
   std::uint64_t remaining() const { return size_ - position_; }
   void seek(std::uint64_t position);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -14,14 +15,20 @@
 namespace ckpt {
 namespace {
 
-std::int64_t modification_time(const struct stat& status) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
-                                   status.st_mtim.tv_nsec);
+std::uint64_t stamp_from(const struct stat& status) {
+  const std::array<std::int64_t, 4> facts = {static_cast<std::int64_t>(status.st_ino), status.st_size,
+                                             status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(facts.data()), sizeof facts});
 }
 
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
+
+std::uint64_t stamp_of(const std::filesystem::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? stamp_from(status) : 0;
+}
 
 // O_NONBLOCK keeps a named pipe with no writer from hanging the call.
 InputFile::InputFile(std::filesystem::path path)
@@ -35,7 +42,7 @@ InputFile::InputFile(std::filesystem::path path)
                            : "it is a pipe or a device; save its contents to a file first");
   }
   size_ = status.st_size;
-  modified_ = modification_time(status);
+  stamp_ = stamp_from(status);
 }
 
 InputFile::InputFile(InputFilePtr whole, std::uint64_t start, std::uint64_t size)
@@ -64,7 +71,7 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
     out = out.subspan(count);
   }
   struct stat status{};
-  if (!out.empty() || ::fstat(descriptor_, &status) != 0 || modification_time(status) != modified_) {
+  if (!out.empty() || ::fstat(descriptor_, &status) != 0 || stamp_from(status) != stamp_) {
     throw Error(path_, "it changed while it was being read; wait for its writer to finish and try again");
   }
 }
@@ -72,10 +79,12 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
 std::string InputFile::head(std::size_t count) const { return read_bytes(*this, 0, std::min(count, size_)); }
 
 Checkpoint checkpoint_from(const InputFile& file, std::string format) {
-  return {
-      .collector = std::make_shared<CycleCollector>(),
-      .source = {
-          .path = file.path(), .format = std::move(format), .files = {file.path()}, .bytes = file.size()}};
+  return {.collector = std::make_shared<CycleCollector>(),
+          .source = {.path = file.path(),
+                     .format = std::move(format),
+                     .files = {file.path()},
+                     .bytes = file.size(),
+                     .stamp = file.stamp()}};
 }
 
 }  // namespace ckpt

@@ -9,6 +9,9 @@
 
 namespace ckpt {
 
+/// Differs once the file at `path` has been changed or replaced. 0 if there is none.
+std::uint64_t stamp_of(const std::filesystem::path& path);
+
 /// The bytes of a file as they were when it was opened: a read fails once they have changed.
 /// Nothing is mapped, so a file that shrinks gives an error instead of a signal.
 class InputFile final : public Storage {
@@ -21,6 +24,7 @@ class InputFile final : public Storage {
   ~InputFile() override;
 
   const std::filesystem::path& path() const { return path_; }
+  std::uint64_t stamp() const { return whole_ ? whole_->stamp() : stamp_; }
   std::uint64_t size() const override { return size_; }
   void read(std::uint64_t offset, std::span<std::byte> out) const override;
 
@@ -33,7 +37,7 @@ class InputFile final : public Storage {
   int descriptor_ = -1;
   std::uint64_t start_ = 0;
   std::uint64_t size_ = 0;
-  std::int64_t modified_ = 0;
+  std::uint64_t stamp_ = 0;
 };
 
 using InputFilePtr = std::shared_ptr<const InputFile>;

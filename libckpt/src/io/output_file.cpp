@@ -3,14 +3,18 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <random>
 #include <system_error>
 
 #include "ckpt/error.h"
+#include "ckpt/text.h"
+#include "io/input_file.h"
 
 namespace ckpt {
 namespace {
@@ -53,7 +57,8 @@ fs::path temporary_name_for(const fs::path& target) {
   return folder_of(target) / fmt::format(".{}.{:08x}.tmp", stem, std::random_device()());
 }
 
-OutputFile::OutputFile(fs::path target, bool overwrite) : target_(std::move(target)), overwrite_(overwrite) {
+OutputFile::OutputFile(fs::path target, bool overwrite, std::uint64_t replaced_stamp)
+    : target_(std::move(target)), overwrite_(overwrite), replaced_stamp_(replaced_stamp) {
   check_writable(target_, overwrite_);
   // An anonymous file gets its name through /proc.
   if (::access("/proc/self/fd", X_OK) == 0) {
@@ -87,6 +92,18 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
 }
 
 void OutputFile::reserve(std::uint64_t size) const {
+  // A claim that cannot succeed would still fill the disk for a moment, and fail other programs' writes.
+  if (struct statvfs disk{}; ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0) {
+    struct stat file{};
+    const std::uint64_t written =
+        ::fstat(descriptor_, &file) == 0 ? std::min<std::uint64_t>(file.st_size, size) : 0;
+    if ((size - written) / disk.f_frsize > disk.f_bfree) {
+      throw Error(
+          target_,
+          fmt::format("cannot make room for it: it needs {}, and its disk has {} free; nothing was changed",
+                      format_bytes(size), format_bytes(disk.f_bfree * disk.f_frsize)));
+    }
+  }
   if (size == 0 || ::fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail("make room for");
   if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail("make room for");
@@ -97,7 +114,8 @@ void OutputFile::start_flush(std::uint64_t offset, std::uint64_t size) const {
   ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
 }
 
-void OutputFile::commit() {
+const fs::path& OutputFile::stage() {
+  if (staged_) return temporary_;
   if (struct stat old{}; ::stat(target_.c_str(), &old) == 0) ::fchmod(descriptor_, old.st_mode & 0777);
   if (::fsync(descriptor_) != 0) fail("sync");
   if (temporary_.empty()) {
@@ -105,6 +123,17 @@ void OutputFile::commit() {
     const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
     if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) fail("name");
     temporary_ = name;
+  }
+  staged_ = true;
+  return temporary_;
+}
+
+void OutputFile::commit() {
+  stage();
+  if (replaced_stamp_ != 0 && stamp_of(target_) != replaced_stamp_) {
+    throw Error(target_,
+                "another program has replaced or changed it since it was read, so it is left as it is now; "
+                "run the command again");
   }
   bool renamed = false;
   if (!overwrite_) {

@@ -21,7 +21,8 @@ std::filesystem::path temporary_name_for(const std::filesystem::path& target);
 /// no name until then, so even SIGKILL leaves nothing behind.
 class OutputFile {
  public:
-  OutputFile(std::filesystem::path target, bool overwrite);
+  /// With a `replaced_stamp`, commit() fails unless the target still has it.
+  OutputFile(std::filesystem::path target, bool overwrite, std::uint64_t replaced_stamp = 0);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -36,6 +37,8 @@ class OutputFile {
   void reserve(std::uint64_t size) const;
   /// Starts sending a finished range to the disk, so that commit() has little left to wait for.
   void start_flush(std::uint64_t offset, std::uint64_t size) const;
+  /// Syncs the file and gives it a hidden name beside the target, which it returns. Only the rename is left.
+  const std::filesystem::path& stage();
   /// Syncs the file and renames it to the target.
   void commit();
 
@@ -45,6 +48,8 @@ class OutputFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;  // empty while the file has no name
   bool overwrite_;
+  std::uint64_t replaced_stamp_;
+  bool staged_ = false;
   int descriptor_ = -1;
 };
 

@@ -124,7 +124,7 @@ std::uint64_t write_zip(const std::vector<ZipMember>& members, const std::filesy
       end + directory(members, offsets, std::vector<std::uint32_t>(members.size()), end).size();
   if (options.dry_run) return size;
 
-  OutputFile file(path, options.overwrite);
+  OutputFile file(path, options.overwrite, options.replaced_stamp);
   file.reserve(size);
   const std::vector<std::uint32_t> checksums = write_payloads(file, payloads, progress);
   for (std::size_t index = 0; index < members.size(); ++index) {

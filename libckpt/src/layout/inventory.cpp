@@ -85,6 +85,17 @@ Inventory take_inventory(const Checkpoint& checkpoint) {
   });
 }
 
+std::optional<DType> main_dtype(const Inventory& inventory, std::size_t least_size) {
+  std::map<DType, std::uint64_t> elements;
+  for (const NamedTensor& named : inventory.tensors) {
+    const Tensor& tensor = named.tensor();
+    if (named.is_weight() && is_floating(tensor.dtype) && size_of(tensor.dtype) >= least_size)
+      elements[tensor.dtype] += tensor.element_count();
+  }
+  if (elements.empty()) return std::nullopt;
+  return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
 std::string module_of(std::string_view name) {
   std::size_t end = 0;
   for (const std::string_view part : split(name, ".")) {

@@ -41,6 +41,9 @@ struct Inventory {
 
 Inventory take_inventory(const Checkpoint& checkpoint);
 
+/// The floating dtype, of at least `least_size` bytes, that most elements of the weights have.
+std::optional<DType> main_dtype(const Inventory& inventory, std::size_t least_size = 1);
+
 /// The layer of a weight (`encoder.layers.3`), or else the module that holds it.
 std::string module_of(std::string_view name);
 

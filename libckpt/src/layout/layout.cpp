@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "layout/recognise.h"
 #include "model/graph.h"
@@ -62,10 +63,27 @@ bool is_settings_key(std::string_view key) {
             "options", "settings", "model_args", "model_config", "train_args", "training_args", "ds_config"});
 }
 
+/// Says which parts of a checkpoint hold tensors, in one walk at most, however often they are shared.
+class TensorFinder {
+ public:
+  explicit TensorFinder(const Value& root) : root_(root) {}
+
+  bool finds_in(const Value& value) {
+    if (value.record() || is_state_dict(value)) return true;
+    if (!holders_) holders_ = tensor_holders(root_);
+    return holders_->contains(value.identity());
+  }
+
+ private:
+  const Value& root_;
+  std::optional<std::unordered_set<const void*>> holders_;
+};
+
 /// Looks for sections in the first few levels of a checkpoint.
 class SectionFinder {
  public:
-  explicit SectionFinder(bool guess_weights) : guess_weights_(guess_weights) {}
+  SectionFinder(TensorFinder& tensors, bool guess_weights)
+      : tensors_(tensors), guess_weights_(guess_weights) {}
 
   std::vector<Section> sections;
   bool found_weights_by_name = false;
@@ -76,20 +94,22 @@ class SectionFinder {
       // The budget only matters to files whose shared references multiply paths.
       if (budget_-- <= 0 || !is_container(value) || value.record()) return;
       const std::string path = join_path(parent_path, key);
+      budget_ -= std::ssize(path) / 16 + (value.fields() ? std::ssize(value.fields()->entries) : 0);
       const std::optional<Role> role = role_of(key, value, depth);
       if (role) sections.push_back({path, *role, path});
       const bool may_hold_more = role.value_or(Role::weights) == Role::weights && !is_module(value);
-      if (may_hold_more && depth < deepest && !is_settings_key(key)) search(value, path, depth + 1);
+      if (may_hold_more && budget_ > 0 && depth < deepest && !is_settings_key(key))
+        search(value, path, depth + 1);
     });
   }
 
  private:
   std::optional<Role> role_of(const std::string& key, const Value& value, int depth) {
     if (is_optimizer_state(value)) return Role::optimizer;
-    if (names_optimizer(key) && !is_state_dict(value) && holds_tensors(value)) return Role::optimizer;
-    if (names_ema(key) && holds_tensors(value)) return Role::ema;
+    if (names_optimizer(key) && !is_state_dict(value) && tensors_.finds_in(value)) return Role::optimizer;
+    if (names_ema(key) && tensors_.finds_in(value)) return Role::ema;
     if (!guess_weights_ || (found_weights_by_name && depth > 1)) return std::nullopt;
-    if (depth <= 2 && is_weights_key(key) && holds_tensors(value)) {
+    if (depth <= 2 && is_weights_key(key) && tensors_.finds_in(value)) {
       found_weights_by_name = true;
       return Role::weights;
     }
@@ -97,8 +117,9 @@ class SectionFinder {
                                                                     : std::nullopt;
   }
 
+  TensorFinder& tensors_;
   bool guess_weights_;
-  std::int64_t budget_ = 10'000'000;
+  std::int64_t budget_ = 20'000'000;
 };
 
 /// Makes the root the weights, apart from the optimizer, the EMA and the usual bookkeeping.
@@ -123,16 +144,15 @@ void add_prefixed_ema(const Value& root, std::vector<Section>& sections) {
 }
 
 /// An EMA with no live weights beside it is the model.
-void promote_lone_ema(const Value& root, std::vector<Section>& sections) {
+void promote_lone_ema(const Value& root, TensorFinder& tensors, std::vector<Section>& sections) {
   const auto ema = std::ranges::find(sections, Role::ema, &Section::role);
   if (ema == sections.end()) return;
+  std::unordered_set<std::string_view> claimed;
+  for (const Section& section : sections) claimed.insert(section.path);
   bool has_live_weights = false;
   for_each_member(root, [&](const std::string& key, const Value& value) {
-    const std::string path = join_path("", key);
-    const bool claimed = std::ranges::any_of(sections, [&](const Section& section) {
-      return section.role != Role::weights && section.path == path;
-    });
-    has_live_weights = has_live_weights || (!claimed && !names_bookkeeping(key) && holds_tensors(value));
+    has_live_weights = has_live_weights || (!claimed.contains(join_path("", key)) &&
+                                            !names_bookkeeping(key) && tensors.finds_in(value));
   });
   if (!has_live_weights) ema->role = Role::weights;
 }
@@ -157,7 +177,8 @@ Layout detect_layout(const Checkpoint& checkpoint) {
   const auto* known = std::ranges::find_if(
       known_layouts, [&](const KnownLayout& layout) { return layout.matches(checkpoint); });
   const bool is_known = known != known_layouts.end();
-  SectionFinder finder(!is_known);
+  TensorFinder tensors(root);
+  SectionFinder finder(tensors, !is_known);
   finder.search(root, "", 1);
   Layout layout{is_known ? std::string(known->name) : "plain", std::move(finder.sections)};
 
@@ -166,7 +187,7 @@ Layout detect_layout(const Checkpoint& checkpoint) {
     if (root[key].fields()) layout.sections.insert(layout.sections.begin(), {key, Role::weights, key});
   } else if (!finder.found_weights_by_name || is_state_dict(root)) {
     std::erase_if(layout.sections, [](const Section& section) { return section.role == Role::weights; });
-    promote_lone_ema(root, layout.sections);
+    promote_lone_ema(root, tensors, layout.sections);
     if (!layout.first(Role::weights)) take_root_as_weights(root, layout.sections);
     if (!is_known) layout.name = holds_only_tensors(root) || is_state_dict(root) ? "state_dict" : "unknown";
   }

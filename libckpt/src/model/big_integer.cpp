@@ -68,14 +68,18 @@ std::string big_integer_digits(std::string bytes) {
   const bool negative = is_negative(bytes);
   if (negative) negate(bytes);
   std::string digits;
-  while (bytes.find_first_not_of('\0') != std::string::npos) {
-    unsigned remainder = 0;
+  while (!bytes.empty()) {
+    constexpr int group_digits = 16;
+    constexpr std::uint64_t group = 10'000'000'000'000'000;
+    std::uint64_t remainder = 0;
     for (char& byte : bytes | std::views::reverse) {
       remainder = remainder * 256 + static_cast<unsigned char>(byte);
-      byte = static_cast<char>(remainder / 10);
-      remainder %= 10;
+      byte = static_cast<char>(remainder / group);
+      remainder %= group;
     }
-    digits += static_cast<char>('0' + remainder);
+    bytes.erase(bytes.find_last_not_of('\0') + 1);
+    for (int place = 0; place < group_digits && (remainder > 0 || !bytes.empty()); ++place, remainder /= 10)
+      digits += static_cast<char>('0' + remainder % 10);
   }
   if (negative) digits += '-';
   std::ranges::reverse(digits);

@@ -65,6 +65,30 @@ std::vector<TensorRecord*> all_records(const Value& root) {
   return records;
 }
 
+std::unordered_set<const void*> tensor_holders(const Value& root) {
+  std::unordered_multimap<const void*, const void*> parents;
+  std::vector<const void*> pending;
+  for_each_container(root, [&](const Value& parent) {
+    bool holds_tensor = false;
+    for_each_child(parent, [&](const Value& child) {
+      if (child.record()) {
+        holds_tensor = true;
+      } else if (is_container(child)) {
+        parents.emplace(child.identity(), parent.identity());
+      }
+    });
+    if (holds_tensor) pending.push_back(parent.identity());
+  });
+  std::unordered_set<const void*> holders;
+  while (!pending.empty()) {
+    const void* holder = pending.back();
+    pending.pop_back();
+    if (!holders.insert(holder).second) continue;
+    for (auto [edge, end] = parents.equal_range(holder); edge != end; ++edge) pending.push_back(edge->second);
+  }
+  return holders;
+}
+
 Checkpoint clone(const Checkpoint& original) {
   Checkpoint copy{std::make_shared<CycleCollector>(), original.root, original.source};
   std::unordered_map<const void*, Value> copies;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 #include <vector>
 
 #include "ckpt/checkpoint.h"
@@ -25,6 +26,9 @@ void for_each_container(const Value& root, const std::function<void(const Value&
 
 /// Every distinct tensor, whatever its names.
 std::vector<TensorRecord*> all_records(const Value& root);
+
+/// The identities of the containers with a tensor somewhere below.
+std::unordered_set<const void*> tensor_holders(const Value& root);
 
 /// A checkpoint whose containers can be changed without touching `original`. Storages stay shared.
 Checkpoint clone(const Checkpoint& original);

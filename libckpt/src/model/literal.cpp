@@ -1,6 +1,7 @@
 #include "model/literal.h"
 
 #include <fmt/format.h>
+#include <map>
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
@@ -10,6 +11,7 @@ namespace ckpt {
 namespace {
 
 constexpr int max_depth = 32;
+constexpr std::size_t longest_quoted = 500;
 
 class LiteralParser {
  public:
@@ -35,10 +37,13 @@ class LiteralParser {
 
   Dict dict(int depth) {
     Dict result;
+    std::map<std::string, std::size_t> positions;
     while (!skip('}')) {
       const Value key = value(depth + 1);
       if (!key.text() || !skip(':')) fail("a quoted key and a colon");
-      result.set(*key.text(), value(depth + 1));
+      const auto [position, is_new] = positions.try_emplace(std::string(*key.text()), result.entries.size());
+      if (is_new) result.entries.emplace_back(key, Value());
+      result.entries[position->second].second = value(depth + 1);
       if (!skip(',') && !rest_.starts_with('}')) fail("a comma or }");
     }
     return result;
@@ -90,7 +95,7 @@ class LiteralParser {
 
   [[noreturn]] void fail(std::string_view expected) const {
     throw Error(fmt::format("expected {} at character {} of \"{}\"", expected,
-                            text_.size() - rest_.size() + 1, printable(text_)));
+                            text_.size() - rest_.size() + 1, printable(text_.substr(0, longest_quoted))));
   }
 
   std::string_view text_;

@@ -1,7 +1,6 @@
 #include "model/paths.h"
 
 #include <array>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "model/graph.h"
@@ -43,32 +42,6 @@ bool visit_sparse_parts(const Object& object, const NamedVisitor& visit) {
   visit("layout", object.arguments[0]);
   for (std::size_t index = 0; index < parts->items.size(); ++index) visit(names[index], parts->items[index]);
   return true;
-}
-
-/// The containers with a tensor somewhere below. Skipping the rest keeps shared settings from multiplying
-/// paths.
-std::unordered_set<const void*> tensor_holders(const Value& root) {
-  std::unordered_multimap<const void*, const void*> parents;
-  std::vector<const void*> pending;
-  for_each_container(root, [&](const Value& parent) {
-    bool holds_tensor = false;
-    for_each_child(parent, [&](const Value& child) {
-      if (child.record()) {
-        holds_tensor = true;
-      } else if (is_container(child)) {
-        parents.emplace(child.identity(), parent.identity());
-      }
-    });
-    if (holds_tensor) pending.push_back(parent.identity());
-  });
-  std::unordered_set<const void*> holders;
-  while (!pending.empty()) {
-    const void* holder = pending.back();
-    pending.pop_back();
-    if (!holders.insert(holder).second) continue;
-    for (auto [edge, end] = parents.equal_range(holder); edge != end; ++edge) pending.push_back(edge->second);
-  }
-  return holders;
 }
 
 }  // namespace
@@ -127,6 +100,7 @@ void for_each_named_child(const Value& parent, const NamedVisitor& visit) {
 void for_each_tensor(
     const Value& root,
     const std::function<void(const std::string&, const Value&, std::span<const Value>)>& visit) {
+  // Skipping the other containers keeps shared settings from multiplying paths.
   const auto holders = tensor_holders(root);
   std::unordered_set<const void*> open;
   std::vector<Value> ancestors;
@@ -138,14 +112,15 @@ void for_each_tensor(
   const NamedVisitor enter = [&](const std::string& name, const Value& value) {
     // Cycles can multiply paths that never arrive at a tensor, so steps are limited as well as names.
     if (++steps > 2 * max_pickle_values) check_tensor_names(steps);
+    path_bytes += name.size();
+    if (path_bytes > max_path_bytes) throw Error("its tensor names together pass the limit of 500 MB");
     const bool holds_tensors = holders.contains(value.identity());
     if ((!holds_tensors && !value.record()) || open.contains(value.identity())) return;
 
     const std::size_t parent_length = path.size();
     path.append(ancestors.size() > 1 ? "/" : "").append(name);
-    path_bytes += value.record() ? path.size() : name.size();
-    if (path_bytes > max_path_bytes) throw Error("its tensor names together pass the limit of 500 MB");
     if (value.record()) {
+      path_bytes += parent_length;
       check_tensor_names(++names);
       visit(path, value, ancestors);
     }

@@ -81,21 +81,27 @@ class SwappedStorage final : public ElementStorage {
 
 class ConcatenatedStorage final : public Storage {
  public:
-  explicit ConcatenatedStorage(std::vector<StoragePtr> parts) : parts_(std::move(parts)) {
+  ConcatenatedStorage(std::vector<StoragePtr> parts, std::uint64_t rows)
+      : parts_(std::move(parts)), rows_(rows) {
     for (const StoragePtr& part : parts_) {
-      starts_.push_back(checked_add(starts_.back(), part->size()));
+      starts_.push_back(checked_add(starts_.back(), part->size() / rows_));
       stored_size_ += part->stored_size();
     }
+    size_ = checked_multiply(starts_.back(), rows_);
   }
 
-  std::uint64_t size() const override { return starts_.back(); }
+  std::uint64_t size() const override { return size_; }
   std::uint64_t stored_size() const override { return stored_size_; }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    auto index = static_cast<std::size_t>(std::ranges::upper_bound(starts_, offset) - starts_.begin() - 1);
-    for (; !out.empty(); ++index) {
-      const std::size_t count = std::min<std::uint64_t>(out.size(), starts_[index + 1] - offset);
-      parts_[index]->read(offset - starts_[index], out.first(count));
+    while (!out.empty()) {
+      const std::uint64_t row = offset / starts_.back();
+      const std::uint64_t column = offset % starts_.back();
+      const auto part =
+          static_cast<std::size_t>(std::ranges::upper_bound(starts_, column) - starts_.begin() - 1);
+      const std::size_t count = std::min<std::uint64_t>(out.size(), starts_[part + 1] - column);
+      parts_[part]->read(row * (starts_[part + 1] - starts_[part]) + column - starts_[part],
+                         out.first(count));
       offset += count;
       out = out.subspan(count);
     }
@@ -107,7 +113,9 @@ class ConcatenatedStorage final : public Storage {
 
  private:
   std::vector<StoragePtr> parts_;
-  std::vector<std::uint64_t> starts_ = {0};
+  std::uint64_t rows_;
+  std::vector<std::uint64_t> starts_ = {0};  // within a row
+  std::uint64_t size_ = 0;
   std::uint64_t stored_size_ = 0;
 };
 
@@ -151,12 +159,13 @@ StoragePtr embedded(const StoragePtr& whole, std::uint64_t offset, std::uint64_t
 
 StoragePtr values_of(const Tensor& tensor) {
   if (tensor.is_contiguous()) return slice(tensor.storage, extent_of(tensor).begin, tensor.byte_count());
+  check_expansion(tensor);
   return std::make_shared<GatheredStorage>(tensor);
 }
 
-StoragePtr concatenate(std::vector<StoragePtr> parts) {
+StoragePtr concatenate(std::vector<StoragePtr> parts, std::uint64_t rows) {
   if (parts.size() == 1) return parts.front();
-  return std::make_shared<ConcatenatedStorage>(std::move(parts));
+  return std::make_shared<ConcatenatedStorage>(std::move(parts), rows);
 }
 
 StoragePtr zeros(std::uint64_t size) {

@@ -30,7 +30,8 @@ StoragePtr slice(const StoragePtr& whole, std::uint64_t offset, std::uint64_t si
 StoragePtr embedded(const StoragePtr& whole, std::uint64_t offset, std::uint64_t size);
 /// The tensor's values in row-major order.
 StoragePtr values_of(const Tensor& tensor);
-StoragePtr concatenate(std::vector<StoragePtr> parts);
+/// The parts side by side, each being a matrix of `rows` rows. With one row, they follow one another.
+StoragePtr concatenate(std::vector<StoragePtr> parts, std::uint64_t rows = 1);
 /// `size` bytes of zero.
 StoragePtr zeros(std::uint64_t size);
 /// Big-endian numbers of `width` bytes, made little-endian.

@@ -96,6 +96,14 @@ bool is_vastly_expanded(const Tensor& tensor) {
   return tensor.byte_count() > harmless_bytes && tensor.byte_count() / 16 > tensor.storage->size();
 }
 
+void check_expansion(const Tensor& tensor) {
+  if (tensor.byte_count() <= max_expanded_bytes || !is_vastly_expanded(tensor)) return;
+  throw Error(fmt::format(
+      "a tensor of shape {} repeats {} of storage to {}, past the limit of 16 GiB for spelling such a view "
+      "out; leave it out with `ckpt edit --drop`",
+      format_shape(tensor.shape), format_bytes(tensor.storage->size()), format_bytes(tensor.byte_count())));
+}
+
 Tensor transposed(Tensor tensor) {
   std::ranges::reverse(tensor.shape);
   std::ranges::reverse(tensor.strides);

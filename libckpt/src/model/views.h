@@ -31,6 +31,8 @@ Tensor stored_values(const Tensor& tensor);
 
 /// True of a view that repeats a small storage so often that reading all of its values would never end.
 bool is_vastly_expanded(const Tensor& tensor);
+/// Throws if such a view is also too large to be spelled out value by value.
+void check_expansion(const Tensor& tensor);
 
 /// The dimensions in reverse order: turns a column-major array into a row-major one, and back.
 Tensor transposed(Tensor tensor);

@@ -1,20 +1,10 @@
 #include "pickle/builtins.h"
 
+#include "pickle/latin1.h"
 #include "support/strings.h"
 
 namespace ckpt {
 namespace {
-
-std::optional<std::string> to_latin1(std::string_view text) {
-  std::string bytes;
-  bytes.reserve(text.size());
-  while (!text.empty()) {
-    const auto code_point = take_utf8(text);
-    if (!code_point || *code_point > 0xFF) return std::nullopt;
-    bytes += static_cast<char>(*code_point);
-  }
-  return bytes;
-}
 
 bool is_builtin(const Value& value, std::string_view name) {
   const Global* global = value.global();
@@ -34,15 +24,27 @@ std::optional<Value> ordered_dict_from_pairs(const Value& pairs) {
 
 }  // namespace
 
+std::optional<Value> Builtins::convert(const Value& source, String::Kind kind) {
+  using enum String::Kind;
+  const LongStrings::Entry* in_file = long_strings_.find(source);
+  if (!in_file && !source.string()) return std::nullopt;
+  const String::Kind from = in_file ? in_file->kind : source.string()->kind;
+  // No writer converts a result again, and a chain of such calls would copy one string without end.
+  if (from == kind || from == bytearray || from == big_integer) return std::nullopt;
+  if (in_file) {
+    StoragePtr data = from == text ? bytes_from_text(in_file->bytes) : in_file->bytes;
+    return data ? std::optional(long_strings_.add(kind, std::move(data))) : std::nullopt;
+  }
+  std::optional<std::string> data =
+      from == text ? bytes_from_text(source.string()->data) : source.string()->data;
+  return data ? std::optional<Value>(String{kind, std::move(*data)}) : std::nullopt;
+}
+
 std::optional<Value> Builtins::bytes_of(const Value& source, String::Kind kind) {
-  const String* string = source.string();
-  if (!string || string->kind == String::Kind::big_integer) return std::nullopt;
   const std::pair key(source.identity(), kind);
-  if (const auto known = converted_.find(key); known != converted_.end()) return known->second.second;
-  std::optional<std::string> bytes =
-      string->kind == String::Kind::text ? to_latin1(string->data) : string->data;
-  if (!bytes) return std::nullopt;
-  return converted_.try_emplace(key, source, String{kind, std::move(*bytes)}).first->second.second;
+  const auto [known, is_new] = converted_.try_emplace(key, source, std::nullopt);
+  if (is_new) known->second.second = convert(source, kind);
+  return known->second.second;
 }
 
 std::optional<Value> Builtins::evaluate(const Object& call) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "ckpt/value.h"
+#include "pickle/long_strings.h"
 
 namespace ckpt {
 
@@ -11,14 +11,18 @@ namespace ckpt {
 /// say directly, so that a value reads the same in every protocol.
 class Builtins {
  public:
+  explicit Builtins(LongStrings& long_strings) : long_strings_(long_strings) {}
+
   /// Null for any other call.
   std::optional<Value> evaluate(const Object& call);
 
  private:
   std::optional<Value> bytes_of(const Value& source, String::Kind kind);
+  std::optional<Value> convert(const Value& source, String::Kind kind);
 
+  LongStrings& long_strings_;
   // The source is kept so that its address stays unique. One shared string then never gets many copies.
-  std::map<std::pair<const void*, String::Kind>, std::pair<Value, Value>> converted_;
+  std::map<std::pair<const void*, String::Kind>, std::pair<Value, std::optional<Value>>> converted_;
 };
 
 }  // namespace ckpt

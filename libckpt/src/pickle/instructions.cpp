@@ -76,12 +76,12 @@ Number required(std::optional<Number> number) {
 
 }  // namespace
 
-Instruction read_instruction(Cursor& cursor, Operands operands) {
+Instruction read_instruction(Cursor& cursor, std::uint64_t longest_read) {
   const auto op = static_cast<Op>(cursor.read<std::uint8_t>());
   const auto counted = [&](Op kind, std::uint64_t length) -> Instruction {
-    if (operands == Operands::read) return {.op = kind, .text = cursor.read_string(length)};
+    if (length <= longest_read || kind == Op::long1) return {.op = kind, .text = cursor.read_string(length)};
     cursor.skip(length);
-    return {kind};
+    return {kind, static_cast<std::int64_t>(length)};
   };
   const auto u8 = [&] { return cursor.read<std::uint8_t>(); };
   const auto u32 = [&] { return cursor.read<std::uint32_t>(); };

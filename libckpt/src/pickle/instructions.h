@@ -89,8 +89,7 @@ struct Instruction {
   std::string name;  ///< of a global, whose module is in `text`
 };
 
-enum class Operands { read, skip_long };
-
-Instruction read_instruction(Cursor& cursor, Operands operands = Operands::read);
+/// A counted string longer than `longest_read` is skipped, and `integer` gives its length.
+Instruction read_instruction(Cursor& cursor, std::uint64_t longest_read);
 
 }  // namespace ckpt

@@ -3,6 +3,8 @@
 #include <unordered_set>
 
 #include "model/graph.h"
+#include "model/storages.h"
+#include "pickle/latin1.h"
 #include "support/bytes.h"
 #include "support/limits.h"
 #include "support/strings.h"
@@ -10,26 +12,21 @@
 namespace ckpt {
 namespace {
 
-/// The type of the stand-in for a persistent id. It is told by identity, so no file can forge it.
-const Value& persistent_marker() {
-  static const Value marker = Global{"", "persistent id"};
-  return marker;
-}
-
-std::string from_latin1(std::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size() * 3 / 2);
-  for (const char byte : bytes) append_utf8(text, static_cast<unsigned char>(byte));
-  return text;
-}
+// The types of the stand-ins. They are told by identity, so no file can forge them.
+const Value persistent_marker = Global{"", "persistent id"};
+const Value bytes_marker = Global{"", "bytes"};
 
 }  // namespace
 
 Value Pickler::persistent(Value id) {
-  return Object{.type = persistent_marker(), .arguments = {std::move(id)}};
+  return Object{.type = persistent_marker, .arguments = {std::move(id)}};
 }
 
-std::string Pickler::dump(const Value& root) && {
+Value Pickler::bytes(StoragePtr storage) {
+  return Object{.type = bytes_marker, .arguments = {Tensor{.storage = std::move(storage)}}};
+}
+
+StoragePtr Pickler::dump(const Value& root) && {
   std::unordered_set<const void*> seen = {root.identity()};
   for_each_container(root, [&](const Value& parent) {
     for_each_child(parent, [&](const Value& child) {
@@ -43,18 +40,23 @@ std::string Pickler::dump(const Value& root) && {
   out_ += '\2';
   write(root);
   put(Op::stop);
-  return std::move(out_);
+  pieces_.push_back(make_storage(std::move(out_)));
+  return concatenate(std::move(pieces_));
 }
 
-void Pickler::put_counted(Op op, std::string_view bytes) {
-  if (bytes.size() > 0x7FFFFFFF)
+void Pickler::put_length(Op op, std::uint64_t length) {
+  if (length > 0x7FFFFFFF)
     throw Error("a string or NumPy array passes the 2 GiB that PyTorch's pickle protocol allows");
   put(op);
   if (op == Op::short_binstring || op == Op::long1) {
-    append(out_, static_cast<std::uint8_t>(bytes.size()));
+    append(out_, static_cast<std::uint8_t>(length));
   } else {
-    append(out_, static_cast<std::uint32_t>(bytes.size()));
+    append(out_, static_cast<std::uint32_t>(length));
   }
+}
+
+void Pickler::put_counted(Op op, std::string_view bytes) {
+  put_length(op, bytes.size());
   out_ += bytes;
 }
 
@@ -142,13 +144,24 @@ void Pickler::write_string(const String& string) {
     case String::Kind::big_integer: return put_counted(is_short ? Op::long1 : Op::long4, string.data);
     case String::Kind::bytearray:
       return write_call({"__builtin__", "bytearray"}, {String{String::Kind::bytes, string.data}});
-    case String::Kind::bytes:
-      write_global({"_codecs", "encode"});
-      put_counted(Op::binunicode, from_latin1(string.data));
-      write_text("latin1");
-      put(Op::tuple2);
-      return put(Op::reduce);
+    case String::Kind::bytes: return write_bytes(make_storage(string.data));
   }
+}
+
+void Pickler::write_bytes(const StoragePtr& bytes) {
+  write_global({"_codecs", "encode"});
+  if (constexpr std::uint64_t longest_held = 1024; bytes->size() <= longest_held) {
+    put_counted(Op::binunicode, text_from_bytes(read_all(*bytes)));
+    bytes->verify();
+  } else {
+    StoragePtr text = text_from_bytes(bytes);
+    put_length(Op::binunicode, text->size());
+    pieces_.push_back(make_storage(std::exchange(out_, {})));
+    pieces_.push_back(std::move(text));
+  }
+  write_text("latin1");
+  put(Op::tuple2);
+  put(Op::reduce);
 }
 
 void Pickler::write_text(const std::string& text) {
@@ -223,7 +236,9 @@ void Pickler::write_entries(const Dict& dict) {
 }
 
 void Pickler::write_object(const Object& object, const void* identity) {
-  if (object.type.identity() == persistent_marker().identity()) {
+  if (object.type.identity() == bytes_marker.identity())
+    return write_bytes(object.arguments.front().tensor()->storage);
+  if (object.type.identity() == persistent_marker.identity()) {
     write(object.arguments.front());
     put(Op::binpersid);
   } else {

@@ -21,15 +21,19 @@ class Pickler {
   explicit Pickler(TensorSpeller speller) : speller_(std::move(speller)) {}
 
   static Value persistent(Value id);
+  /// Stands for Python's `bytes`, which the pickle then reads from `storage` instead of holding them.
+  static Value bytes(StoragePtr storage);
 
-  std::string dump(const Value& root) &&;
+  StoragePtr dump(const Value& root) &&;
 
  private:
   void put(Op op) { out_ += static_cast<char>(op); }
   void put_counted(Op op, std::string_view bytes);
+  void put_length(Op op, std::uint64_t length);
   void write(const Value& value);
   void write_integer(std::int64_t number);
   void write_string(const String& string);
+  void write_bytes(const StoragePtr& bytes);
   void write_text(const std::string& text);
   void write_global(const Global& global);
   void write_container(const Value& value, const void* identity);
@@ -46,6 +50,8 @@ class Pickler {
   bool remember_unless_built(const void* identity);
 
   TensorSpeller speller_;
+  /// The pickle so far is these and then `out_`.
+  std::vector<StoragePtr> pieces_;
   std::string out_;
   /// For the containers with several parents: their memo slot, once they have one.
   std::unordered_map<const void*, std::optional<std::uint32_t>> shared_;

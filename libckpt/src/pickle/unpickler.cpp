@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <unordered_map>
 
 #include "model/big_integer.h"
 #include "model/graph.h"
+#include "model/storages.h"
 #include "pickle/builtins.h"
 #include "pickle/instructions.h"
 #include "support/limits.h"
@@ -14,8 +16,8 @@ namespace ckpt {
 namespace {
 
 /// Only the slots that are fetched again. Python memoizes nearly everything, and keeping all of that would
-/// take several times the memory of the result.
-using Memo = std::unordered_map<std::int64_t, std::optional<Value>>;
+/// take several times the memory of the result. A tree, since a file could choose slots whose hashes collide.
+using Memo = std::map<std::int64_t, std::optional<Value>>;
 
 bool makes_value(Op op) {
   using enum Op;
@@ -29,32 +31,36 @@ bool makes_value(Op op) {
 class Unpickler {
  public:
   Unpickler(Cursor& cursor, PickleDialect& dialect, Checkpoint& owner)
-      : cursor_(cursor), dialect_(dialect), owner_(owner) {}
+      : cursor_(cursor), dialect_(dialect), owner_(owner), builtins_(dialect.long_strings) {}
 
   Value run() {
     const std::uint64_t start = cursor_.position();
     look_ahead();
+    repeatable_bytes_ = max_repeated_bytes + 2 * (cursor_.position() - start);
     cursor_.seek(start);
     dialect_.protocol = 0;
-    for (Instruction step = next(Operands::read); step.op != Op::stop; step = next(Operands::read))
-      execute(step);
-    return take();
+    // A compressed pickle can only be read from front to back, so nothing is left in it for later.
+    const bool is_compressed = cursor_.source()->stored_size() != cursor_.source()->size();
+    const std::uint64_t longest_read = is_compressed ? max_size : 1024;
+    for (Instruction step = next(longest_read); step.op != Op::stop; step = next(longest_read)) execute(step);
+    Value root = take();
+    dialect_.long_strings.settle(root);
+    return root;
   }
 
   std::uint64_t offset() const { return offset_; }
 
  private:
-  Instruction next(Operands operands) {
+  Instruction next(std::uint64_t longest_read) {
     offset_ = cursor_.position();
-    return read_instruction(cursor_, operands);
+    return read_instruction(cursor_, longest_read);
   }
 
   /// A first pass, which enforces the limit before anything is built and finds the memo slots that matter.
   void look_ahead() {
     std::uint64_t values = 0;
     std::uint64_t instructions = 0;
-    for (Instruction step = next(Operands::skip_long); step.op != Op::stop;
-         step = next(Operands::skip_long)) {
+    for (Instruction step = next(0); step.op != Op::stop; step = next(0)) {
       if (step.op == Op::binget) memo_.try_emplace(step.integer);
       values += makes_value(step.op) ? 1 : 0;
       if (values > max_pickle_values || ++instructions > 3 * max_pickle_values) too_many_values();
@@ -87,10 +93,10 @@ class Unpickler {
       case long1: return push(integer_from_bytes(std::move(step.text)));
       case int_text:
       case long_text: return push_numeral(step.text);
-      case binunicode: return push(std::move(step.text));
-      case binstring: return push(String{String::Kind::python2, std::move(step.text)});
-      case binbytes: return push(String{String::Kind::bytes, std::move(step.text)});
-      case bytearray8: return push(String{String::Kind::bytearray, std::move(step.text)});
+      case binunicode: return push_string(String::Kind::text, step);
+      case binstring: return push_string(String::Kind::python2, step);
+      case binbytes: return push_string(String::Kind::bytes, step);
+      case bytearray8: return push_string(String::Kind::bytearray, step);
 
       case empty_tuple: return push(make_tuple());
       case tuple1: return push(make_tuple(take_many(1)));
@@ -132,7 +138,24 @@ class Unpickler {
 
   void push(Value value) { stack_.push_back(std::move(value)); }
 
+  void push_string(String::Kind kind, Instruction& step) {
+    const auto skipped = static_cast<std::uint64_t>(step.integer);
+    push(skipped == 0 ? String{kind, std::move(step.text)}
+                      : dialect_.long_strings.add(
+                            kind, slice(cursor_.source(), cursor_.position() - skipped, skipped)));
+  }
+
+  std::uint64_t string_bytes(const Value& value) const {
+    if (const auto* in_file = dialect_.long_strings.find(value)) return in_file->bytes->size();
+    if (const Global* global = value.global()) return global->module.size() + global->name.size();
+    return value.string() ? value.string()->data.size() : 0;
+  }
+
+  /// Whatever walks the result handles a string once for each reference, so those are limited here.
   void push_again(Value value) {
+    const std::uint64_t bytes = string_bytes(value);
+    if (bytes > repeatable_bytes_) throw Error("its references repeat strings past the limit of 500 MB");
+    repeatable_bytes_ -= bytes;
     owner_.collector->watch(value);
     push(std::move(value));
   }
@@ -195,6 +218,7 @@ class Unpickler {
         sequence && (sequence->kind == Sequence::Kind::list || sequence->kind == Sequence::Kind::set);
     if (!growable && !top().object()) throw Error("items are added to something that is no list");
     auto& target = growable ? sequence->items : top().object()->items;
+    if (target.empty()) return target.swap(items);
     target.insert(target.end(), std::make_move_iterator(items.begin()), std::make_move_iterator(items.end()));
   }
 
@@ -282,6 +306,7 @@ class Unpickler {
   std::unordered_map<const void*, std::int64_t> slot_of_object_;
   std::int64_t memoized_ = 0;
   std::uint64_t copied_ = 0;
+  std::uint64_t repeatable_bytes_ = 0;
   std::uint64_t offset_ = 0;
 };
 

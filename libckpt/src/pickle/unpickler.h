@@ -5,6 +5,7 @@
 
 #include "ckpt/checkpoint.h"
 #include "io/cursor.h"
+#include "pickle/long_strings.h"
 
 namespace ckpt {
 
@@ -21,6 +22,8 @@ class PickleDialect {
   virtual std::optional<Value> finish(const Value& target, const Value& state) = 0;
   /// Told at the start of each pickle.
   int protocol = 0;
+  /// Those of the pickle that is being read.
+  LongStrings long_strings;
 };
 
 /// Reads one pickle and leaves the cursor after it. Nothing is imported or called: the names that Python

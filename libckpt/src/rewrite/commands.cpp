@@ -11,6 +11,18 @@ std::string path_argument(const std::filesystem::path& path) {
   return shell_quote(path.string().starts_with('-') ? "./" + path.string() : path.string());
 }
 
+/// A hub's cache is `models--OWNER--NAME/snapshots/REVISION`, and belongs to the hub's client. What lies in
+/// it is given the place `NAME`, or its own file name, in the working folder.
+std::filesystem::path outside_hub_cache(const std::filesystem::path& path) {
+  for (std::filesystem::path above = path; above.has_relative_path(); above = above.parent_path()) {
+    const std::string repository = above.parent_path().parent_path().filename().string();
+    if (above.parent_path().filename() != "snapshots" || !repository.starts_with("models--")) continue;
+    return above == path ? std::filesystem::path(repository.substr(repository.rfind("--") + 2))
+                         : path.filename();
+  }
+  return path;
+}
+
 }  // namespace
 
 RewriteOptions strip_options() { return {.drop_optimizer = true, .drop_ema = true, .compact = true}; }
@@ -45,7 +57,8 @@ std::string command_for(const RewriteOptions& options, const std::filesystem::pa
 }
 
 std::filesystem::path small_name_for(const Source& source) {
-  std::filesystem::path path = source.path.has_filename() ? source.path : source.path.parent_path();
+  std::filesystem::path path =
+      outside_hub_cache(source.path.has_filename() ? source.path : source.path.parent_path());
   if (source.format == "huggingface") return path += "-small";
   const bool is_one_torch_file = source.format.starts_with("torch-") && source.files.size() == 1;
   const bool keeps_extension = is_one_torch_file || source.format == "hdf5" || source.format == "npz";

@@ -36,24 +36,44 @@ void strip(Rewrite& draft, const RewriteOptions& options, Tally& tally) {
     tally.record("optimizer");
     draft.notes.emplace_back(
         "It can still be evaluated and finetuned. Exact resume is gone with the optimizer state: training "
-        "from it "
-        "starts a fresh optimizer and schedule.");
+        "from it starts a fresh optimizer and schedule.");
   }
+}
+
+/// Returns how many names it tied.
+std::uint64_t tie_copies(const Inventory& inventory, const std::vector<WeightFacts>& facts) {
+  std::uint64_t tied = 0;
+  for (std::size_t name = 0; name < facts.size(); ++name) {
+    const NamedTensor& named = inventory.tensors[name];
+    if (!facts[name].copy_of || named.is_training_state()) continue;
+    named.tensor() = inventory.tensors[*facts[name].copy_of].tensor();
+    ++tied;
+  }
+  return tied;
 }
 
 void tie_and_cast(Rewrite& draft, const RewriteOptions& options, Tally& tally, Progress& progress) {
   const Inventory inventory = take_inventory(draft.checkpoint);
-  const ScanRequest request{.duplicates = options.tie, .rounding = options.dtype};
-  const std::vector<WeightFacts> facts =
-      scan_weights(inventory, draw_up_ledger(inventory, 0), request, progress);
-  if (options.tie) {
-    tie_copies(draft, inventory, facts);
-    tally.record("duplicates");
+  const auto scan = [&](const ScanRequest& request) {
+    return scan_weights(inventory, draw_up_ledger(inventory, 0), request, progress);
+  };
+  const std::vector<WeightFacts> facts = scan({.duplicates = options.tie, .rounding = options.dtype});
+  std::uint64_t tied = tie_copies(inventory, facts);
+  if (tied > 0) tally.record("duplicates");
+  if (options.dtype) {
+    cast_weights(draft, inventory, facts, options);
+    tally.record("dtype");
   }
-  if (!options.dtype) return;
-  cast_weights(draft, inventory, facts, options);
-  tally.record("dtype");
-  if (inventory.layout.first(Role::optimizer)) {
+  // Weights that differed only in dtype, or in the bits that were rounded away, are equal now.
+  if (options.tie && draft.cast && draft.cast->tensors > 0) {
+    const std::uint64_t newly_equal = tie_copies(inventory, scan({.duplicates = true}));
+    if (newly_equal > 0) tally.record("duplicates");
+    tied += newly_equal;
+  }
+  if (tied > 0)
+    draft.notes.push_back(
+        fmt::format("Tied {} to an equal one; every name is still there.", format_count(tied, "weight")));
+  if (draft.cast && inventory.layout.first(Role::optimizer)) {
     draft.notes.emplace_back(
         draft.cast->max_error == 0
             ? "It keeps its optimizer state, so training can resume from it."
@@ -62,19 +82,6 @@ void tie_and_cast(Rewrite& draft, const RewriteOptions& options, Tally& tally, P
 }
 
 }  // namespace
-
-void tie_copies(Rewrite& draft, const Inventory& inventory, const std::vector<WeightFacts>& facts) {
-  std::uint64_t tied = 0;
-  for (std::size_t name = 0; name < facts.size(); ++name) {
-    const NamedTensor& named = inventory.tensors[name];
-    if (!facts[name].copy_of || named.is_training_state()) continue;
-    named.tensor() = inventory.tensors[*facts[name].copy_of].tensor();
-    ++tied;
-  }
-  if (tied > 0)
-    draft.notes.push_back(
-        fmt::format("Tied {} to an equal one; every name is still there.", format_count(tied, "weight")));
-}
 
 Rewrite rewrite(const Checkpoint& checkpoint, const RewriteOptions& options, Progress& progress) {
   if (options.dtype && !can_encode(*options.dtype))

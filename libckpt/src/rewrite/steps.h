@@ -18,8 +18,6 @@ void lay_ema_over_weights(Rewrite& draft);
 /// Throws if something would be left that `torch.load(weights_only=True)` refuses.
 void make_weights_only(Rewrite& draft);
 
-void tie_copies(Rewrite& draft, const Inventory& inventory, const std::vector<WeightFacts>& facts);
-
 void cast_weights(Rewrite& draft, const Inventory& inventory, const std::vector<WeightFacts>& facts,
                   const RewriteOptions& options);
 

@@ -8,7 +8,9 @@ namespace {
 
 void remove_section(const Value& root, const Section& section) {
   if (!section.key_prefix.empty()) {
-    std::erase_if(root.at(section.path).fields()->entries, [&](const Dict::Entry& entry) {
+    const Value state_dict = root.at(section.path);
+    if (!state_dict.fields()) return;  // it lay inside a section that has just gone
+    std::erase_if(state_dict.fields()->entries, [&](const Dict::Entry& entry) {
       return entry.first.text().value_or("").starts_with(section.key_prefix);
     });
     return;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "settings/dimensions.h"
 #include "support/strings.h"
@@ -13,18 +12,8 @@ namespace {
 
 using Disagreements = std::vector<Disagreement>;
 
-std::optional<DType> main_dtype(const Survey& survey) {
-  std::map<DType, std::uint64_t> elements;
-  for (const NamedTensor& named : survey.inventory.tensors) {
-    if (named.is_weight() && is_floating(named.tensor().dtype))
-      elements[named.tensor().dtype] += named.tensor().element_count();
-  }
-  if (elements.empty()) return std::nullopt;
-  return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
-}
-
 void check_precision(const Survey& survey, const NamedSettings& settings, Disagreements& found) {
-  const std::optional<DType> actual = main_dtype(survey);
+  const std::optional<DType> actual = main_dtype(survey.inventory);
   if (!actual) return;
   const bool bfloat = settings.is_on("bf16") || settings.is_on("memory_efficient_bf16");
   if ((bfloat || settings.is_on("fp16") || settings.is_on("memory_efficient_fp16")) && size_of(*actual) > 2) {

@@ -31,7 +31,12 @@ class Flattener {
     constexpr std::uint64_t budget = 20'000'000;
     spent_ += path.size() + 1;
     if (spent_ > max_path_bytes) throw Error("the paths of its settings together pass the limit of 500 MB");
-    if (is_container(value) && !seen_.insert(value.identity()).second && spent_ > budget) return;
+    if (is_container(value) && !seen_.insert(value.identity()).second) {
+      if (spent_ + repeated_ > budget) return;
+      for_each_child(value, [&](const Value& child) {
+        repeated_ += sizeof(Setting) + (child.string() ? child.string()->data.size() : 0);
+      });
+    }
     if (is_leaf(value)) {
       out_.push_back({path, value});
     } else if (open_.insert(value.identity()).second) {
@@ -50,6 +55,7 @@ class Flattener {
   std::unordered_set<const void*> open_;
   std::unordered_set<const void*> seen_;
   std::uint64_t spent_ = 0;
+  std::uint64_t repeated_ = 0;
 };
 
 std::vector<Setting> settings_of(const Checkpoint& checkpoint, const Layout& layout) {
@@ -87,6 +93,7 @@ NamedSettings::NamedSettings(const Checkpoint& checkpoint, const Layout& layout)
   std::ranges::stable_sort(settings, {},
                            [](const Setting& setting) { return std::ranges::count(setting.key, '/'); });
   for (const Setting& setting : settings) add(last_part(setting.key, "/."), setting.value);
+  if (!checkpoint.root.fields()) return;
   for_each_member(checkpoint.root, [&](const std::string& key, const Value& value) {
     if (!is_container(value)) add(key, value);
   });

@@ -16,6 +16,14 @@ inline constexpr std::uint64_t max_json_bytes = 100'000'000;
 /// All paths together. Without it, two million names under one long key would fill the memory.
 inline constexpr std::uint64_t max_path_bytes = 500'000'000;
 
+/// What references may repeat of a pickle's strings, beyond twice the pickle's own size.
+inline constexpr std::uint64_t max_repeated_bytes = 500'000'000;
+/// A compressed pickle is held in memory once read, so past this size it may expand only so many times.
+inline constexpr std::uint64_t max_inflated_pickle_bytes = 200'000'000;
+inline constexpr std::uint64_t max_pickle_inflation = 32;
+/// The largest view that is spelled out although it repeats its storage.
+inline constexpr std::uint64_t max_expanded_bytes = std::uint64_t{16} << 30;
+
 inline void check_nesting(std::size_t depth) {
   if (depth > max_nesting) throw Error("values are nested deeper than the limit of 1,000");
 }

@@ -34,6 +34,7 @@ class Input {
                         "from before quantization",
                         named.name, named.dtype_name()));
       }
+      blaming(path_, [&] { check_expansion(named.tensor()); });
       weights_.emplace(named.name, named.tensor());
     }
     if (weights_.empty()) throw Error(path_, "it holds no weights to average");
@@ -59,11 +60,12 @@ class Input {
   }
 
   /// Names that the result ties must hold one value here too, whether tied or as copies.
-  void check_equal(const std::string& a, const std::string& b) const {
+  void check_equal(const std::string& a, const std::string& b, Progress& progress) const {
     const Tensor& first = (*this)[a];
     const Tensor& second = (*this)[b];
     if (view_key(first) == view_key(second)) return;
-    if (full_hash(first, Progress::unwatched()) == full_hash(second, Progress::unwatched())) return;
+    progress.begin("comparing tied weights", first.byte_count() + second.byte_count());
+    if (full_hash(first, progress) == full_hash(second, progress)) return;
     throw Error(
         path_,
         fmt::format("{} and {} differ here but are tied in the last checkpoint; put an untied one last", a,
@@ -77,7 +79,7 @@ class Input {
   std::map<std::string, Tensor> weights_;
 };
 
-void average_weights(Rewrite& draft, const std::vector<Input>& inputs) {
+void average_weights(Rewrite& draft, const std::vector<Input>& inputs, Progress& progress) {
   const Inventory inventory = take_inventory(draft.checkpoint);
   std::map<ViewKey, std::pair<std::string, Tensor>> means;
   for (const NamedTensor& named : inventory.tensors) {
@@ -88,7 +90,7 @@ void average_weights(Rewrite& draft, const std::vector<Input>& inputs) {
     auto& [first_name, mean] = slot->second;
     std::vector<Tensor> terms;
     for (const Input& input : inputs) {
-      input.check_equal(first_name, named.name);
+      input.check_equal(first_name, named.name, progress);
       terms.push_back(as_real(input[named.name]));
     }
     if (is_new) mean = make_tensor(last.dtype, last.shape, mean_of(terms, terms.back().dtype));
@@ -98,7 +100,7 @@ void average_weights(Rewrite& draft, const std::vector<Input>& inputs) {
 
 }  // namespace
 
-Rewrite average(std::span<const Checkpoint> checkpoints) {
+Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress) {
   if (checkpoints.size() < 2)
     throw Error("an average needs at least two checkpoints, or a folder and --last N");
   const std::vector<Input> inputs(checkpoints.begin(), checkpoints.end());
@@ -111,7 +113,7 @@ Rewrite average(std::span<const Checkpoint> checkpoints) {
   Tally tally(draft, true);
   if (drop_sections(draft, Role::ema)) tally.record("ema");
   if (drop_sections(draft, Role::optimizer)) tally.record("optimizer");
-  average_weights(draft, inputs);
+  average_weights(draft, inputs, progress);
   tally.record("duplicates");
   tally.finish();
 

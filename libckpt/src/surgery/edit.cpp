@@ -8,6 +8,7 @@
 #include "model/graph.h"
 #include "model/paths.h"
 #include "rewrite/tally.h"
+#include "support/limits.h"
 #include "support/strings.h"
 #include "surgery/edits.h"
 
@@ -55,12 +56,13 @@ class Dropper {
 
   std::vector<std::string> dropped;
 
-  void prune(const Value& parent, const std::string& parent_path) {
+  void prune(const Value& parent, const std::string& parent_path, std::size_t depth = 0) {
     if (!is_container(parent) || !seen_.insert(parent.identity()).second) return;
+    check_nesting(depth);
     const auto is_doomed = [&](const std::string& key, const Value& child) {
       const std::string path = join_path(parent_path, key);
       if (!named_paths_.contains(path) && !matches_glob(glob_, path)) {
-        prune(child, path);
+        prune(child, path, depth + 1);
         return false;
       }
       dropped.push_back(path);
@@ -104,7 +106,7 @@ void drop(Rewrite& draft, const std::string& glob) {
 
 }  // namespace
 
-Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options) {
+Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options, Progress& progress) {
   const bool renames =
       !options.strip_prefixes.empty() || !options.renames.empty() || !options.add_prefix.empty();
   const bool selects = !options.extract.empty() || !options.drop.empty();
@@ -119,7 +121,7 @@ Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options) {
     tally.record("removed");
     if (renames) rename_weights(draft, options);
     for (const auto& [key, text] : options.settings) set_setting(draft, key, text);
-    if (!options.new_dictionary.empty()) change_vocabulary(draft, options);
+    if (!options.new_dictionary.empty()) change_vocabulary(draft, options, progress);
     tally.record("reshaped");
     tally.finish();
     return draft;

@@ -8,6 +8,6 @@ namespace ckpt {
 
 void rename_weights(Rewrite& draft, const EditOptions& options);
 void set_setting(Rewrite& draft, const std::string& key, const std::string& text);
-void change_vocabulary(Rewrite& draft, const EditOptions& options);
+void change_vocabulary(Rewrite& draft, const EditOptions& options, Progress& progress);
 
 }  // namespace ckpt

@@ -23,17 +23,18 @@ class Excision {
  public:
   explicit Excision(std::unordered_set<const Storage*> damaged) : damaged_(std::move(damaged)) {}
 
-  bool is_broken(const Value& value) {
+  bool is_broken(const Value& value, std::size_t depth = 0) {
     if (!is_container(value)) return false;
     if (const auto known = verdicts_.find(value.identity()); known != verdicts_.end())
       return known->second.second;
+    check_nesting(depth);
     verdicts_[value.identity()] = {value, false};  // ends cycles
     const auto any_broken = [&](const std::vector<Value>& parts) {
-      return std::ranges::any_of(parts, [&](const Value& part) { return is_broken(part); });
+      return std::ranges::any_of(parts, [&](const Value& part) { return is_broken(part, depth + 1); });
     };
     bool broken = false;
     if (const TensorRecord* record = value.record()) {
-      broken = damaged_.contains(record->tensor.storage.get()) || is_broken(record->quantizer);
+      broken = damaged_.contains(record->tensor.storage.get()) || is_broken(record->quantizer, depth + 1);
     } else if (const Object* object = value.object()) {
       broken = any_broken(object->arguments);
     } else if (const Sequence* tuple = value.sequence(); tuple && tuple->kind == Sequence::Kind::tuple) {
@@ -86,6 +87,12 @@ Recovery recover(const std::filesystem::path& path, Progress& progress) {
       throw Error("none of its tensors is whole, so there is nothing to recover");
     }
 
+    if (hurt.contains(Role::optimizer) && std::ranges::none_of(inventory.tensors, &NamedTensor::is_weight)) {
+      throw Error(fmt::format(
+          "it holds only optimizer state, of which {} lost, and a part of that state cannot resume a run; "
+          "resume from an earlier save, or from the weights with a fresh optimizer",
+          format_count(recovery.lost.size(), "tensor") + (recovery.lost.size() == 1 ? " is" : " are")));
+    }
     const std::uint64_t stored_before = data_size(root).stored;
     // Half of an optimizer's state, or of an EMA, would load and then train wrongly.
     for (const Role role : {Role::optimizer, Role::ema}) {

@@ -9,11 +9,13 @@
 namespace ckpt {
 namespace {
 
-StoragePtr mean_row(const Tensor& tensor, std::uint64_t width) {
+StoragePtr mean_row(const Tensor& tensor, std::uint64_t width, Progress& progress) {
+  progress.begin("averaging rows", tensor.byte_count());
   std::vector<double> sums(width);
   const NumberReader reader;
   for_each_block(0, tensor.element_count(), block_elements, [&](std::uint64_t first, std::size_t count) {
     for (const double value : reader.read<double>(tensor, first, count)) sums[first++ % width] += value;
+    progress.advance(count * size_of(tensor.dtype));
   });
   for (double& sum : sums) sum /= static_cast<double>(tensor.shape[0]);
   const StoragePtr bytes =
@@ -24,10 +26,13 @@ StoragePtr mean_row(const Tensor& tensor, std::uint64_t width) {
 
 }  // namespace
 
-Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler) {
+Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler,
+                   Progress& progress) {
+  check_expansion(tensor);
   const std::uint64_t width = tensor.element_count() / tensor.shape.at(0);
   const bool needs_mean = filler == Filler::mean && std::ranges::count(rows, new_row) > 0;
-  const StoragePtr fresh = needs_mean ? mean_row(tensor, width) : zeros(width * size_of(tensor.dtype));
+  const StoragePtr fresh =
+      needs_mean ? mean_row(tensor, width, progress) : zeros(width * size_of(tensor.dtype));
   std::vector<StoragePtr> parts;
   for (std::size_t at = 0, run = 1; at < rows.size(); at += std::exchange(run, 1)) {
     if (rows[at] == new_row) {

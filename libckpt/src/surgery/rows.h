@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "ckpt/progress.h"
 #include "ckpt/tensor.h"
 
 namespace ckpt {
@@ -14,6 +15,7 @@ inline constexpr std::int64_t new_row = -1;
 enum class Filler { zero, mean };
 
 /// A floating tensor with these rows of `tensor`, in this order.
-Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler);
+Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler,
+                   Progress& progress);
 
 }  // namespace ckpt

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "layout/layout.h"
@@ -7,6 +8,7 @@
 #include "model/graph.h"
 #include "model/literal.h"
 #include "model/paths.h"
+#include "support/limits.h"
 #include "support/strings.h"
 #include "surgery/edits.h"
 
@@ -58,7 +60,8 @@ void assign(Value& slot, const std::string& text) {
   const Value value = interpret(text, plain(slot));
   if (!is_omegaconf(slot)) {
     slot = value;
-  } else if (Value* held = slot.fields()->find("_val"); held && !is_container(value)) {
+  } else if (Value* held = slot.fields() ? slot.fields()->find("_val") : nullptr;
+             held && !is_container(value)) {
     *held = value;
   } else {
     throw Error(
@@ -71,6 +74,7 @@ void assign(Value& slot, const std::string& text) {
 void find_by_name(const Value& node, const std::string& path, const std::string& suffix,
                   std::unordered_set<const void*>& seen, std::vector<std::string>& paths) {
   if (!is_container(node) || !seen.insert(node.identity()).second) return;
+  check_nesting(std::ranges::count(path, '/'));
   for_each_member(contents_of(node), [&](const std::string& key, const Value& child) {
     const std::string child_path = join_path(path, key);
     if (child_path.ends_with(suffix)) {

@@ -29,10 +29,11 @@ bool names_vocabulary(std::string_view name) {
 
 class VocabularyEditor {
  public:
-  VocabularyEditor(Rewrite& draft, const EditOptions& options)
+  VocabularyEditor(Rewrite& draft, const EditOptions& options, Progress& progress)
       : draft_(draft),
         options_(options),
-        survey_(draft.checkpoint, false, false, Progress::unwatched()),
+        progress_(progress),
+        survey_(draft.checkpoint, false, false, progress),
         old_symbols_(symbols_of(options.old_dictionary)),
         new_symbols_(symbols_of(options.new_dictionary)) {}
 
@@ -120,7 +121,8 @@ class VocabularyEditor {
     const auto known = results_.find(view_key(tensor));
     return known != results_.end()
                ? known->second
-               : results_.emplace(view_key(tensor), select_rows(tensor, sources_, filler)).first->second;
+               : results_.emplace(view_key(tensor), select_rows(tensor, sources_, filler, progress_))
+                     .first->second;
   }
 
   /// The optimizer's parameters in its own order: the state dict's, without buffers and repeats.
@@ -184,7 +186,8 @@ class VocabularyEditor {
       const auto count = static_cast<std::int64_t>(survey_[name].tensor().element_count());
       const Tensor part =
           make_tensor(flat.dtype, survey_[name].shape(), values_of(rows_of(flat, offset, count)));
-      parts.push_back(originals_.contains(name) ? select_rows(part, sources_, filler).storage : part.storage);
+      parts.push_back(originals_.contains(name) ? select_rows(part, sources_, filler, progress_).storage
+                                                : part.storage);
       offset += count;
     }
     const StoragePtr joined = concatenate(std::move(parts));
@@ -211,6 +214,7 @@ class VocabularyEditor {
 
   Rewrite& draft_;
   const EditOptions& options_;
+  Progress& progress_;
   Survey survey_;
   std::vector<std::string> old_symbols_;
   std::vector<std::string> new_symbols_;
@@ -225,6 +229,8 @@ class VocabularyEditor {
 
 }  // namespace
 
-void change_vocabulary(Rewrite& draft, const EditOptions& options) { VocabularyEditor(draft, options).run(); }
+void change_vocabulary(Rewrite& draft, const EditOptions& options, Progress& progress) {
+  VocabularyEditor(draft, options, progress).run();
+}
 
 }  // namespace ckpt

@@ -219,11 +219,10 @@ std::optional<Value> TorchDialect::finish(const Value& target, const Value& stat
   return numpy_array(object->type, parts[2], parts[1], is_true(parts[3]), parts[4]);
 }
 
-std::optional<Value> TorchDialect::numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
-                                               bool column_major, const Value& bytes) {
-  const std::optional<NumpyType> type = numpy_type(dtype);
+StoragePtr TorchDialect::numpy_storage(const Value& bytes) {
+  if (const auto* in_file = long_strings.find(bytes)) return in_file->bytes;
   const String* string = bytes.string();
-  if (!type || !string) return std::nullopt;
+  if (!string) return nullptr;
   StoragePtr& storage = numpy_storages_[string];
   if (!storage) {
     // Protocols 1 and 2 spell bytes as text in UTF-8, where those from 0x80 up take two.
@@ -233,6 +232,14 @@ std::optional<Value> TorchDialect::numpy_array(const Value& rebuilder, const Val
     storage = stored_as(make_storage(as_bytes(std::span(string->data)), std::make_shared<Value>(bytes)),
                         static_cast<std::uint64_t>((string->data.size() + doubled) * compression_));
   }
+  return storage;
+}
+
+std::optional<Value> TorchDialect::numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
+                                               bool column_major, const Value& bytes) {
+  const std::optional<NumpyType> type = numpy_type(dtype);
+  const StoragePtr storage = type ? numpy_storage(bytes) : nullptr;
+  if (!storage) return std::nullopt;
   return TensorRecord{.tensor = numpy_tensor(*type, shape_from(shape), column_major, storage),
                       .kind = Kind::numpy,
                       .rebuilder = rebuilder};

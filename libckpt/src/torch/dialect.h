@@ -54,6 +54,8 @@ class TorchDialect : public PickleDialect {
   }
 
  private:
+  /// Null unless `bytes` is a string.
+  StoragePtr numpy_storage(const Value& bytes);
   std::optional<Value> numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
                                    bool column_major, const Value& bytes);
 

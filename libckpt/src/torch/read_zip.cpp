@@ -5,6 +5,7 @@
 #include "io/zip_reader.h"
 #include "model/storages.h"
 #include "model/views.h"
+#include "support/limits.h"
 #include "support/strings.h"
 #include "torch/containers.h"
 #include "torch/dialect.h"
@@ -29,6 +30,16 @@ std::string root_folder(const ZipArchive& archive) {
                   names.empty() ? "nothing" : list_some(names)));
 }
 
+void check_inflation(const Storage& pickle) {
+  if (pickle.size() <= max_inflated_pickle_bytes ||
+      pickle.size() / max_pickle_inflation <= pickle.stored_size())
+    return;
+  throw Error(fmt::format(
+      "its pickle expands from {} to {}, past the limit of 200 MB for one that is compressed over 32 times; "
+      "if you trust it, zip it again with `zip -0`",
+      format_bytes(pickle.stored_size()), format_bytes(pickle.size())));
+}
+
 class Reader {
  public:
   Reader(const ZipArchive& archive, TorchContents& contents)
@@ -39,6 +50,7 @@ class Reader {
   /// Reads `name`.pkl, whose storages are in the folder `name`.
   Value read(const std::string& name) {
     const StoragePtr pickle = archive_.open(*archive_.find(root_ + name + ".pkl"));
+    check_inflation(*pickle);
     pickle->verify();
     TorchDialect dialect(std::min<long double>(
         1, static_cast<long double>(pickle->stored_size()) / std::max<std::uint64_t>(pickle->size(), 1)));

@@ -28,7 +28,7 @@ Value spell_numpy(const TensorRecord& record) {
   dtype.state = make_tuple({3, description->substr(0, 1), {}, {}, {}, -1, -1, 0});
 
   const bool column_major = !tensor.is_contiguous() && transposed(tensor).is_contiguous();
-  String bytes{String::Kind::bytes, read_all(*values_of(column_major ? transposed(tensor) : tensor))};
+  Value bytes = Pickler::bytes(values_of(column_major ? transposed(tensor) : tensor));
   // NumPy 2 still finds the function under this older name, and NumPy 1 under no other.
   Object array = call("numpy.core.multiarray", "_reconstruct",
                       {Global{"numpy", "ndarray"}, make_tuple({0}), String{String::Kind::bytes, "b"}});
@@ -118,7 +118,7 @@ class Speller {
 
 TorchPickle pickle_for_torch(const Value& root) {
   Speller speller;
-  std::string bytes = Pickler([&](const TensorRecord& record) { return speller.spell(record); }).dump(root);
+  StoragePtr bytes = Pickler([&](const TensorRecord& record) { return speller.spell(record); }).dump(root);
   return {std::move(bytes), std::move(speller.storages)};
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "ckpt/value.h"
@@ -9,7 +8,7 @@ namespace ckpt {
 
 /// A pickle in PyTorch's dialect, and the storages that it refers to by their positions.
 struct TorchPickle {
-  std::string bytes;
+  StoragePtr bytes;
   std::vector<StoragePtr> storages;
 };
 

@@ -11,7 +11,7 @@ std::uint64_t write_torch(const Value& root, const std::filesystem::path& path, 
   TorchPickle pickle = blaming(path, [&] { return pickle_for_torch(root); });
   // There is no .format_version: given one, PyTorch works out offsets from its own writer's exact layout
   // instead of reading them, and would load wrong values without a word.
-  std::vector<ZipMember> members = {{"archive/data.pkl", make_storage(std::move(pickle.bytes))},
+  std::vector<ZipMember> members = {{"archive/data.pkl", std::move(pickle.bytes)},
                                     {"archive/byteorder", make_storage("little")}};
   for (std::size_t key = 0; key < pickle.storages.size(); ++key) {
     members.push_back({fmt::format("archive/data/{}", key), std::move(pickle.storages[key])});

@@ -314,7 +314,7 @@ def test_python_2_strings_stay_bytes_and_json_stays_valid(tmp_path):
     assert load(tmp_path / "b.pt", encoding="bytes")["note"] == b"\x8c\xc3"
 
 
-def test_the_tar_container_of_the_first_releases(tmp_path):
+def first_release_members():
     def dumps(*values):
         return b"".join(pickle.dumps(value, 2) for value in values)
 
@@ -327,7 +327,7 @@ def test_the_tar_container_of_the_first_releases(tmp_path):
 
     main = io.BytesIO()
     Pickler(main, 2).dump({"w": "7", "view": "8", "epoch": 3})
-    members = {
+    return {
         "sys_info": dumps({"protocol_version": 1000}),
         "pickle": main.getvalue(),
         "tensors": dumps(2, (7, 1, torch.FloatTensor))
@@ -338,8 +338,11 @@ def test_the_tar_container_of_the_first_releases(tmp_path):
         + struct.pack("<q8f", 8, *range(8))
         + dumps([(2, 1, 4, 3)]),
     }
+
+
+def test_the_tar_container_of_the_first_releases(tmp_path):
     with tarfile.open(tmp_path / "old.pth", "w", format=tarfile.PAX_FORMAT) as tar:
-        for name, data in members.items():
+        for name, data in first_release_members().items():
             info = tarfile.TarInfo(name)
             info.size, info.mtime = len(data), 0.5
             tar.addfile(info, io.BytesIO(data))

@@ -265,8 +265,8 @@ def test_a_full_disk_leaves_the_old_file(name, tmp_path):
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
 def test_a_long_run_shows_progress_and_an_interrupted_one_leaves_nothing(interruption, tmp_path):
-    # Compressing a terabyte of one repeated row never ends, and takes next to no disk.
-    path = save({"w": torch.ones(1, 1 << 18).expand(1 << 20, -1)}, tmp_path / "in.pt")
+    # Compressing 16 GiB of one repeated row takes long, and takes next to no disk.
+    path = save({"w": torch.ones(1, 1 << 18).expand(1 << 14, -1)}, tmp_path / "in.pt")
     (tmp_path / "out.h5").write_text("old")
     screen, terminal = pty.openpty()
     process = subprocess.Popen(

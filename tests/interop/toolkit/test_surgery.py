@@ -241,3 +241,10 @@ def test_recover_does_not_take_the_zeros_of_a_crash_for_values(tmp_path):
     original = save(values, tmp_path / "a.pt").read_bytes()
     (tmp_path / "a.pt").write_bytes(original[:-9000].ljust(len(original), b"\0"))
     assert_same(rewritten("recover", tmp_path / "a.pt")[0], {"a": values["a"]})
+
+
+def test_recover_explains_that_part_of_an_optimizer_is_of_no_use(tmp_path):
+    state = {index: {"exp_avg": torch.ones(1000)} for index in range(4)}
+    path = save({"state": state, "param_groups": []}, tmp_path / "optimizer.pt")
+    path.write_bytes(path.read_bytes()[:10_000])
+    assert "only optimizer state, of which 2 tensors are lost" in refusal("recover", path, "--dry-run")
