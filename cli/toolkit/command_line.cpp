@@ -1,8 +1,10 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <map>
 
 #include "ckpt/byte_count.h"
-#include "hand_over.h"
+#include "help.h"
 #include "invocation.h"
 
 namespace ckpt::cli {
@@ -18,7 +20,9 @@ std::pair<std::string, std::string> split_assignment(const std::string& flag, co
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-CLI::Validator one_of(const std::vector<std::string>& choices) { return CLI::IsMember(choices); }
+CLI::Option* one_of(const std::vector<std::string>& choices, CLI::Option* option) {
+  return option->check(CLI::IsMember(choices))->option_text(fmt::to_string(fmt::join(choices, "|")));
+}
 
 /// Declares every command and flag, and fills an Invocation as they are parsed.
 class CommandLine {
@@ -26,8 +30,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "ckpt " CKPT_VERSION);
     app_.require_subcommand(0, 1);
-    app_.footer(delegated_commands_help() +
-                "\nExit status: 0 done; 1 diff found a difference or verify a fault; 2 an error.");
+    app_.formatter_fn(
+        [](const CLI::App* app, const std::string&, CLI::AppFormatMode) { return help_of(*app); });
+    app_.option_defaults()->group(own_flags);
     add_readers();
     add_size_commands();
     add_convert();
@@ -60,33 +65,34 @@ class CommandLine {
  private:
   CLI::App& add_command(Command command, const char* name, const char* description) {
     CLI::App& app = *app_.add_subcommand(name, description);
-    app.footer("");
+    app.group(command < Command::shrink ? "Looking" : "Writing");
     app.preparse_callback([this, command](std::size_t) {
       result_.command = command;
       if (command == Command::shrink) result_.rewrite = shrink_options();
       if (command == Command::strip) result_.rewrite = strip_options();
     });
-    const bool is_diff = command == Command::diff;
-    app.add_option(is_diff ? "BEFORE_AND_AFTER" : "FILE", inputs_,
-                   is_diff ? "Two checkpoints" : "A checkpoint: a file or a folder")
+    const int least = command == Command::diff ? 2 : 1;
+    const bool takes_many = command == Command::average;
+    app.add_option("FILE", inputs_)
         ->required()
-        ->type_name("")
-        ->expected(is_diff ? 2 : 1, command == Command::average ? -1
-                                    : is_diff                   ? 2
-                                                                : 1);
-    app.add_flag("--json", result_.json, "Report as JSON");
+        ->expected(least, takes_many ? -1 : least)
+        ->option_text(least == 2   ? "BEFORE AFTER"
+                      : takes_many ? "FILE..."
+                                   : "FILE");
+    app.add_flag("--json", result_.json, "Report as JSON")->group("Report");
     return app;
   }
 
   CLI::App& add_writer(Command command, const char* name, const char* description) {
     CLI::App& app = add_command(command, name, description);
     SaveOptions& save = result_.save;
+    app.option_defaults()->group("Output");
     CLI::Option* output =
         app.add_option("-o,--output", output_, "Where to write; its extension gives the format")
-            ->type_name("OUT");
+            ->option_text("OUT");
     std::vector<std::string> formats;
     for (const OutputFormat& format : output_formats()) formats.push_back(format.name);
-    app.add_option("--to", save.format, "The format to write")->check(one_of(formats))->type_name("ONE OF");
+    one_of(formats, app.add_option("--to", save.format, "The format to write"));
     app.add_flag("--dry-run", save.dry_run, "Report, and write nothing");
     app.add_flag("--force", save.overwrite, "Replace OUT if it exists");
     if (command != Command::average)
@@ -94,42 +100,37 @@ class CommandLine {
     if (command != Command::recover)
       app.add_flag("--ignore-checksums", ignore_checksums_, "Copy bytes that fail their checksum");
 
-    const char* const group = "Options for some formats";
+    app.option_defaults()->group("For some formats");
     app.add_option_function<std::string>(
            "--max-shard-size",
            [&](const std::string& text) { save.max_shard_bytes = parse_bytes("--max-shard-size", text); },
            "safetensors: split into files of at most this size, such as 2GB or 500MiB")
-        ->type_name("SIZE")
-        ->group(group);
+        ->option_text("SIZE");
     CLI::Option* prefer = add_list(app, "--prefer-name", save.prefer_names, "GLOB",
-                                   "safetensors: of tied names, store this one")
-                              ->group(group);
+                                   "safetensors: of tied names, store this one");
     app.add_flag("--copy-tied", save.copy_tied, "safetensors: store a copy under each tied name")
-        ->excludes(prefer)
-        ->group(group);
+        ->excludes(prefer);
     app.add_option_function<int>(
-           "--compress", [&](int level) { save.compression = level; }, "HDF5: the deflate level")
+           "--compress", [&](int level) { save.compression = level; }, "HDF5: the deflate level, from 1 to 9")
         ->check(CLI::Range(1, 9))
-        ->type_name("LEVEL")
-        ->group(group);
+        ->option_text("LEVEL");
+    app.option_defaults()->group(own_flags);
     return app;
   }
 
   /// A flag that may be repeated, and takes one value each time.
   static CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>& values,
                                const char* type, const char* help) {
-    return app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+    return app.add_option(flag, values, help)->option_text(type)->allow_extra_args(false);
   }
 
   void add_readers() {
     CLI::App& inspect =
         add_command(Command::inspect, "inspect", "Show where a checkpoint's bytes went, and what could go");
-    inspect
-        .add_option("--by", by_, "Break the size down by these, separated by commas (default: section,dtype)")
+    one_of({"section", "dtype", "module"},
+           inspect.add_option("--by", by_, "The breakdowns, separated by commas (default: section,dtype)"))
         ->delimiter(',')
-        ->check(one_of({"section", "dtype", "module"}))
-        ->allow_extra_args(false)
-        ->type_name("ONE OF");
+        ->allow_extra_args(false);
     inspect.add_flag("--tensors", result_.inspect.tensors, "List every tensor");
     CLI::Option* hash =
         inspect.add_flag("--hash", result_.inspect.hashes, "List them with the SHA-256 of their values");
@@ -156,15 +157,11 @@ class CommandLine {
       rewrite.dtype = dtypes.at(name);
       rewrite.only_if_smaller = false;
     };
-    app.add_option_function<std::string>("--dtype", set_dtype, help)
-        ->check(one_of(choices))
-        ->required(required)
-        ->type_name("ONE OF");
+    one_of(choices, app.add_option_function<std::string>("--dtype", set_dtype, help))->required(required);
     add_list(app, "--keep", rewrite.keep, "GLOB", "Leave the weights with matching names as they are");
-    app.add_option("--on-overflow", on_overflow_,
-                   "For a tensor with values out of range (default: keep its dtype)")
-        ->check(one_of({"keep", "clamp", "error"}))
-        ->type_name("ONE OF");
+    one_of({"keep", "clamp", "error"},
+           app.add_option("--on-overflow", on_overflow_,
+                          "For a tensor with values out of range (default: keep its dtype)"));
   }
 
   void add_training_state_flags(CLI::App& app) {
@@ -207,7 +204,7 @@ class CommandLine {
             "--last", [&](std::size_t count) { result_.last = count; },
             "Take the last N numbered checkpoints of the folder FILE")
         ->check(CLI::Range(1, 100'000))
-        ->type_name("N");
+        ->option_text("N");
   }
 
   void add_edit() {
@@ -220,13 +217,13 @@ class CommandLine {
              "Remove it from weight names, however it is stacked");
     add_list(app, "--rename", renames_, "REGEX=NEW",
              "Replace a pattern in weight names; $1 is its first group");
-    app.add_option("--add-prefix", edit.add_prefix, "Put it before every weight name")->type_name("PREFIX");
+    app.add_option("--add-prefix", edit.add_prefix, "Put it before every weight name")->option_text("PREFIX");
     add_list(app, "--set", settings_, "KEY=VALUE", "Set a setting, by its name or path, to a Python literal");
     CLI::Option* old_dictionary =
         app.add_option("--old-dict", old_dictionary_, "The dictionary that it was trained with")
-            ->type_name("FILE");
+            ->option_text("FILE");
     app.add_option("--new-dict", new_dictionary_, "Trim or extend the vocabulary to this dictionary")
-        ->type_name("FILE")
+        ->option_text("FILE")
         ->needs(old_dictionary);
     old_dictionary->needs("--new-dict");
     add_list(app, "--vocab-weight", edit.vocabulary_weights, "GLOB",

@@ -13,12 +13,6 @@
 namespace ckpt::cli {
 namespace {
 
-struct Delegated {
-  std::string_view command;
-  std::string_view program;
-  std::string_view description;
-};
-
 constexpr auto delegated = std::to_array<Delegated>({
     {"gui", "ckpt-gui", "Explore, compare and shrink checkpoints in a window"},
     {"preprocess", "ckpt-train", "Build dictionaries and binarise text, as fairseq-preprocess does"},
@@ -39,18 +33,12 @@ void hand_over(int argc, char** argv) {
     std::vector<char*> arguments = {path.data()};
     arguments.insert(arguments.end(), argv + (command == "gui" ? 2 : 1), argv + argc + 1);
     ::execv(path.c_str(), arguments.data());
-    throw Error(
-        path,
-        fmt::format("`ckpt {}` needs this program ({}); `./dev build` makes it, given a conda tool on PATH",
-                    command, std::generic_category().message(errno)));
+    throw Error(path, fmt::format("`ckpt {}` needs this program ({}); the full archive has it, and `./dev "
+                                  "build` makes it, given a conda tool on PATH",
+                                  command, std::generic_category().message(errno)));
   }
 }
 
-std::string delegated_commands_help() {
-  std::string help = "Handed to the programs beside this one:\n";
-  for (const Delegated& entry : delegated)
-    help += fmt::format("  {}: {}\n", entry.command, entry.description);
-  return help;
-}
+std::span<const Delegated> delegated_commands() { return delegated; }
 
 }  // namespace ckpt::cli

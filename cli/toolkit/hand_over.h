@@ -1,6 +1,7 @@
 #pragma once
 
-#include <string>
+#include <span>
+#include <string_view>
 
 namespace ckpt::cli {
 
@@ -8,7 +9,12 @@ namespace ckpt::cli {
 /// They are separate so that `ckpt` links neither LibTorch nor Qt, and starts in milliseconds.
 void hand_over(int argc, char** argv);
 
-/// Those commands, for --help.
-std::string delegated_commands_help();
+struct Delegated {
+  std::string_view command;
+  std::string_view program;
+  std::string_view description;
+};
+
+std::span<const Delegated> delegated_commands();
 
 }  // namespace ckpt::cli

@@ -1,4 +1,5 @@
 add_executable(ckpt_train main.cpp)
 ckpt_target(ckpt_train)
 set_target_properties(ckpt_train PROPERTIES OUTPUT_NAME ckpt-train)
-target_link_libraries(ckpt_train PRIVATE ckpt::train fmt::fmt)
+target_compile_definitions(ckpt_train PRIVATE CKPT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ckpt_train PRIVATE ckpt::ckpt ckpt::train fmt::fmt)

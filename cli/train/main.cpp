@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ckpt/text.h"
 #include "train/commands.h"
 
 namespace {
@@ -39,11 +40,15 @@ int main(int argc, char** argv) {
     print_usage(arguments.empty() ? stderr : stdout);
     return arguments.empty() ? exit_error : 0;
   }
+  if (arguments.front() == "--version") {
+    fmt::print("ckpt-train " CKPT_VERSION "\n");
+    return 0;
+  }
   try {
     allow_many_open_files();
     return ckpt::train::run_command(arguments.front(), std::span(arguments).subspan(1));
   } catch (const std::exception& error) {
-    fmt::print(stderr, "ckpt: {}\n", first_line(error.what()));
+    fmt::print(stderr, "ckpt: {}\n", ckpt::printable(first_line(error.what())));
     return exit_error;
   }
 }

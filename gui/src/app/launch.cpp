@@ -63,16 +63,18 @@ void take_screenshot(MainWindow& window, const Launch& launch) {
 
 const char* const usage = R"(Explore, compare and shrink checkpoints in a window.
 
-usage: ckpt-gui [FILE [FILE]] [OPTIONS]
+usage: ckpt gui [FILE [FILE]] [FLAGS]
 
-  FILE                  A checkpoint: a file or a folder. Two are compared
-  --view VIEW           Start on overview, explore, settings or compare
-  --select PATH         Start with this tensor selected, such as model/fc.weight
-  --theme THEME         system, light or dark
-  --size WIDTHxHEIGHT   The size of the window (default: as last time, or 1280x800)
-  --screenshot OUT.png  Save a picture of the loaded window and exit. Needs no display
-  -h, --help
-  --version
+Flags:
+  --view overview|explore|settings|compare
+                                  The view to start on
+  --select PATH                   Start with this tensor selected, such as model/fc.weight
+  --theme system|light|dark       The colours (default: as last time)
+  --size WIDTHxHEIGHT             The size of the window (default: as last time, or 1280x800)
+  --screenshot OUT.png            Save a picture of the loaded window and exit. Needs no display
+  --version                       Print the version
+
+Each FILE is a checkpoint's file or folder. Two are compared.
 )";
 
 Launch parse_launch(std::span<char* const> arguments) {
