@@ -1,5 +1,6 @@
 """Time and peak memory of whole processes, and the inputs that several benchmarks share."""
 
+import ctypes
 import os
 import re
 import statistics
@@ -13,12 +14,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BIN = HERE.parent / "build" / "bin"
 Command = Sequence[str | Path]
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
 class Cost:
     seconds: float
     peak_mib: float
+    processor_seconds: float = 0
 
 
 def build(*targets: str) -> None:
@@ -26,17 +29,23 @@ def build(*targets: str) -> None:
 
 
 def measure(command: Command, statuses: Sequence[int] = (0,)) -> Cost:
-    """A child's peak is never reported below this process's own, so keep large imports out of it."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    assert process.stderr
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
+    """A process inherits its parent's peak, so a small shell starts the command and leaves it to us."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    launcher = ["sh", "-c", 'exec 3<&0; (read _ <&3; exec "$@" 3<&-) >/dev/null & echo $!', "sh", *command]
+    with subprocess.Popen(
+        launcher, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as shell:
+        assert shell.stdin and shell.stdout and shell.stderr
+        orphan = int(shell.stdout.readline())
+        shell.wait()
+        start = time.perf_counter()
+        shell.stdin.close()  # only now may the command start, or the shell might be the one to see it end
+        errors = shell.stderr.read()
+    _, status, usage = os.wait4(orphan, 0)
     seconds = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        raise RuntimeError(f"{command} ended with {process.returncode}: {errors.decode()}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    if (code := os.waitstatus_to_exitcode(status)) not in statuses:
+        raise RuntimeError(f"{command} ended with {code}: {errors.decode()}")
+    return Cost(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
