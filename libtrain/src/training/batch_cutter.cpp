@@ -26,6 +26,18 @@ BatchShape shape_of(const Batch& batch) {
 
 std::int64_t padded_tokens(const BatchShape& shape) { return shape.rows * shape.padded.longer(); }
 
+/// These rows with the padding that they have in the whole, which the story model reads.
+Batch part_of(const Batch& whole, std::int64_t first, std::int64_t rows) {
+  const auto samples = whole.samples.begin() + first;
+  Batch part = collate({samples, samples + rows}, whole.padding);
+  for (const auto matrix : {&Batch::source, &Batch::target, &Batch::decoder_input}) {
+    const std::int64_t columns = (whole.*matrix).columns;
+    const auto tokens = (whole.*matrix).tokens.begin() + first * columns;
+    part.*matrix = {rows, columns, {tokens, tokens + rows * columns}};
+  }
+  return part;
+}
+
 }  // namespace
 
 bool BatchCutter::fits(const BatchShape& shape) const {
@@ -41,7 +53,7 @@ std::vector<Batch> BatchCutter::cut(const Batch& batch) const {
     const auto first = next;
     BatchShape shape = with_row({}, *next++);
     while (next != batch.samples.end() && fits(with_row(shape, *next))) shape = with_row(shape, *next++);
-    parts.push_back(collate({first, next}, batch.padding));
+    parts.push_back(part_of(batch, first - batch.samples.begin(), next - first));
   }
   return parts;
 }

@@ -37,6 +37,10 @@ VALIDATE = f"validate {DATA} --task translation --max-tokens 200"
 GENERATE = f"generate {DATA} --gen-subset valid --beam 3 --max-len-b 12"
 FUSE = f"--pretrained True --pretrained-checkpoint {PRETRAINED}"
 GATED = "--self-attention True --project-input True --gated-attention True"
+# Its activations outweigh the program.
+DEEP = f"""{TRAIN} {GATED} --downsample True --multihead-self-attention-nheads 4 --encoder-embed-dim 64
+    --decoder-embed-dim 64 --decoder-layers '[(64, 4)] * 6' --max-tokens 4000 --max-update 2 --no-save
+    --disable-validation --log-format json"""
 
 VARIANTS = {
     # Wide and long enough for convolutions in tiles.
@@ -100,6 +104,23 @@ def test_recomputing_layers_changes_no_gradient(name):
     # NAG's buffers are sums of the gradients.
     momenta = (side["last_optimizer_state"]["state"] for side in (kept, recomputed))
     torch.testing.assert_close(*momenta, atol=1e-7, rtol=1e-5)
+
+
+@pytest.mark.parametrize("flags", ["", "--checkpoint-activations"])
+def test_the_plan_foresees_the_memory(flags):
+    train = f"{DEEP} {flags}"
+    (plan,) = ckpt(f"{train} --dry-run").events("plan")
+    assert plan["memory_bytes"] == pytest.approx(ckpt(train).records[-1]["resident_bytes"], rel=0.2)
+
+
+def test_the_parts_of_a_batch_keep_the_padding_that_attention_reads():
+    train = f"{DEEP} --left-pad-target --max-update 1"
+    (smallest,) = ckpt(f"{train} --batch-size 1 --dry-run").events("plan")
+    cut = f"{train} --memory-budget {smallest['memory_bytes'] + (64 << 20)}"
+    assert ckpt(f"{cut} --dry-run").events("plan")[0]["batch_parts"] > 2
+    (found,), (expected,) = (ckpt(command).events("update") for command in (cut, train))
+    for key in ("loss", "gnorm"):
+        assert found[key] == pytest.approx(expected[key], rel=1e-5), key
 
 
 def test_first_weights_have_fairseqs_distributions(tmp_path):
