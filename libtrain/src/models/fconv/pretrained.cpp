@@ -85,7 +85,8 @@ Pretrained find_pretrained(const NetworkOptions& fused, const OptionGroup& in, c
   }
 
   const Value stored_path = Value(stored.values)["pretrained_checkpoint"];
-  if (context.stored && stored_path.text().value_or("") != "" && stored_path.text() != fused.pretrained_path)
+  if (context.stored && !stored_path.text().value_or("").empty() &&
+      stored_path.text() != fused.pretrained_path)
     note("the pretrained weights are those in {}, not those of --pretrained-checkpoint",
          stored.file.string());
 
