@@ -13,6 +13,11 @@ SampleSize covering(SampleSize left, SampleSize right) {
   return {std::max(left.source, right.source), std::max(left.target, right.target)};
 }
 
+/// Rounded up.
+std::int32_t mean_length(std::int64_t tokens, std::int64_t rows) {
+  return static_cast<std::int32_t>((tokens + rows - 1) / rows);
+}
+
 /// For an epoch that is `factor` times `plan`.
 Survey scaled_up(const EpochPlan& plan, std::int64_t factor) {
   Survey result{.is_estimate = factor > 1,
@@ -21,11 +26,18 @@ Survey scaled_up(const EpochPlan& plan, std::int64_t factor) {
                 .skipped = factor * std::ssize(plan.too_long)};
   for (std::size_t index = 0; index < plan.batch_ends.size(); ++index) {
     BatchShape shape;
+    std::int64_t source_tokens = 0;
+    std::int64_t target_tokens = 0;
     for (const SampleRef& sample : plan.batch(index)) {
       shape = {shape.rows + 1, covering(shape.padded, sample.size)};
-      result.source_tokens += factor * sample.size.source;
-      result.target_tokens += factor * sample.size.target;
+      source_tokens += sample.size.source;
+      target_tokens += sample.size.target;
     }
+    result.source_tokens += factor * source_tokens;
+    result.target_tokens += factor * target_tokens;
+    const BatchShape evened{shape.rows,
+                            {mean_length(source_tokens, shape.rows), mean_length(target_tokens, shape.rows)}};
+    result.fullest = std::ranges::max(result.fullest, evened, {}, padded_tokens);
     result.largest = std::ranges::max(result.largest, shape, {}, padded_tokens);
     result.longest = covering(result.longest, shape.padded);
   }

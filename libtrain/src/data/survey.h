@@ -34,6 +34,8 @@ struct Survey {
   std::int64_t target_tokens = 0;
   /// The batch with the most tokens, padding included.
   BatchShape largest;
+  /// The batch with the most real tokens, as if each of its rows had their mean length.
+  BatchShape fullest;
   /// The longest source and the longest target that are not skipped.
   SampleSize longest;
   /// The memory that the order of the samples takes.

@@ -123,17 +123,18 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
       fp32_bytes * (std::ssize(parts.optimizer->moment_names()) + runtime.keeps_master_weights);
   const std::int64_t ema = !options.ema.enabled ? 0 : options.ema.in_fp32 ? fp32_bytes : weight;
   const std::int64_t stored_ema = ema > weight ? ema + weight : ema;
+  // On the CPU no layer keeps anything for padding, which is most of a batch that is not sorted by length.
+  const BatchShape costliest = runtime.device.is_cpu() ? data.fullest : data.largest;
 
-  Plan plan{
-      .parameters = parameters,
-      .data = data,
-      .batches_per_update = options.optimization.batches_per_update(epoch),
-      .state_bytes = parameters * (2 * weight + optimizer + ema),
-      .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, data.largest, runtime.dtype),
-      .program_bytes = estimate_program_bytes(data, runtime),
-      .model_section_bytes = parameters * weight,
-      .checkpoint_bytes =
-          parameters * (weight + stored_ema + (options.saving.omits_optimizer ? 0 : optimizer))};
+  Plan plan{.parameters = parameters,
+            .data = data,
+            .batches_per_update = options.optimization.batches_per_update(epoch),
+            .state_bytes = parameters * (2 * weight + optimizer + ema),
+            .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, costliest, runtime.dtype),
+            .program_bytes = estimate_program_bytes(data, runtime),
+            .model_section_bytes = parameters * weight,
+            .checkpoint_bytes =
+                parameters * (weight + stored_ema + (options.saving.omits_optimizer ? 0 : optimizer))};
   if (options.memory_budget) fit_to_budget(plan, options, parts, runtime);
   return plan;
 }

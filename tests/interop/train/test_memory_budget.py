@@ -41,3 +41,19 @@ def test_the_plan_shows_the_shape_of_a_batch_and_the_tokens_of_an_update():
     assert "the largest is 8 samples x " in ckpt(train).text
     (plan,) = ckpt(f"{train} --log-format json").events("plan")
     assert plan["tokens_per_update"] // 5 == plan["tokens_per_batch"] < 8 * plan["batch_length"]
+
+
+def test_the_estimate_does_not_count_padding(tmp_path):
+    def estimate(long_rows):
+        lengths = [500] * long_rows + [5] * (16 - long_rows)
+        rows = [f"{'word ' * length},{row % 2}\n" for row, length in enumerate(lengths)]
+        (tmp_path / "table.csv").write_text("".join(rows))
+        ckpt("preprocess --trainpref table.csv --text-column 1 --label-column 2")
+        (plan,) = ckpt(
+            """train data-bin --task sentence_prediction --criterion sentence_prediction --arch roberta_base
+            --optimizer adam --batch-size 16 --disable-validation --dry-run --log-format json"""
+        ).events("plan")
+        return plan["memory_bytes"]
+
+    none, one, all_long = map(estimate, (0, 1, 16))
+    assert (one - none) / (all_long - none) == pytest.approx(1 / 16, rel=0.1)
