@@ -1,4 +1,6 @@
 find_package(Highway REQUIRED)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PCRE2 10.40 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(sentencepiece REQUIRED)
@@ -18,7 +20,7 @@ target_link_libraries(train_plain
 set_source_files_properties(src/text/pattern.cpp PROPERTIES COMPILE_DEFINITIONS PCRE2_CODE_UNIT_WIDTH=8)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM sources ${plain_sources})
+list(REMOVE_ITEM sources ${plain_sources} "${CMAKE_CURRENT_SOURCE_DIR}/src/distributed/nccl_group.cpp")
 add_library(train STATIC ${sources})
 add_library(ckpt::train ALIAS train)
 ckpt_target(train)
@@ -31,6 +33,22 @@ set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS
 set_source_files_properties(src/nn/parallel.cpp PROPERTIES COMPILE_OPTIONS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(train PRIVATE ${OpenMP_CXX_LIBRARIES})
 set_source_files_properties(src/checkpoints/saved_run.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/converters/src")
+
+# The only files that know MPI, and the only one that needs CUDA's headers: all else reaches a GPU through
+# LibTorch, at run time.
+target_link_libraries(train PRIVATE $<LINK_ONLY:MPI::MPI_CXX>)
+set_source_files_properties(src/distributed/mpi_group.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${MPI_CXX_INCLUDE_DIRS}")
+set_source_files_properties(src/distributed/launch.cpp PROPERTIES
+  COMPILE_DEFINITIONS "CKPT_MPIEXEC=\"${MPIEXEC_EXECUTABLE}\";CKPT_HAS_NCCL=$<TARGET_EXISTS:torch_cuda>")
+if(TARGET torch_cuda)
+  add_library(train_nccl OBJECT src/distributed/nccl_group.cpp)
+  ckpt_target(train_nccl)
+  target_compile_definitions(train_nccl PRIVATE USE_C10D_NCCL)
+  target_include_directories(train_nccl PRIVATE src "${PROJECT_SOURCE_DIR}/libckpt/include")
+  target_link_libraries(train_nccl PRIVATE fmt::fmt torch)
+  target_link_libraries(train PRIVATE train_nccl)
+endif()
 
 # The headers under src/, for the tests. They are no stable interface.
 add_library(train_internal INTERFACE)

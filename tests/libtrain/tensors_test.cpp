@@ -14,7 +14,12 @@ class Updates : public testing::Test {
   OptimizerState start(at::ScalarType dtype) {
     store.bind(store.draw().to(dtype));
     store.enable_gradients();
-    return {configure_optimizer(options), store};
+    return {configure_optimizer(options), store, {0, store.size()}};
+  }
+
+  std::optional<double> update(OptimizerState& state, UpdateSettings settings) {
+    settings.summed_norm = squared_norm(store.gradients()).sqrt().item<double>();
+    return apply_update(store, state, settings);
   }
 
   Options options = options_with({"--optimizer", "adam", "--weight-decay", "0.1"}, configure_optimizer);
@@ -26,7 +31,7 @@ class Updates : public testing::Test {
 TEST_F(Updates, LeaveAParameterWithoutAGradientAlone) {
   OptimizerState state = start(at::kFloat);
   accumulate_gradients(used.value.sum(), state);
-  EXPECT_EQ(apply_update(store, state, {.rate = 0.5, .sample_size = 4}), 0.5);
+  EXPECT_EQ(update(state, {.rate = 0.5, .sample_size = 4}), 0.5);
   EXPECT_THAT(state.steps, ElementsAre(1, 0));
   EXPECT_NEAR(used.value[0].item<double>(), 0.45, 1e-5);
   EXPECT_EQ(idle.value[0].item<double>(), 1);
@@ -36,9 +41,9 @@ TEST_F(Updates, LeaveAParameterWithoutAGradientAlone) {
 TEST_F(Updates, TooSmallForHalfPrecisionAddUpInTheMasterWeights) {
   OptimizerState state = start(at::kHalf);
   state.master_weights = store.draw();
-  for (int update = 0; update < 100; ++update) {
+  for (int count = 0; count < 100; ++count) {
     accumulate_gradients(used.value.sum(), state);
-    apply_update(store, state, {.rate = 1e-4});
+    update(state, {.rate = 1e-4});
   }
   EXPECT_NEAR(used.value[0].item<double>(), 0.989, 5e-4);
 }
@@ -47,7 +52,7 @@ TEST_F(Updates, AreSkippedWhenFp16Overflows) {
   OptimizerState state = start(at::kHalf);
   state.scaler.emplace(LossScaleOptions{{options, "", ""}}, 1);
   accumulate_gradients(used.value.to(at::kFloat).sum() * 1000, state);
-  EXPECT_EQ(apply_update(store, state, {.rate = 1}), std::nullopt);
+  EXPECT_EQ(update(state, {.rate = 1}), std::nullopt);
   EXPECT_EQ(used.value[0].item<double>(), 1);
   EXPECT_EQ(state.scaler->scale(), 64);
 }

@@ -73,13 +73,16 @@ std::vector<Value> entries_in_order(const Value& stored) {
 std::int64_t import_entry(const Value& entry, OptimizerState& state, const Parameter& parameter,
                           std::int64_t first, std::int64_t size) {
   if (entry.is_none()) return 0;
+  const Stretch own = Stretch{parameter.offset, parameter.offset + parameter.size}.within(state.own);
   const std::vector<std::string> names = state.rule->moment_names();
   for (std::size_t index = 0; index < names.size(); ++index) {
     const Tensor* moment = entry[names[index]].tensor();
     if (!moment || std::cmp_not_equal(moment->element_count(), size))
       throw Error(fmt::format("its optimizer's {} does not fit the model's parameters; {}", names[index],
                               start_afresh));
-    read_into(parameter.view_of(state.moments[index]), *moment, first);
+    if (own.size() == 0) continue;
+    read_into(own.from(state.own.begin).of(state.moments[index]), *moment,
+              first + own.begin - parameter.offset);
     if (first == 0) moment->storage->verify();
   }
   return static_cast<std::int64_t>(number_in(entry["step"]).value_or(1));

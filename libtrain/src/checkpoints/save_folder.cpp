@@ -98,10 +98,14 @@ void prepare_save_folder(const SaveOptions& options) {
   const OutputFile never_committed(options.last_path(), true);
 }
 
-void save_checkpoint(const Value& root, const SavePoint& point, const SaveOptions& options) {
+void save_checkpoint(const Value& root, const SavePoint& point, const SaveOptions& options,
+                     Progress& progress) {
+  std::optional<Checkpoint> written;
   for (const std::string& name : due_names(point, options)) {
     const std::filesystem::path path = options.folder / name;
-    const std::uint64_t bytes = write_torch(root, path, {.overwrite = true});
+    const std::uint64_t bytes = written ? write_torch(written->root, path, {.overwrite = true})
+                                        : write_torch(root, path, {.overwrite = true}, progress);
+    if (!written) written = read_torch(path);
     note("saved {} ({}, epoch {}, update {})", path.string(), format_bytes(bytes), point.epoch,
          point.updates);
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ckpt/progress.h"
 #include "ckpt/value.h"
 #include "options/option_group.h"
 
@@ -54,6 +55,8 @@ struct SavePoint {
 void prepare_save_folder(const SaveOptions& options);
 
 /// Writes `root` under each name that is due, then removes the files that the --keep flags do not cover.
-void save_checkpoint(const Value& root, const SavePoint& point, const SaveOptions& options);
+/// It reads the tensors only for the first file, whose `progress` can be watched.
+void save_checkpoint(const Value& root, const SavePoint& point, const SaveOptions& options,
+                     Progress& progress);
 
 }  // namespace ckpt::train

@@ -24,7 +24,9 @@ std::unique_ptr<Command> configure_predict(Options& options);
 
 /// fairseq's flags that steer only Python, and those for features that are missing here.
 void declare_common_leftovers(Options& options);
-/// The same among its flags for running a model.
+/// The same among its flags for training.
+void declare_training_leftovers(Options& options);
+/// The same for the other commands that run a model, which do so in one process.
 void declare_model_leftovers(Options& options);
 
 }  // namespace ckpt::train

@@ -1,6 +1,34 @@
 #include "commands/command.h"
 
 namespace ckpt::train {
+namespace {
+
+void declare_shared_leftovers(Options& options) {
+  declare_common_leftovers(options);
+  const OptionGroup in(options, "", "");
+  in.without_effect({"num-workers", "data-buffer-size", "required-seq-len-multiple", "fixed-validation-seed",
+                     "ddp-backend", "ddp-comm-hook", "distributed-backend", "distributed-init-method",
+                     "distributed-port", "distributed-num-procs", "nprocs-per-node"},
+                    Arity::one);
+  in.without_effect(
+      {"find-unused-parameters", "fast-stat-sync", "broadcast-buffers", "gradient-as-bucket-view",
+       "fix-batches-to-gpus", "distributed-no-spawn", "ignore-unused-valid-subsets"},
+      Arity::none);
+  in.unsupported({"distributed-rank", "device-id|local_rank"}, 0,
+                 "mpiexec, srun and torchrun number the ranks");
+  in.unsupported({"shard-id"}, 0);
+  in.unsupported({"num-shards", "checkpoint-shard-count"}, 1);
+  in.unsupported({"checkpoint-suffix", "max-valid-steps|nval"}, {});
+
+  const OptionGroup dataset(options, "dataset", "Batches");
+  dataset.choice("dataset-impl", "", {"mmap", "lazy", "cached"},
+                 "not needed, as each file names its own format");
+  // fairseq's tasks read these two from a checkpoint.
+  dataset.record("dataset_impl", {});
+  dataset.record("required_seq_len_multiple", 1);
+}
+
+}  // namespace
 
 void declare_common_leftovers(Options& options) {
   const OptionGroup in(options, "", "");
@@ -17,30 +45,24 @@ void declare_common_leftovers(Options& options) {
   in.unsupported({"quantization-config-path"}, {});
 }
 
-void declare_model_leftovers(Options& options) {
-  declare_common_leftovers(options);
+void declare_training_leftovers(Options& options) {
+  declare_shared_leftovers(options);
   const OptionGroup in(options, "", "");
-  in.without_effect(
-      {"num-workers", "data-buffer-size", "required-seq-len-multiple", "fixed-validation-seed", "ddp-backend",
-       "ddp-comm-hook", "bucket-cap-mb", "distributed-backend", "distributed-init-method", "distributed-port",
-       "distributed-num-procs", "nprocs-per-node", "heartbeat-timeout", "zero-sharding"},
-      Arity::one);
-  in.without_effect(
-      {"find-unused-parameters", "fast-stat-sync", "broadcast-buffers", "gradient-as-bucket-view",
-       "fix-batches-to-gpus", "distributed-no-spawn", "ignore-unused-valid-subsets"},
-      Arity::none);
-  in.unsupported({"distributed-rank", "device-id|local_rank", "shard-id"}, 0);
-  in.unsupported({"num-shards", "checkpoint-shard-count"}, 1);
-  in.unsupported({"checkpoint-suffix", "max-valid-steps|nval"}, {});
-  in.stored_in("distributed_training")
-      .unsupported({"distributed-world-size"}, 1, "one process makes the same updates with --update-freq");
+  in.without_effect({"load-checkpoint-on-all-dp-ranks", "write-checkpoints-asynchronously|save-async"},
+                    Arity::none);
+  in.unsupported({"use-bmuf", "skip-remainder-batch", "grouped-shuffling", "update-epoch-batch-itr",
+                  "update-ordered-indices-seed"},
+                 false);
+  in.unsupported({"optimizer-overrides"}, {}, "the optimizer's own flags apply on resume");
+  in.unsupported({"ema-seed-model"}, {});
+  in.unsupported({"eval-bleu-detok-args"}, {}, "Moses' rules for English apply");
+}
 
-  const OptionGroup dataset(options, "dataset", "Batches");
-  dataset.choice("dataset-impl", "", {"mmap", "lazy", "cached"},
-                 "not needed, as each file names its own format");
-  // fairseq's tasks read these two from a checkpoint.
-  dataset.record("dataset_impl", {});
-  dataset.record("required_seq_len_multiple", 1);
+void declare_model_leftovers(Options& options) {
+  declare_shared_leftovers(options);
+  const OptionGroup in(options, "", "");
+  in.without_effect({"bucket-cap-mb", "heartbeat-timeout", "zero-sharding"}, Arity::one);
+  in.unsupported({"distributed-world-size"}, 1, "only `ckpt train` runs as several processes");
 }
 
 }  // namespace ckpt::train

@@ -3,24 +3,20 @@
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
 #include "commands/command.h"
+#include "distributed/launch.h"
 #include "report/messages.h"
+#include "report/quiet.h"
 #include "training/plan.h"
 #include "training/trainer.h"
 
 namespace ckpt::train {
 namespace {
 
-void declare_training_leftovers(Options& options) {
-  declare_model_leftovers(options);
-  const OptionGroup in(options, "", "");
-  in.without_effect({"load-checkpoint-on-all-dp-ranks", "write-checkpoints-asynchronously|save-async"},
-                    Arity::none);
-  in.unsupported({"use-bmuf", "skip-remainder-batch", "grouped-shuffling", "update-epoch-batch-itr",
-                  "update-ordered-indices-seed"},
-                 false);
-  in.unsupported({"optimizer-overrides"}, {}, "the optimizer's own flags apply on resume");
-  in.unsupported({"ema-seed-model"}, {});
-  in.unsupported({"eval-bleu-detok-args"}, {}, "Moses' rules for English apply");
+Launch detect_launch_and_hush(const Options& options) {
+  if (options.is_catalogue()) return {};
+  Launch launch = detect_launch();
+  set_quiet(launch.place.rank > 0 || launch.is_ours);
+  return launch;
 }
 
 class Train : public Command {
@@ -29,7 +25,27 @@ class Train : public Command {
 
   int run() override {
     check_flags();
-    const Runtime runtime = start_runtime(runtime_options_);
+    const std::int64_t gpus = count_gpus(runtime_options_);
+    const std::int64_t ranks = count_ranks(launch_, training_.ranks, gpus);
+    training_.ranks.in.record("distributed_world_size", ranks);
+    options_.report_idle(ranks == 1, "in one process",
+                         {"zero-sharding", "bucket-cap-mb", "heartbeat-timeout"});
+    if (ranks > launch_.place.ranks && !is_dry_run_) return start_ranks(ranks);
+
+    const std::unique_ptr<Group> group = join_ranks(launch_, training_.ranks, gpus > 0);
+    set_quiet(!group->is_first());
+    try {
+      return train(*group, ranks);
+    } catch (const std::exception& error) {
+      if (group->size() == 1) throw;
+      group->fail(error.what());
+    }
+  }
+
+ private:
+  /// A dry run plans for `ranks` without starting them.
+  int train(Group& group, std::int64_t ranks) {
+    const Runtime runtime = start_runtime(runtime_options_, group.place().local_rank, group.place().cores);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
     RunState state = resumption_ ? resumption_->state : RunState();
     LearnerParts parts = make_parts(*task);
@@ -38,13 +54,14 @@ class Train : public Command {
     state.streams = choose_streaming(training_.streaming, *task, training_.epochs.subset);
     const Survey data = survey(task->load(training_.training_request(state)),
                                training_.training_pass(runtime.seed, state.epoch));
-    const Plan plan = make_plan(parts, training_, runtime, data, state.epoch);
+    const Plan plan = make_plan(parts, training_, runtime, data, state.epoch, ranks);
+    check_same_on_all_ranks(plan, state, group);
     if (plan.data.samples == 0 && plan.data.skipped > 0 && !plan.data.is_estimate)
       throw Error("every training sample is too long; raise --max-tokens or the --max-...-positions flags");
     parts.cutter = make_cutter(plan, parts, options_, runtime);
     std::optional<Validator> validator;
     if (!training_.epochs.never_validates)
-      validator.emplace(*task, validation_, training_.batching, runtime.seed, parts.cutter);
+      validator.emplace(*task, validation_, training_.batching, runtime.seed, group, parts.cutter);
 
     const std::string summary = describe(plan, training_, runtime, task->goal(), resumption());
     if (is_dry_run_) {
@@ -55,17 +72,22 @@ class Train : public Command {
     warn_if_beyond_memory(plan, runtime);
     if (is_dry_run_) return 0;
 
-    if (!saving_.disabled) prepare_save_folder(saving_);
+    if (!group.is_first()) {
+      logging_.file.reset();
+      logging_.tensorboard.reset();
+    } else if (!saving_.disabled) {
+      prepare_save_folder(saving_);
+    }
     Log log(logging_);
-    Learner learner(std::move(parts), training_, runtime, resumption());
+    Learner learner(std::move(parts), training_, runtime, group, resumption());
     resumption_.reset();  // an open checkpoint would hold its disk space after it is replaced
 
     const int signal =
-        Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, state, runtime.seed).run();
+        Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, group, state, runtime.seed)
+            .run();
     return signal == 0 ? 0 : 128 + signal;
   }
 
- private:
   const Resumption* resumption() const { return resumption_ ? &*resumption_ : nullptr; }
 
   /// Opens the checkpoint to start from, whose settings the options declared after this can take.
@@ -133,6 +155,7 @@ class Train : public Command {
   // The order matters: a checkpoint's settings reach only the options below it, and a schedule may take
   // --min-lr.
   Options& options_;
+  Launch launch_ = detect_launch_and_hush(options_);
   bool is_dry_run_ =
       OptionGroup(options_, "", "Planning").flag("dry-run", "check everything, print the plan and stop");
   SaveOptions saving_{{options_, "checkpoint", "Saving"}};

@@ -21,7 +21,8 @@ class Validate : public Command {
     const auto models = checkpoints_.load(*task, runtime);
     criterion_->prepare(*task, *models.front());
     Log log(logging_);
-    Validator(*task, validation_, batching_, runtime.seed).run(*models.front(), *criterion_, log, {});
+    Group alone;
+    Validator(*task, validation_, batching_, runtime.seed, alone).run(*models.front(), *criterion_, log, {});
     return 0;
   }
 

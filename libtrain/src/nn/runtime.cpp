@@ -5,6 +5,8 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "nn/arena.h"
@@ -12,7 +14,24 @@
 
 namespace ckpt::train {
 
-Runtime start_runtime(const RuntimeOptions& options) {
+std::int64_t count_gpus(const RuntimeOptions& options) {
+  return options.cpu || !at::hasCUDA() ? 0 : at::accelerator::deviceCount();
+}
+
+c10::Device claim_gpu(std::int64_t local_rank) {
+  if (const std::int64_t gpus = at::accelerator::deviceCount(); local_rank >= gpus)
+    throw Error(
+        fmt::format("each rank needs a GPU of its own, but those on this machine see {}; start fewer "
+                    "ranks, let each see all GPUs, or give --cpu",
+                    format_count(gpus, "GPU")));
+  const c10::Device device(at::kCUDA, static_cast<c10::DeviceIndex>(local_rank));
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  at::accelerator::setDeviceIndex(device.index());
+  return device;
+}
+
+Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank,
+                      std::optional<std::int64_t> cores) {
   const bool fp16 = options.fp16 || options.lean_fp16;
   const bool bf16 = options.bf16 || options.lean_bf16;
   if (fp16 && bf16) throw Error("choose one of fp16 and bf16");
@@ -23,14 +42,33 @@ Runtime start_runtime(const RuntimeOptions& options) {
                   .seed = options.seed};
   if (fp16) runtime.dtype = at::kHalf;
   if (bf16) runtime.dtype = at::kBFloat16;
-  if (!options.cpu && at::hasCUDA()) runtime.device = {at::kCUDA, 0};
-  if (options.threads) at::set_num_threads(static_cast<int>(*options.threads));
+  if (count_gpus(options) > 0) runtime.device = claim_gpu(local_rank);
+  if (options.threads) {
+    at::set_num_threads(static_cast<int>(*options.threads));
+  } else if (cores && !std::getenv("OMP_NUM_THREADS")) {
+    at::set_num_threads(std::min(static_cast<int>(*cores), at::get_num_threads()));
+  }
   use_tensor_arena();
   seed_generators(options.seed);
   return runtime;
 }
 
 void seed_generators(std::int64_t seed) { at::manual_seed(seed); }
+
+bool fits_in_memory(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  } catch (const c10::OutOfMemoryError&) {
+    return false;
+  } catch (const c10::Error& error) {
+    // The CPU's allocator has no exception of its own.
+    if (error.msg().find("can't allocate memory") == std::string::npos) throw;
+    return false;
+  }
+}
 
 std::int64_t reserved_bytes(c10::Device device) {
   return at::accelerator::getDeviceStats(device.index()).reserved_bytes.front().current;

@@ -4,6 +4,7 @@
 #include <c10/core/ScalarType.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "options/option_group.h"
@@ -31,11 +32,21 @@ struct Runtime {
   std::int64_t seed = 1;
 };
 
-/// Picks the device, sets the number of threads and seeds LibTorch.
-Runtime start_runtime(const RuntimeOptions& options);
+/// Those of this machine, or none under --cpu.
+std::int64_t count_gpus(const RuntimeOptions& options);
+/// Makes a GPU this process's own. Throws if there is none for a rank of that number on this machine.
+c10::Device claim_gpu(std::int64_t local_rank);
+
+/// Picks the device, sets the number of threads and seeds LibTorch. A rank has its number on this machine,
+/// and its part of the `cores`.
+Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank = 0,
+                      std::optional<std::int64_t> cores = {});
 
 /// Seeds LibTorch's generators on all devices.
 void seed_generators(std::int64_t seed);
+
+/// Runs `work`. False if it ran out of memory, on any device.
+bool fits_in_memory(const std::function<void()>& work);
 
 /// What LibTorch holds on a GPU now, in use or cached.
 std::int64_t reserved_bytes(c10::Device device);

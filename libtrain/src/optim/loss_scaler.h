@@ -11,9 +11,9 @@ namespace ckpt::train {
 struct LossScaleOptions {
   OptionGroup in;
   double initial = in.real("fp16-init-scale", 128, "the first loss scale", at_least(1e-30));
-  std::optional<std::int64_t> window =
-      in.integer("fp16-scale-window",
-                 "clean updates before the scale doubles (default: 16384 / --update-freq)", at_least(1));
+  std::optional<std::int64_t> window = in.integer(
+      "fp16-scale-window", "clean updates before the scale doubles (default: 16384 / batches of an update)",
+      at_least(1));
   double tolerance =
       in.real("fp16-scale-tolerance", 0, "the share of updates that may overflow unanswered", fraction);
   std::optional<double> floor =

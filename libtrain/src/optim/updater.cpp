@@ -16,18 +16,9 @@ namespace {
 /// On a CPU a slice stays in the cache through all the steps of an update. A GPU wants few, large launches.
 std::int64_t slice_elements(const at::Tensor& flat) { return flat.is_cpu() ? 1 << 17 : 1 << 26; }
 
-/// Sums by slices, since one fp32 sum over many millions of elements loses digits.
-double norm_of(const at::Tensor& flat) {
-  std::vector<at::Tensor> norms;
-  for (const at::Tensor& slice : flat.split(slice_elements(flat)))
-    norms.push_back(at::linalg_vector_norm(slice, 2, std::nullopt, false, at::kFloat));
-  return at::linalg_vector_norm(at::stack(norms), 2, std::nullopt, false, at::kDouble).item<double>();
-}
-
 /// Neighbouring parameters that are at the same step.
 struct Run {
-  std::int64_t begin;
-  std::int64_t end;
+  Stretch stretch;
   std::int64_t step;
 };
 
@@ -37,29 +28,32 @@ std::vector<Run> advance_steps(const ParameterStore& store, std::vector<std::int
     const Parameter& parameter = store.parameters()[index];
     if (!parameter.touched) continue;
     const std::int64_t step = ++steps[index];
-    if (runs.empty() || runs.back().end != parameter.offset || runs.back().step != step)
-      runs.push_back({parameter.offset, parameter.offset, step});
-    runs.back().end += parameter.size;
+    if (runs.empty() || runs.back().stretch.end != parameter.offset || runs.back().step != step)
+      runs.push_back({{parameter.offset, parameter.offset}, step});
+    runs.back().stretch.end += parameter.size;
   }
   return runs;
 }
 
 void step_weights(const ParameterStore& store, OptimizerState& state, double gradient_factor, double rate) {
-  const at::Tensor& precise = state.master_weights.defined() ? state.master_weights : store.weights();
+  const at::Tensor weights = state.own.of(store.weights());
+  const at::Tensor gradients = state.own.of(store.gradients());
+  const at::Tensor& precise = state.master_weights.defined() ? state.master_weights : weights;
   const std::int64_t stride = slice_elements(precise);
   for (const Run& run : advance_steps(store, state.steps)) {
-    for (std::int64_t first = run.begin; first < run.end; first += stride) {
+    const Stretch own = run.stretch.within(state.own).from(state.own.begin);
+    for (std::int64_t first = own.begin; first < own.end; first += stride) {
       const auto cut = [&](const at::Tensor& flat) {
-        return flat.slice(0, first, std::min(first + stride, run.end));
+        return flat.slice(0, first, std::min(first + stride, own.end));
       };
       // For fp32 buffers these are views, and the rule works in place.
       UpdateSlice slice{.weights = cut(precise).to(at::kFloat),
-                        .gradient = cut(store.gradients()).to(at::kFloat),
+                        .gradient = cut(gradients).to(at::kFloat),
                         .gradient_factor = gradient_factor,
                         .step = run.step};
       for (const at::Tensor& moment : state.moments) slice.moments.push_back(cut(moment));
       state.rule->update(slice, rate);
-      if (store.weights().scalar_type() != at::kFloat) cut(store.weights()).copy_(slice.weights);
+      if (weights.scalar_type() != at::kFloat) cut(weights).copy_(slice.weights);
     }
   }
   state.rule->finish_update(rate);
@@ -67,21 +61,33 @@ void step_weights(const ParameterStore& store, OptimizerState& state, double gra
 
 }  // namespace
 
-OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store)
-    : rule(std::move(optimizer)), moments(rule->moment_names().size()), steps(store.parameters().size()) {
+OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store,
+                               Stretch stepped)
+    : rule(std::move(optimizer)),
+      own(stepped),
+      moments(rule->moment_names().size()),
+      steps(store.parameters().size()) {
   for (at::Tensor& moment : moments)
-    moment = at::zeros({store.size()}, store.weights().options().dtype(at::kFloat));
+    moment = at::zeros({own.size()}, store.weights().options().dtype(at::kFloat));
 }
 
 void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state) {
   if (loss.requires_grad()) (state.scaler ? loss * state.scaler->scale() : loss).backward();
 }
 
+at::Tensor squared_norm(const at::Tensor& flat) {
+  // By slices, since one fp32 sum over many millions of elements loses digits.
+  std::vector<at::Tensor> norms;
+  for (const at::Tensor& slice : flat.split(slice_elements(flat)))
+    norms.push_back(at::linalg_vector_norm(slice, 2, std::nullopt, false, at::kFloat));
+  return at::stack(norms).to(at::kDouble).square().sum();
+}
+
 std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
                                    const UpdateSettings& settings) {
   const at::NoGradGuard no_gradients;
   double factor = 1 / (std::max(settings.sample_size, 1.0) * (state.scaler ? state.scaler->scale() : 1));
-  const double norm = factor * norm_of(store.gradients());
+  const double norm = factor * settings.summed_norm;
   if (!std::isfinite(norm)) {
     if (!state.scaler)
       throw Error(

@@ -9,12 +9,15 @@
 #include "nn/parameters.h"
 #include "optim/loss_scaler.h"
 #include "optim/optimizer.h"
+#include "optim/stretch.h"
 
 namespace ckpt::train {
 
 /// All that an optimizer remembers. The tensors are flat and in fp32, whatever the precision of the model.
 struct OptimizerState {
-  std::unique_ptr<Optimizer> rule;
+  std::shared_ptr<Optimizer> rule;
+  /// The weights that it steps and has tensors for: all of them, unless ranks share the state out.
+  Stretch own;
   std::vector<at::Tensor> moments;
   /// For each parameter. One without a gradient sits an update out, so these can differ.
   std::vector<std::int64_t> steps;
@@ -24,13 +27,18 @@ struct OptimizerState {
   std::optional<LossScaler> scaler;
 
   /// The state before the first update, on the device of `store`.
-  OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store);
+  OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store, Stretch stepped);
 };
 
 /// Adds the gradient of `loss`, times the loss scale, to the parameters' gradients.
 void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state);
 
+/// A scalar in fp64, on the device of `flat`.
+at::Tensor squared_norm(const at::Tensor& flat);
+
 struct UpdateSettings {
+  /// Of the gradients as they stand.
+  double summed_norm = 0;
   double rate = 0;
   /// The summed gradients are divided by this, unless it is zero.
   double sample_size = 1;

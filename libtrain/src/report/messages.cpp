@@ -6,13 +6,17 @@
 #include <cstring>
 
 #include "ckpt/error.h"
+#include "report/quiet.h"
 
 namespace ckpt::train {
 namespace {
 
 std::atomic<bool> status_shown = false;
+std::atomic<bool> is_quiet = false;
 
-void write_error_stream(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void write_error_stream(std::string_view text) {
+  if (!is_quiet) std::fwrite(text.data(), 1, text.size(), stderr);
+}
 
 void clear_status() {
   if (status_shown.exchange(false)) write_error_stream("\r\033[K");
@@ -26,6 +30,7 @@ void print_message(std::string_view line) {
 }
 
 void print_output(std::string_view text) {
+  if (is_quiet) return;
   clear_status();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
@@ -35,5 +40,7 @@ void print_status(std::string_view line) {
   write_error_stream(fmt::format("\r{}\033[K", line));
   status_shown = true;
 }
+
+void set_quiet(bool quiet) { is_quiet = quiet; }
 
 }  // namespace ckpt::train

@@ -11,6 +11,12 @@ std::optional<double> find_metric(const Metrics& metrics, std::string_view name)
   return found == metrics.end() ? std::nullopt : std::optional(found->value);
 }
 
+std::vector<double*> Tally::batch_sums() {
+  std::vector<double*> sums{&loss, &nll, &sample_size, &tokens, &sentences, &predicted_tokens, &scored};
+  if (correct) sums.push_back(&*correct);
+  return sums;
+}
+
 Tally& Tally::operator+=(const Tally& other) {
   for (double Tally::* sum :
        {&Tally::loss, &Tally::nll, &Tally::sample_size, &Tally::tokens, &Tally::sentences,

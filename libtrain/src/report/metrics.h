@@ -36,6 +36,8 @@ struct Tally {
   std::optional<double> gradient_norm;
   double seconds = 0;
 
+  /// Those that come from batches, which ranks add up.
+  std::vector<double*> batch_sums();
   Tally& operator+=(const Tally& other);
   /// Losses are in bits. They are left out if nothing was predicted, as when no token was masked.
   Metrics metrics() const;

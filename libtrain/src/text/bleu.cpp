@@ -34,6 +34,13 @@ void Bleu::add(std::span<const std::string> reference, std::span<const std::stri
   }
 }
 
+std::vector<std::int64_t*> Bleu::counts() {
+  std::vector<std::int64_t*> counts{&reference_words_};
+  for (std::size_t index = 0; index < max_order; ++index)
+    counts.insert(counts.end(), {&matches_[index], &totals_[index]});
+  return counts;
+}
+
 std::array<double, Bleu::max_order> Bleu::precisions() const {
   std::array<double, max_order> percent{};
   const bool smoothed = flavour_ == Flavour::sacrebleu && matches_[0] > 0;

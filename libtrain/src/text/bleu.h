@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace ckpt::train {
 
@@ -18,6 +19,9 @@ class Bleu {
   explicit Bleu(Flavour flavour) : flavour_(flavour) {}
 
   void add(std::span<const std::string> reference, std::span<const std::string> hypothesis);
+
+  /// All that it has counted. The sums of several Bleus' counts score their sentences together.
+  std::vector<std::int64_t*> counts();
 
   /// From 0 to 100.
   double score() const;

@@ -5,6 +5,7 @@
 #include "checkpoints/tensors.h"
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
+#include "distributed/shares.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -20,16 +21,18 @@ void check_resumable(const LearnerParts& parts, const Resumption& resumption) {
                             *stored.text(), parts.criterion->class_name()));
 }
 
-Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runtime& runtime,
+Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runtime& runtime, Group& group,
                  const Resumption* resumption)
     : options_(options),
       runtime_(runtime),
+      group_(group),
       model_(std::move(parts.model)),
       criterion_(std::move(parts.criterion)),
       schedule_(std::move(parts.schedule)),
-      cutter_(std::move(parts.cutter)),
-      optimizer_(allocate(std::move(parts.optimizer), resumption)) {
-  if (options.ema.enabled)
+      optimizer_(allocate(std::move(parts.optimizer), resumption)),
+      differentiator_(*model_, *criterion_, optimizer_, std::move(parts.cutter), group,
+                      options.ranks.bucket_bytes) {
+  if (options.ema.enabled && group.is_first())
     ema_ = model_->parameters().weights().to(options.ema.in_fp32 ? at::kFloat : runtime.dtype, false, true);
   if (!resumption) return;
 
@@ -45,14 +48,19 @@ OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Res
   ParameterStore& store = model_->parameters();
   at::Tensor precise = resumption ? read_weights(store, resumption->run.weights) : model_->initial_weights();
   if (resumption && resumption->takes_optimizer) refine_from_master_weights(resumption->run, store, precise);
+  group_.broadcast(precise, 0);  // another kind of CPU may draw other bits from the same seed
   store.bind(precise.to(runtime_.device, runtime_.dtype));
-  precise = runtime_.keeps_master_weights ? precise.to(runtime_.device) : at::Tensor();
+  const Stretch own =
+      is_sharded() ? share_of(store.size(), group_.rank(), group_.size()) : Stretch{0, store.size()};
+  precise = runtime_.keeps_master_weights
+                ? own.of(precise).to(runtime_.device, at::kFloat, false, /*copy=*/is_sharded())
+                : at::Tensor();
   store.enable_gradients();
 
-  OptimizerState state(std::move(optimizer), store);
+  OptimizerState state(std::move(optimizer), store, own);
   state.master_weights = precise;
   if (runtime_.dtype == at::kHalf)
-    state.scaler.emplace(options_.loss_scale, options_.optimization.batch_counts.front());
+    state.scaler.emplace(options_.loss_scale, options_.optimization.batch_counts.front() * group_.size());
   return state;
 }
 
@@ -75,26 +83,32 @@ std::optional<double> Learner::loss_scale() const {
   return optimizer_.scaler ? std::optional(optimizer_.scaler->scale()) : std::nullopt;
 }
 
-std::optional<Tally> Learner::update(std::span<const Batch> batches, const RunState& state) {
+SummedGradients Learner::differentiate(std::span<const Batch> batches, const RunState& state) {
   // No generator's state needs saving when each update seeds its own.
-  seed_generators(runtime_.seed + state.updates);
-  std::vector<BatchLoss> losses;
-  for (const Batch& batch : batches) {
-    for (const Batch& part : cutter_.cut(batch)) {
-      BatchLoss& loss = losses.emplace_back((*criterion_)(*model_, part, Mode::training));
-      accumulate_gradients(loss.loss, optimizer_);
-      for (const auto& pass : std::exchange(loss.deferred, {})) accumulate_gradients(pass(), optimizer_);
-      loss.loss = loss.loss.detach();
-    }
-  }
+  return differentiator_(batches, runtime_.seed + state.updates);
+}
 
-  Tally tally{.steps = 1};
-  for (const BatchLoss& loss : losses) tally += loss.tally();
-  tally.gradient_norm = apply_update(model_->parameters(), optimizer_,
-                                     {rate(state), tally.sample_size, options_.optimization.max_norm});
+std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunState& state) {
+  ParameterStore& store = model_->parameters();
+  Tally tally = gradients.tally;
+  tally.steps = 1;
+  tally.gradient_norm = apply_update(
+      store, optimizer_, {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm});
   if (!tally.gradient_norm) return std::nullopt;
-  if (ema_.defined()) step_ema(ema_, model_->parameters().weights(), options_.ema, state.updates + 1);
+  if (is_sharded()) exchange_shares(group_, store.weights());
+  if (ema_.defined()) step_ema(ema_, store.weights(), options_.ema, state.updates + 1);
   return tally;
+}
+
+OptimizerState Learner::gather_optimizer() const {
+  OptimizerState whole = optimizer_;
+  if (!is_sharded()) return whole;
+  const std::int64_t size = model_->parameters().size();
+  whole.own = {0, size};
+  for (at::Tensor& moment : whole.moments) moment = gather_shares(group_, moment, size);
+  if (whole.master_weights.defined())
+    whole.master_weights = gather_shares(group_, whole.master_weights, size);
+  return whole;
 }
 
 std::string Learner::optimizer_class_name() const {
@@ -103,8 +117,11 @@ std::string Learner::optimizer_class_name() const {
 }
 
 Value Learner::checkpoint(const RunState& state, std::optional<double> score) const {
+  const auto optimizer = options_.saving.omits_optimizer ? std::nullopt : std::optional(gather_optimizer());
+  if (!group_.is_first()) return {};
+
   const ParameterStore& store = model_->parameters();
-  Dict extra = export_run_state(state, score);
+  Dict extra = export_run_state(state, score, group_.size());
   if (ema_.defined()) {
     const Value average = state_dict(store, ema_);
     extra.set("ema",
@@ -122,10 +139,10 @@ Value Learner::checkpoint(const RunState& state, std::optional<double> score) co
             {"optimizer_history", make_list({history})},
             {"task_state", Dict()},
             {"extra_state", std::move(extra)}};
-  if (!options_.saving.omits_optimizer) {
+  if (optimizer) {
     const bool flattened =
         runtime_.dtype == at::kHalf && runtime_.keeps_master_weights && options_.flattens_state;
-    root.set("last_optimizer_state", export_optimizer_state(optimizer_, store, rate(state), flattened));
+    root.set("last_optimizer_state", export_optimizer_state(*optimizer, store, rate(state), flattened));
   }
   return root;
 }

@@ -9,7 +9,7 @@
 #include "nn/runtime.h"
 #include "optim/schedule.h"
 #include "optim/updater.h"
-#include "training/batch_cutter.h"
+#include "training/differentiator.h"
 #include "training/resume.h"
 #include "training/training_options.h"
 
@@ -31,7 +31,7 @@ void check_resumable(const LearnerParts& parts, const Resumption& resumption);
 class Learner {
  public:
   /// Allocates everything, and fills it from `resumption` or afresh.
-  Learner(LearnerParts parts, const TrainingOptions& options, const Runtime& runtime,
+  Learner(LearnerParts parts, const TrainingOptions& options, const Runtime& runtime, Group& group,
           const Resumption* resumption);
 
   const Model& model() const { return *model_; }
@@ -40,24 +40,31 @@ class Learner {
   double rate(const RunState& state) const { return schedule_->rate(state.updates, state.epoch); }
   std::optional<double> loss_scale() const;
 
-  /// Makes the update that follows `state` from these batches. Nothing if fp16 overflowed and it was skipped.
-  std::optional<Tally> update(std::span<const Batch> batches, const RunState& state);
+  /// The first half of the update that follows `state`. It changes nothing that a checkpoint holds.
+  SummedGradients differentiate(std::span<const Batch> batches, const RunState& state);
+  /// The second half. Nothing if fp16 overflowed and the update was skipped.
+  std::optional<Tally> step(const SummedGradients& gradients, const RunState& state);
 
-  /// A checkpoint in fairseq's layout. It refers to the live tensors, so write it before the next update.
+  /// A checkpoint in fairseq's layout. All ranks must ask, and the first gets it. On the CPU it refers to
+  /// the live tensors, so write it before the next step.
   Value checkpoint(const RunState& state, std::optional<double> score) const;
 
  private:
   OptimizerState allocate(std::unique_ptr<Optimizer> optimizer, const Resumption* resumption);
+  bool is_sharded() const { return options_.ranks.shards_optimizer && group_.size() > 1; }
+  OptimizerState gather_optimizer() const;
   void restore_ema(const SavedRun& run) const;
   std::string optimizer_class_name() const;
 
   const TrainingOptions& options_;
   Runtime runtime_;
+  Group& group_;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Criterion> criterion_;
   std::unique_ptr<Schedule> schedule_;
-  BatchCutter cutter_;
   OptimizerState optimizer_;
+  Differentiator differentiator_;
+  /// Only checkpoints use it, so only the first rank keeps it.
   at::Tensor ema_;
 };
 

@@ -1,7 +1,9 @@
 #include "training/plan.h"
 
+#include <ATen/ops/from_blob.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <ranges>
 
 #include "ckpt/error.h"
@@ -92,9 +94,10 @@ std::string describe_batches(const Plan& plan, const BatchLimits& limits, Goal g
 }
 
 std::string describe_update(const Plan& plan, Goal goal) {
-  return fmt::format("{} {}tokens on average: {} a batch on a device x --update-freq {}",
+  return fmt::format("{} {}tokens on average: {} a batch on a device x --update-freq {}{}",
                      format_count(plan.tokens_per_update()), goal == Goal::translation ? "target " : "",
-                     format_count(plan.data.tokens_per_batch()), plan.batches_per_update);
+                     format_count(plan.data.tokens_per_batch()), plan.batches_per_update,
+                     plan.ranks > 1 ? " x " + format_count(plan.ranks, "rank") : "");
 }
 
 std::string describe_mix(std::vector<Survey::Share> mix) {
@@ -115,7 +118,7 @@ std::string describe_mix(std::vector<Survey::Share> mix) {
 }  // namespace
 
 Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime,
-               const Survey& data, std::int64_t epoch) {
+               const Survey& data, std::int64_t epoch, std::int64_t ranks) {
   const std::int64_t parameters = parts.model->parameters().size();
   // In bytes for each parameter.
   const auto weight = static_cast<std::int64_t>(c10::elementSize(runtime.dtype));
@@ -126,15 +129,23 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
   // On the CPU no layer keeps anything for padding, which is most of a batch that is not sorted by length.
   const BatchShape costliest = runtime.device.is_cpu() ? data.fullest : data.largest;
 
+  const std::int64_t stored_optimizer = options.saving.omits_optimizer ? 0 : optimizer;
+  std::int64_t optimizer_bytes = parameters * optimizer;
+  if (options.ranks.shards_optimizer && ranks > 1) {
+    // The shares are gathered in host memory for saving.
+    const bool gathers = runtime.device.is_cpu() && !options.saving.disabled;
+    optimizer_bytes = optimizer_bytes / ranks + (gathers ? parameters * stored_optimizer : 0);
+  }
+
   Plan plan{.parameters = parameters,
             .data = data,
+            .ranks = ranks,
             .batches_per_update = options.optimization.batches_per_update(epoch),
-            .state_bytes = parameters * (2 * weight + optimizer + ema),
+            .state_bytes = parameters * (2 * weight + ema) + optimizer_bytes,
             .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, costliest, runtime.dtype),
             .program_bytes = estimate_program_bytes(data, runtime),
             .model_section_bytes = parameters * weight,
-            .checkpoint_bytes =
-                parameters * (weight + stored_ema + (options.saving.omits_optimizer ? 0 : optimizer))};
+            .checkpoint_bytes = parameters * (weight + stored_ema + stored_optimizer)};
   if (options.memory_budget) fit_to_budget(plan, options, parts, runtime);
   return plan;
 }
@@ -182,6 +193,17 @@ std::string describe(const Plan& plan, const TrainingOptions& options, const Run
   return text;
 }
 
+void check_same_on_all_ranks(const Plan& plan, const RunState& state, Group& group) {
+  const std::array own{plan.parameters, plan.data.batches,      plan.batches_per_update,
+                       state.epoch,     state.bookmark.batches, state.updates};
+  auto first = own;
+  group.broadcast(at::from_blob(first.data(), {std::ssize(first)}, at::kLong), 0);
+  if (own != first)
+    throw Error(
+        "its model, data or checkpoint differs from that of rank 0; all ranks need the same flags, and "
+        "must see the same data and --save-dir");
+}
+
 void warn_if_beyond_memory(const Plan& plan, const Runtime& runtime) {
   if (const std::int64_t usable = usable_bytes(runtime.device); plan.memory_bytes() > usable)
     warn("this {} has {} of memory. Give a --memory-budget below that, or try --memory-efficient-bf16",
@@ -194,6 +216,7 @@ Event to_event(const Plan& plan) {
     event.metrics.push_back({std::move(name), static_cast<double>(value)});
   };
   add("parameters", plan.parameters);
+  add("ranks", plan.ranks);
   add("batch_samples", plan.data.largest.rows);
   add("batch_length", plan.data.largest.padded.longer());
   add("batch_parts", plan.parts);

@@ -13,9 +13,12 @@ namespace ckpt::train {
 struct Plan {
   std::int64_t parameters = 0;
   Survey data;
+  std::int64_t ranks = 1;
+  /// Of each rank.
   std::int64_t batches_per_update = 1;
 
-  /// Estimates, in bytes. The state is weights, gradients, optimizer state and moving average.
+  /// Estimates, in bytes, for the first rank. The state is weights, gradients, optimizer state and moving
+  /// average.
   std::int64_t state_bytes = 0;
   std::int64_t working_bytes = 0;
   std::int64_t program_bytes = 0;
@@ -26,7 +29,7 @@ struct Plan {
   std::int64_t checkpoint_bytes = 0;
 
   std::int64_t updates_per_epoch() const {
-    return (data.batches + batches_per_update - 1) / batches_per_update;
+    return (data.batches + ranks * batches_per_update - 1) / (ranks * batches_per_update);
   }
   std::int64_t tokens_per_update() const {
     return data.tokens() / std::max<std::int64_t>(updates_per_epoch(), 1);
@@ -36,7 +39,7 @@ struct Plan {
 
 /// Throws if --memory-budget has no room for the longest sample.
 Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const Runtime& runtime,
-               const Survey& data, std::int64_t epoch);
+               const Survey& data, std::int64_t epoch, std::int64_t ranks);
 
 /// Keeps batches within the plan's memory. It refers to the model and the criterion of `parts`.
 BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Options& options,
@@ -46,6 +49,9 @@ BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Optio
 std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime, Goal goal,
                      const Resumption* resumption);
 Event to_event(const Plan& plan);
+
+/// Throws unless all ranks have the same model, data and place to start from.
+void check_same_on_all_ranks(const Plan& plan, const RunState& state, Group& group);
 
 void warn_if_beyond_memory(const Plan& plan, const Runtime& runtime);
 

@@ -23,7 +23,8 @@ void restore_position(const SavedRun& run, RunState& state) {
   // The stored position counts the batches of one rank.
   const std::int64_t ranks =
       std::min<std::int64_t>(count_in(Value(run.settings)["distributed_world_size"], 1), 1 << 20);
-  state.bookmark.batches = count_in(extra.at("train_iterator/iterations_in_epoch"), 0) * ranks;
+  state.bookmark.batches = count_in(extra.at("train_iterator/iterations_in_epoch"), 0) * ranks +
+                           count_in(extra.at("ckpt/odd_batches"), 0);
   if (const Value cursor = extra.at("ckpt/cursor"); cursor.sequence())
     for (const Value& number : cursor.sequence()->items) state.bookmark.cursor.push_back(count_in(number, 0));
   const Value first_epoch = extra.at("ckpt/first_epoch");
@@ -85,16 +86,18 @@ std::optional<Resumption> find_resumption(const RestoreOptions& restore, const S
   return std::nullopt;
 }
 
-Dict export_run_state(const RunState& state, std::optional<double> score) {
+Dict export_run_state(const RunState& state, std::optional<double> score, std::int64_t ranks) {
   const std::vector<std::int64_t>& cursor = state.bookmark.cursor;
   Dict extra{{"train_iterator", Dict{{"version", 2},
                                      {"epoch", state.epoch},
-                                     {"iterations_in_epoch", state.bookmark.batches},
+                                     {"iterations_in_epoch", state.bookmark.batches / ranks},
                                      {"shuffle", true}}},
              {"previous_training_time", state.seconds},
              {"val_loss", optional_number(score)},
              {"ckpt", Dict{{"version", format_version},
                            {"first_epoch", state.first_epoch},
+                           // What is left over once a run has changed its number of ranks.
+                           {"odd_batches", state.bookmark.batches % ranks},
                            {"cursor", make_list(std::vector<Value>(cursor.begin(), cursor.end()))},
                            {"best_score", optional_number(state.best_score)},
                            {"stalled_validations", state.stalled_validations}}}};

@@ -58,6 +58,6 @@ std::optional<Resumption> find_resumption(const RestoreOptions& restore, const S
                                           const LoadOptions& loading);
 
 /// fairseq's `extra_state`, with what only we keep under the key `ckpt`.
-Dict export_run_state(const RunState& state, std::optional<double> score);
+Dict export_run_state(const RunState& state, std::optional<double> score, std::int64_t ranks);
 
 }  // namespace ckpt::train

@@ -1,5 +1,6 @@
 #include "training/stop_signals.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -27,5 +28,7 @@ StopSignals::StopSignals() {
 StopSignals::~StopSignals() { handle_with(SIG_DFL); }
 
 int StopSignals::received() { return last_signal; }
+
+bool StopSignals::includes(int signal) { return std::ranges::count(signals, signal) > 0; }
 
 }  // namespace ckpt::train

@@ -12,6 +12,7 @@ class StopSignals {
 
   /// The last signal that came, or 0.
   static int received();
+  static bool includes(int signal);
 };
 
 }  // namespace ckpt::train

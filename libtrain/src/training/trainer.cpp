@@ -21,6 +21,7 @@ bool has_reached(std::int64_t count, std::int64_t limit) { return limit > 0 && c
 int Trainer::run() {
   const StopSignals signals;
   while (!stop_reason_) run_epoch();
+  saver_.finish();
   note("stopped after {}: {}", format_count(state_.updates, "update"), *stop_reason_);
   return signal_;
 }
@@ -31,8 +32,10 @@ void Trainer::run_epoch() {
     stop_reason_ = "the checkpoint has already reached --max-epoch or --max-update, so nothing was trained";
     return;
   }
-  const auto batches = open_batches(task_.load(options_.training_request(state_)),
-                                    options_.training_pass(seed_, state_.epoch));
+  PassOptions pass = options_.training_pass(seed_, state_.epoch);
+  pass.rank = group_.rank();
+  pass.ranks = group_.size();
+  const auto batches = open_batches(task_.load(options_.training_request(state_)), pass);
   batches->resume(state_.bookmark);
   if (batches->done()) {
     // Old releases of fairseq store a finished epoch as its last position.
@@ -61,10 +64,12 @@ void Trainer::start_progress(const BatchStream& batches) {
 
 bool Trainer::update(BatchStream& batches) {
   const Stopwatch stopwatch;
-  std::vector<Batch> group;
-  while (std::ssize(group) < options_.optimization.batches_per_update(state_.epoch) && !batches.done())
-    group.push_back(batches.next());
-  std::optional<Tally> tally = learner_.update(group, state_);
+  std::vector<Batch> own;
+  while (std::ssize(own) < options_.optimization.batches_per_update(state_.epoch) && !batches.done())
+    own.push_back(batches.next());
+  const SummedGradients gradients = learner_.differentiate(own, state_);
+  saver_.release_tensors();
+  std::optional<Tally> tally = learner_.step(gradients, state_);
   state_.bookmark = batches.bookmark();
   state_.seconds = earlier_seconds_ + stopwatch_.seconds();
   if (!tally) {
@@ -100,6 +105,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   const SaveOptions& saving = options_.saving;
   const bool may_validate = state_.updates >= epochs.first_validation;
   const bool interval_save = updated && may_validate && is_due(state_.updates, saving.update_interval);
+  int signal = agree_on_time_and_signal();
   stop_reason_ = limit_reached(ends_epoch);
   if ((ends_epoch || stop_reason_) && epoch_.steps > 0) write_log("epoch", std::exchange(epoch_, {}));
 
@@ -108,7 +114,10 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
       validator_ && may_validate &&
       (stop_reason_ || interval_save || (updated && is_due(state_.updates, epochs.validation_updates)) ||
        (ends_epoch && is_due(state_.epoch, epochs.validation_epochs)));
-  if (validates) validate(point);
+  if (validates) {
+    validate(point);
+    signal = agree_on_time_and_signal();
+  }
 
   if (ends_epoch) {
     // Before saving, so that a resumed run has the rate of an unbroken one.
@@ -118,8 +127,8 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
     if (learner_.rate(state_) <= options_.optimization.min_rate)
       stop_reason_ = "the learning rate fell to --stop-min-lr";
   }
-  if (!stop_reason_ && StopSignals::received() != 0) {
-    signal_ = StopSignals::received();
+  if (!stop_reason_ && signal != 0) {
+    signal_ = signal;
     stop_reason_ = fmt::format("signal {} ({})", signal_, strsignal(signal_));
     point.is_interrupted = true;
   }
@@ -131,8 +140,20 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
     point.is_best = !state_.best_saved_score || !saving.is_better(*state_.best_saved_score, *point.score);
     if (point.is_best) state_.best_saved_score = point.score;
   }
-  if (saves && !saving.disabled) save_checkpoint(learner_.checkpoint(state_, point.score), point, saving);
+  if (saves && !saving.disabled) save(point);
   return validates;
+}
+
+int Trainer::agree_on_time_and_signal() {
+  double signal = StopSignals::received();
+  group_.keep_largest({&state_.seconds, &signal});
+  return static_cast<int>(signal);
+}
+
+void Trainer::save(const SavePoint& point) {
+  saver_.finish();  // first, or two copies of a GPU's state would be in host memory at once
+  const Value root = learner_.checkpoint(state_, point.score);
+  if (group_.is_first()) saver_.start(root, point, learner_.model().device().is_cpu());
 }
 
 void Trainer::validate(SavePoint& point) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "checkpoints/background_saver.h"
 #include "training/learner.h"
 #include "training/validator.h"
 
@@ -13,12 +14,13 @@ class Trainer {
  public:
   /// `validator` is null if the run never validates.
   Trainer(const TrainingOptions& options, const Task& task, Learner& learner, Validator* validator, Log& log,
-          const RunState& state, std::int64_t seed)
+          Group& group, const RunState& state, std::int64_t seed)
       : options_(options),
         task_(task),
         learner_(learner),
         validator_(validator),
         log_(log),
+        group_(group),
         state_(state),
         seed_(seed),
         earlier_seconds_(state.seconds) {}
@@ -36,7 +38,10 @@ class Trainer {
 
   /// Validates, saves and stops as is due. True if it validated.
   bool take_stock(bool updated, bool ends_epoch);
+  /// Makes all ranks go by one clock. Returns a stop signal that any of them has had, or 0.
+  int agree_on_time_and_signal();
   void validate(SavePoint& point);
+  void save(const SavePoint& point);
   std::optional<std::string> limit_reached(bool ends_epoch) const;
 
   const TrainingOptions& options_;
@@ -44,6 +49,8 @@ class Trainer {
   Learner& learner_;
   Validator* validator_;
   Log& log_;
+  Group& group_;
+  BackgroundSaver saver_{options_.saving};
   RunState state_;
   std::int64_t seed_;
   double earlier_seconds_;

@@ -4,6 +4,7 @@
 
 #include "checkpoints/save_folder.h"
 #include "ckpt/byte_count.h"
+#include "distributed/rank_options.h"
 #include "optim/ema.h"
 #include "optim/loss_scaler.h"
 #include "tasks/streaming.h"
@@ -65,6 +66,7 @@ struct TrainingOptions {
   LossScaleOptions loss_scale{{options, "common", "Precision and device"}};
   bool flattens_state =
       !loss_scale.in.flag("fp16-no-flatten-grads", "save optimizer state as fairseq does with this flag");
+  RankOptions ranks{{options, "distributed_training", "Many processes"}};
   EmaOptions ema{{options, "ema", "Moving average"}};
   std::int64_t log_interval =
       OptionGroup(options, "common", "Logging")

@@ -12,9 +12,11 @@
 namespace ckpt::train {
 
 Validator::Validator(const Task& task, ValidationOptions options, const BatchOptions& batching,
-                     std::int64_t seed, BatchCutter cutter)
-    : task_(task), options_(std::move(options)), cutter_(std::move(cutter)) {
+                     std::int64_t seed, Group& group, BatchCutter cutter)
+    : task_(task), options_(std::move(options)), group_(group), cutter_(std::move(cutter)) {
   PassOptions pass = batching.evaluation_pass(seed);
+  pass.rank = group.rank();
+  pass.ranks = group.size();
   if (options_.max_tokens) pass.limits.max_tokens = options_.max_tokens;
   if (options_.max_sentences) pass.limits.max_sentences = options_.max_sentences;
   for (const std::string& name : texts_in(options_.subsets))
@@ -32,21 +34,20 @@ Metrics Validator::run(const Model& model, const Criterion& criterion, Log& log,
   return first;
 }
 
-Metrics Validator::score(const Subset& subset, const Model& model, const Criterion& criterion,
-                         Log& log) const {
+Metrics Validator::score(const Subset& subset, const Model& model, const Criterion& criterion, Log& log) {
   const at::NoGradGuard no_gradients;
   const Stopwatch stopwatch;
   BatchStream& batches = *subset.batches;
   Tally tally;
+  if (criterion.reports_accuracy()) tally.correct = 0;
   Bleu bleu(Bleu::Flavour::sacrebleu);
   log.start_progress(subset.name, 0, batches.size());
   for (batches.seek(0); !batches.done(); ++tally.steps) {
-    for (const Batch& part : cutter_.cut(batches.next())) {
-      tally += criterion(model, part, Mode::evaluation).tally();
-      if (options_.bleu.enabled) add_translations(part, model, bleu);
-    }
+    add_batch(batches.next(), model, criterion, tally, bleu);
     log.show_progress(batches.position(), {});
   }
+  group_.sum(tally.batch_sums());
+  group_.sum(bleu.counts());
   if (tally.scored == 0)
     throw Error(fmt::format("no token of '{}' was scored, so it has no loss", subset.name));
 
@@ -54,6 +55,20 @@ Metrics Validator::score(const Subset& subset, const Model& model, const Criteri
   Metrics metrics = tally.metrics();
   if (options_.bleu.enabled) metrics.push_back({"bleu", bleu.score()});
   return with_memory(std::move(metrics), model.device());
+}
+
+void Validator::add_batch(const Batch& batch, const Model& model, const Criterion& criterion, Tally& tally,
+                          Bleu& bleu) {
+  for (const Batch& part : cutter_.cut(batch)) {
+    const bool fits = fits_in_memory([&] {
+      const Tally scored = criterion(model, part, Mode::evaluation).tally();
+      if (options_.bleu.enabled) add_translations(part, model, bleu);
+      tally += scored;
+    });
+    if (fits) continue;
+    cutter_.avoid(part);
+    add_batch(part, model, criterion, tally, bleu);
+  }
 }
 
 void Validator::add_translations(const Batch& batch, const Model& model, Bleu& bleu) const {

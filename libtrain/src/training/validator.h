@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "criteria/criterion.h"
+#include "distributed/group.h"
 #include "report/log.h"
 #include "search/search_options.h"
 #include "text/bleu.h"
@@ -46,12 +47,12 @@ struct ValidationOptions {
   BleuOptions bleu{in.stored_in("task").inheriting(Inheritance::never)};
 };
 
-/// Scores a model on the validation splits.
+/// Scores a model on the validation splits. Each rank takes its share of the batches, and all get the result.
 class Validator {
  public:
   /// Opens the splits, so that any fault in them shows before training starts.
   Validator(const Task& task, ValidationOptions options, const BatchOptions& batching, std::int64_t seed,
-            BatchCutter cutter = BatchCutter());
+            Group& group, BatchCutter cutter = BatchCutter());
 
   /// Logs the metrics of each split after `context`, and returns those of the first.
   Metrics run(const Model& model, const Criterion& criterion, Log& log, const Metrics& context);
@@ -62,11 +63,14 @@ class Validator {
     std::unique_ptr<BatchStream> batches;
   };
 
-  Metrics score(const Subset& subset, const Model& model, const Criterion& criterion, Log& log) const;
+  Metrics score(const Subset& subset, const Model& model, const Criterion& criterion, Log& log);
+  void add_batch(const Batch& batch, const Model& model, const Criterion& criterion, Tally& tally,
+                 Bleu& bleu);
   void add_translations(const Batch& batch, const Model& model, Bleu& bleu) const;
 
   const Task& task_;
   ValidationOptions options_;
+  Group& group_;
   BatchCutter cutter_;
   std::vector<Subset> subsets_;
 };

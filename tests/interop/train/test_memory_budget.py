@@ -1,30 +1,67 @@
+import json
+import re
+import resource
+import subprocess
+from pathlib import Path
+
 import pytest
 import torch
-from train_tools import DATA, DE_EN, SMALL_MODEL, SMALL_RUN, ckpt, load, refusal
+from train_tools import DATA, DE_EN, SMALL_MODEL, SMALL_RUN, ckpt, load, refusal, start
 
 MIB = 1 << 20
 # With SGD, the change of the weights is the gradient.
 WIDE_RUN = f"""train {DATA} {DE_EN} {SMALL_MODEL} --encoder-ffn-embed-dim 8192 --dropout 0 --optimizer sgd
-    --lr 0.1 --max-tokens 2500 --max-update 2 --log-interval 1 --log-format json
-    --no-epoch-checkpoints --criterion label_smoothed_cross_entropy --report-accuracy"""
+    --lr 0.1 --max-tokens 1600 --max-update 2 --log-interval 1 --log-format json
+    --no-epoch-checkpoints --criterion label_smoothed_cross_entropy --report-accuracy --cpu"""
 
 
-def test_a_budget_is_kept_and_changes_neither_the_updates_nor_validation():
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The log and the weights of a run whose batches are not cut."""
+    folder = tmp_path_factory.mktemp("whole")
+    records = ckpt(f"{WIDE_RUN} --save-dir {folder}").records
+    assert [each["event"] for each in records] == ["update", "update", "epoch", "valid"]
+    return records, load(folder / "checkpoint_last.pt")["model"]
+
+
+def assert_same_log(records, whole):
+    for found, expected in zip(records, whole[0], strict=True):
+        for key in expected.keys() & {"loss", "nll_loss", "accuracy", "gnorm", "wpb", "bsz"}:
+            assert found[key] == pytest.approx(expected[key], rel=1e-5), key
+
+
+def test_a_budget_is_kept_and_changes_neither_the_updates_nor_validation(whole):
     (smallest,) = ckpt(f"{WIDE_RUN} --batch-size 1 --dry-run").events("plan")
-    budget = smallest["memory_bytes"] + 96 * MIB
+    budget = smallest["memory_bytes"] + 72 * MIB
     (plan,) = ckpt(f"{WIDE_RUN} --memory-budget {budget} --dry-run").events("plan")
     assert plan["batch_parts"] > 2 and plan["memory_bytes"] <= budget
 
-    whole = ckpt(f"{WIDE_RUN} --save-dir whole")
-    cut = ckpt(f"{WIDE_RUN} --save-dir cut --memory-budget {budget}")
-    assert [each["event"] for each in cut.records] == ["update", "update", "epoch", "valid"]
-    for found, expected in zip(cut.records, whole.records, strict=True):
-        assert found["resident_bytes"] < budget
-        for key in expected.keys() & {"loss", "nll_loss", "accuracy", "gnorm", "wpb", "bsz"}:
-            assert found[key] == pytest.approx(expected[key], rel=1e-5), key
-    torch.testing.assert_close(
-        load("cut/checkpoint_last.pt")["model"], load("whole/checkpoint_last.pt")["model"], atol=1e-5, rtol=0
-    )
+    cut = ckpt(f"{WIDE_RUN} --memory-budget {budget}").records
+    assert max(each["resident_bytes"] for each in cut) < budget < whole[0][1]["resident_bytes"]
+    assert_same_log(cut, whole)
+    torch.testing.assert_close(load("checkpoints/checkpoint_last.pt")["model"], whole[1], atol=1e-5, rtol=0)
+
+
+def writable_bytes(command):
+    """What the limit on a process's data counts, once it has made an update."""
+    with start(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        process.kill()
+    return int(re.search(r"VmData:\s*(\d+) kB", status)[1]) * 1024
+
+
+def test_a_batch_that_runs_out_of_memory_is_retried_in_smaller_parts(whole):
+    limit = writable_bytes(f"{WIDE_RUN} --batch-size 1 --max-update 999 --no-save") + 64 * MIB
+    with start(
+        f"{WIDE_RUN} --no-save",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
+    ) as process:
+        text, messages = process.communicate(timeout=300)
+    assert process.returncode == 0 and "warning: out of memory on" in messages, messages
+    assert_same_log([json.loads(line) for line in text.splitlines()], whole)
 
 
 def test_a_budget_too_small_for_one_sample_names_the_flags_that_help():

@@ -1,10 +1,13 @@
+import filecmp
 import json
+import resource
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from train_tools import ADAM, DATA, FIXTURES, ROOT, SMALL_RUN, ckpt, load, refusal, start
+from train_tools import ADAM, DATA, FIXTURES, ROOT, SMALL_RUN, assert_identical, ckpt, load, refusal, start
 
 
 def saved_names():
@@ -63,12 +66,37 @@ def test_patience_counts_validations_across_a_resume():
 def test_a_run_that_is_killed_while_saving_leaves_only_whole_files():
     command = f"{SMALL_RUN} --save-interval-updates 1 --disable-validation --log-interval 1"
     with start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        while json.loads(process.stdout.readline())["num_updates"] < 5:
+        while json.loads(process.stdout.readline())["num_updates"] < 7:
             pass
         process.kill()
     files = list(Path("checkpoints").glob("checkpoint*.pt"))
     assert len(files) >= 5
     assert all(load(path)["model"] for path in files)
+
+
+def test_a_checkpoint_holds_the_state_of_its_update_though_training_goes_on():
+    train = f"{SMALL_RUN} --encoder-ffn-embed-dim 16384 --batch-size 1 --disable-validation --store-ema"
+    ckpt(f"{train} --max-update 6 --save-interval-updates 2")
+    ckpt(f"{train} --max-update 4 --save-dir stopped")
+    early, stopped = load("checkpoints/checkpoint_1_4.pt"), load("stopped/checkpoint_last.pt")
+    for key in ("model", "last_optimizer_state"):
+        assert_identical(early[key], stopped[key])
+    assert_identical(early["extra_state"]["ema"], stopped["extra_state"]["ema"])
+    assert filecmp.cmp("checkpoints/checkpoint_1_6.pt", "checkpoints/checkpoint_last.pt", shallow=False)
+
+
+@pytest.mark.parametrize("when", ["--max-update 2", "--save-interval-updates 2 --save-interval 1000"])
+def test_a_write_that_fails_stops_the_run_and_keeps_the_last_checkpoint(when):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    ckpt(f"{SMALL_RUN} --max-update 1 --disable-validation")
+    with start(f"{SMALL_RUN} {when}", stderr=subprocess.PIPE, preexec_fn=limit_file_size) as process:
+        messages = process.communicate(timeout=120)[1]
+    assert process.returncode == 2 and "File too large" in messages.splitlines()[-1]
+    assert saved_names() == {"checkpoint_last.pt"}
+    assert load("checkpoints/checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 1
 
 
 def test_a_save_folder_that_cannot_be_made_is_found_before_training():

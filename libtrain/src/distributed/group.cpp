@@ -1,0 +1,62 @@
+#include "distributed/group.h"
+
+#include <ATen/ops/zeros.h>
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+namespace ckpt::train {
+namespace {
+
+template <typename Number>
+void copy_in(const at::Tensor& row, const std::vector<Number*>& numbers) {
+  auto* value = row.data_ptr<double>();
+  for (const Number* number : numbers) *value++ = static_cast<double>(*number);
+}
+
+template <typename Number>
+void copy_out(const at::Tensor& row, const std::vector<Number*>& numbers) {
+  const auto* value = row.const_data_ptr<double>();
+  for (Number* number : numbers) *number = static_cast<Number>(*value++);
+}
+
+}  // namespace
+
+void Group::broadcast(const at::Tensor& tensor, std::int64_t root) {
+  start_broadcast(tensor, root);
+  wait();
+}
+
+template <typename Number>
+void Group::sum(const std::vector<Number*>& numbers) {
+  const at::Tensor row = at::zeros({std::ssize(numbers)}, at::kDouble);
+  copy_in(row, numbers);
+  start_sum(row);
+  wait();
+  copy_out(row, numbers);
+}
+
+template void Group::sum(const std::vector<double*>&);
+template void Group::sum(const std::vector<std::int64_t*>&);
+
+void Group::keep_largest(const std::vector<double*>& numbers) {
+  const at::Tensor by_rank = at::zeros({size(), std::ssize(numbers)}, at::kDouble);
+  copy_in(by_rank.select(0, rank()), numbers);
+  start_sum(by_rank);
+  wait();
+  copy_out(by_rank.amax(0), numbers);
+}
+
+void Group::fail(std::string_view cause) const {
+  // Most errors strike all ranks alike. The first one gets a head start, so that it is the only one to say
+  // so.
+  if (!is_first()) std::this_thread::sleep_for(std::chrono::seconds(1));
+  fmt::print(stderr, "ckpt: rank {}: {}\n", rank(), cause.substr(0, cause.find('\n')));
+  abort();
+  std::_Exit(failure_status);
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace ckpt::train {
+
+/// A range of the elements of a flat buffer.
+struct Stretch {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::int64_t size() const { return end - begin; }
+  at::Tensor of(const at::Tensor& flat) const { return flat.narrow(0, begin, size()); }
+  /// The same elements in a buffer that starts at element `origin`.
+  Stretch from(std::int64_t origin) const { return {begin - origin, end - origin}; }
+  /// The part that lies in `other`. It may be empty.
+  Stretch within(Stretch other) const {
+    return {std::clamp(begin, other.begin, other.end), std::clamp(end, other.begin, other.end)};
+  }
+};
+
+}  // namespace ckpt::train

@@ -1,0 +1,102 @@
+#include "training/differentiator.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+
+#include "distributed/shares.h"
+#include "nn/runtime.h"
+#include "report/messages.h"
+
+namespace ckpt::train {
+
+/// Over this rank's batches. The tensors stay on the device until all passes are under way.
+struct Differentiator::Sums {
+  explicit Sums(at::Device device)
+      : loss(at::zeros({}, at::TensorOptions(device).dtype(at::kDouble))),
+        nll(loss.clone()),
+        correct(loss.clone()) {}
+
+  at::Tensor loss;
+  at::Tensor nll;
+  at::Tensor correct;
+  Tally counts;
+  bool is_out_of_memory = false;
+};
+
+Differentiator::Differentiator(Model& model, const Criterion& criterion, const OptimizerState& optimizer,
+                               BatchCutter cutter, Group& group, std::int64_t bucket_bytes)
+    : model_(model),
+      criterion_(criterion),
+      optimizer_(optimizer),
+      cutter_(std::move(cutter)),
+      group_(group),
+      gradient_sum_(model.parameters(), group, bucket_bytes) {}
+
+SummedGradients Differentiator::operator()(std::span<const Batch> batches, std::int64_t seed) {
+  while (true) {
+    seed_generators(seed);
+    Sums sums(model_.device());
+    add_batches(batches, sums);
+    gradient_sum_.finish();
+    if (const auto summed = sum_over_ranks(sums)) return *summed;
+    // A backward pass that failed has left a part of its gradient, and that may have reached the other ranks.
+    model_.parameters().clear_gradients();
+    if (!sums.is_out_of_memory)
+      warn("another rank ran out of memory, and now cuts its batches into smaller parts");
+  }
+}
+
+void Differentiator::add_batches(std::span<const Batch> batches, Sums& sums) {
+  std::vector<Batch> parts;
+  for (const Batch& batch : batches) std::ranges::move(cutter_.cut(batch), std::back_inserter(parts));
+  for (const Batch& part : parts) {
+    if (fits_in_memory([&] { add_part(part, &part == &parts.back(), sums); })) continue;
+    cutter_.avoid(part);
+    sums.is_out_of_memory = true;
+    return;
+  }
+}
+
+void Differentiator::add_part(const Batch& part, bool is_last, Sums& sums) {
+  const BatchLoss result = criterion_(model_, part, Mode::training);
+  for (std::size_t pass = 0; pass <= result.deferred.size(); ++pass) {
+    const at::Tensor loss = pass == 0 ? result.loss : result.deferred[pass - 1]();
+    if (is_last && pass == result.deferred.size()) gradient_sum_.overlap_with(loss);
+    accumulate_gradients(loss, optimizer_);
+  }
+  sums.loss += result.loss.detach();
+  sums.nll += result.nll.detach();
+  if (result.correct.defined()) sums.correct += result.correct;
+  sums.counts += result.counts;
+}
+
+std::optional<SummedGradients> Differentiator::sum_over_ranks(Sums& sums) {
+  // Each rank measures a share, so that all clip by the very same factor whatever their hardware.
+  ParameterStore& store = model_.parameters();
+  const at::Tensor share = share_of(store.size(), group_.rank(), group_.size()).of(store.gradients());
+  const at::Tensor measured = at::stack({sums.loss, sums.nll, sums.correct, squared_norm(share)}).cpu();
+
+  Tally& tally = sums.counts;
+  tally.loss = measured[0].item<double>();
+  tally.nll = measured[1].item<double>();
+  if (criterion_.reports_accuracy()) tally.correct = measured[2].item<double>();
+  auto squares = measured[3].item<double>();
+  double failures = sums.is_out_of_memory ? 1 : 0;
+  std::vector<double> touches;
+  for (const Parameter& parameter : store.parameters()) touches.push_back(parameter.touched ? 1 : 0);
+
+  std::vector<double*> numbers = tally.batch_sums();
+  numbers.insert(numbers.end(), {&squares, &failures});
+  for (double& touch : touches) numbers.push_back(&touch);
+  group_.sum(numbers);
+  if (failures > 0) return std::nullopt;
+
+  for (std::size_t index = 0; index < touches.size(); ++index)
+    store.parameters()[index].touched = touches[index] > 0;
+  return SummedGradients{tally, std::sqrt(squares)};
+}
+
+}  // namespace ckpt::train

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "criteria/criterion.h"
+#include "distributed/gradient_sum.h"
+#include "optim/updater.h"
+#include "training/batch_cutter.h"
+
+namespace ckpt::train {
+
+/// What is known of an update once its gradients are summed. It is the same on all ranks.
+struct SummedGradients {
+  Tally tally;
+  /// Of the sum as it stands, before any averaging or loss scale is taken out.
+  double norm = 0;
+};
+
+/// Runs the forward and backward passes of an update, and sums their gradients over all batches and ranks.
+class Differentiator {
+ public:
+  Differentiator(Model& model, const Criterion& criterion, const OptimizerState& optimizer,
+                 BatchCutter cutter, Group& group, std::int64_t bucket_bytes);
+
+  /// It only reads the weights, and waits for the device once, at the end. If any rank runs out of memory,
+  /// all start again, and that rank cuts its batches into smaller parts.
+  SummedGradients operator()(std::span<const Batch> batches, std::int64_t seed);
+
+ private:
+  struct Sums;
+
+  void add_batches(std::span<const Batch> batches, Sums& sums);
+  void add_part(const Batch& part, bool is_last, Sums& sums);
+  /// Nothing if a rank ran out of memory.
+  std::optional<SummedGradients> sum_over_ranks(Sums& sums);
+
+  Model& model_;
+  const Criterion& criterion_;
+  const OptimizerState& optimizer_;
+  BatchCutter cutter_;
+  Group& group_;
+  GradientSum gradient_sum_;
+};
+
+}  // namespace ckpt::train
