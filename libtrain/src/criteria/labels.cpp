@@ -14,7 +14,8 @@ at::Tensor labels_of(const Batch& batch, at::Device device) {
   std::vector<float> values;
   for (const Sample& sample : batch.samples)
     values.insert(values.end(), sample.label.begin(), sample.label.end());
-  return at::tensor(values).view({std::ssize(batch.samples), -1}).to(device, /*non_blocking=*/true);
+  const at::Tensor labels = at::tensor(values).view({std::ssize(batch.samples), -1});
+  return device.is_cpu() ? labels : labels.pin_memory().to(device, /*non_blocking=*/true);
 }
 
 Tally count(const Batch& batch, std::int64_t predictions) {

@@ -62,9 +62,11 @@ struct LookUp : torch::autograd::Function<LookUp> {
 }  // namespace
 
 at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device) {
-  const at::Tensor tensor = at::empty({std::ssize(numbers)}, at::kLong);
+  // From pinned memory, a copy to a GPU does not make the host wait.
+  const at::Tensor tensor =
+      at::empty({std::ssize(numbers)}, at::TensorOptions(at::kLong).pinned_memory(!device.is_cpu()));
   std::ranges::copy(numbers, tensor.mutable_data_ptr<std::int64_t>());
-  return tensor.to(device);
+  return tensor.to(device, /*non_blocking=*/true);
 }
 
 at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device) {

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from typing import NamedTuple
 
-from train_tools import FIXTURES, ROOT, mend_numpy
+from train_tools import BIN, FIXTURES, mend_numpy
 
 TEXT = FIXTURES / "datasets/mmap"
 PAIRS = FIXTURES / "roberta_cls/data-bin"
@@ -24,9 +24,7 @@ class Row(NamedTuple):
 
 
 def probe(flags, status=0):
-    done = subprocess.run(
-        [ROOT / "build/bin/batch_probe", *shlex.split(flags)], capture_output=True, encoding="utf-8"
-    )
+    done = subprocess.run([BIN / "batch_probe", *shlex.split(flags)], capture_output=True, encoding="utf-8")
     assert done.returncode == status, done.stderr
     return done
 

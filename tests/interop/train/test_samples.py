@@ -3,11 +3,11 @@ import os
 import re
 import subprocess
 
-from train_tools import ONE_THREAD, ROOT
+from train_tools import BIN, ONE_THREAD, ROOT
 
 
 def run_recipe(name, folder):
-    recipe = [ROOT / "samples" / name / "run.sh", ROOT / "build/bin/ckpt", folder]
+    recipe = [ROOT / "samples" / name / "run.sh", BIN / "ckpt", folder]
     result = subprocess.run(recipe, env=os.environ | ONE_THREAD, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     return result

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from train_tools import (
+    BIN,
     FIXTURES,
     ONE_THREAD,
     ROOT,
@@ -243,7 +244,7 @@ def test_flags_without_effect_are_reported():
 
 
 def test_the_recipe_learns_to_follow_a_prompt(tmp_path):
-    recipe = [ROOT / "samples/stories/run.sh", ROOT / "build/bin/ckpt", tmp_path]
+    recipe = [ROOT / "samples/stories/run.sh", BIN / "ckpt", tmp_path]
     result = subprocess.run(recipe, env=os.environ | ONE_THREAD, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     prompts, stories = (re.findall(rf"^{letter}-\d+\t(.*)", result.stdout, re.MULTILINE) for letter in "SD")

@@ -21,7 +21,8 @@ import pytest
 import torch
 
 ROOT = Path(__file__).resolve().parents[3]
-PROGRAM = ROOT / "build/bin/ckpt-train"
+BIN = Path(os.environ.get("CKPT_BIN", ROOT / "build/bin"))
+PROGRAM = BIN / "ckpt-train"
 FIXTURES = ROOT / "tests/fixtures/fairseq"
 DATA = FIXTURES / "mt_fp32/data-bin"
 TRAINED = FIXTURES / "mt_fp32/checkpoint_last.pt"
