@@ -41,27 +41,41 @@ HWY_INLINE void transpose_square(const float* source, std::size_t source_stride,
 #endif
 }
 
+/// Copies the whole squares of a matrix whose columns are contiguous.
+HWY_INLINE void copy_squares(View source, float* target, std::size_t stride) {
+  constexpr std::size_t cache_line = 16;
+  for (std::size_t column = 0; column + 4 <= source.columns; column += 4) {
+    const float* const first = source.data + column * source.column_stride;
+    for (std::size_t row = 0; row + 4 <= source.rows; row += 4) {
+      // The columns are too short for the hardware to fetch ahead.
+      hwy::Prefetch(first + (8 + row / 4 % 4) * source.column_stride + row / cache_line * cache_line);
+      transpose_square(first + row, source.column_stride, target + row * stride + column, stride);
+    }
+  }
+}
+
 /// Copies `source` into rows `stride` apart, and fills up the last vector of each with zeros.
 HWY_INLINE void copy_padded(View source, float* target, std::size_t stride) {
-  const bool is_transpose = source.column_stride != 1 && source.row_stride == 1;
-  const std::size_t squared_rows = is_transpose ? source.rows / 4 * 4 : 0;
-  const std::size_t squared_columns = source.columns / 4 * 4;
-  for (std::size_t row = 0; row < source.rows; ++row) {
-    float* const values = target + row * stride;
-    if (source.column_stride == 1) {
-      const float* const from = source.data + row * source.row_stride;
+  if (source.column_stride == 1) {
+    for (std::size_t row = 0; row < source.rows; ++row, target += stride) {
+      const float* const values = source.data + row * source.row_stride;
       for_each_vector(source.columns,
-                      [&](auto at) HWY_ATTR { Whole{at.first}.store(at.load(from), values); });
-      continue;
+                      [&](auto at) HWY_ATTR { Whole{at.first}.store(at.load(values), target); });
     }
-    if (source.columns % lanes != 0) Whole{source.columns / lanes * lanes}.store(splat(0), values);
-    for (std::size_t column = row < squared_rows ? squared_columns : 0; column < source.columns; ++column)
+    return;
+  }
+
+  if (source.columns == 0) return;
+  const std::size_t squared_rows = source.row_stride == 1 ? source.rows / 4 * 4 : 0;
+  const bool is_ragged = source.columns % lanes != 0 || lanes < 4;
+  for (std::size_t row = is_ragged ? 0 : squared_rows; row < source.rows; ++row) {
+    float* const values = target + row * stride;
+    Whole{(source.columns - 1) / lanes * lanes}.store(splat(0), values);
+    for (std::size_t column = row < squared_rows ? source.columns / 4 * 4 : 0; column < source.columns;
+         ++column)
       values[column] = source.at(row, column);
   }
-  for (std::size_t column = 0; column < squared_columns; column += 4)
-    for (std::size_t row = 0; row < squared_rows; row += 4)
-      transpose_square(source.data + column * source.column_stride + row, source.column_stride,
-                       target + row * stride + column, stride);
+  if (squared_rows > 0) copy_squares(source, target, stride);
 }
 
 /// A matrix whose rows are padded to whole vectors. It keeps its memory from one shape to the next.

@@ -55,7 +55,7 @@ class Search {
 
   std::vector<std::vector<Hypothesis>> run() && {
     for (std::int64_t step = 0; !sentences_.empty(); ++step) {
-      const at::Tensor logits = next_logits();
+      const at::Tensor logits = step == 0 ? first_logits() : next_logits();
       const at::Tensor normalizers = normalizers_of(logits);
       constrain(logits, step);
       // Twice as many as there are beams, so that enough go on even if every beam also ends.
@@ -80,11 +80,26 @@ class Search {
       for (const Hypothesis& beam : sentence.beams.open()) visit(row++, beam);
   }
 
+  /// A sentence's beams start alike, so one row is decoded for them all.
+  at::Tensor first_logits() {
+    const at::Tensor logits = logits_after(std::vector<std::int64_t>(sentences_.size(), eos_token));
+    std::vector<std::int64_t> sentence_of_row;
+    for_each_row(
+        [&](std::int64_t row, const Hypothesis&) { sentence_of_row.push_back(row / options_.beam); });
+    const at::Tensor copies = to_tensor(sentence_of_row, device_);
+    for (const auto& decoder : decoders_) decoder->keep_rows(copies);
+    return logits.index_select(0, copies);
+  }
+
   at::Tensor next_logits() {
     std::vector<std::int64_t> last_tokens;
     for_each_row([&](std::int64_t, const Hypothesis& beam) {
       last_tokens.push_back(beam.tokens.empty() ? eos_token : beam.tokens.back());
     });
+    return logits_after(last_tokens);
+  }
+
+  at::Tensor logits_after(std::span<const std::int64_t> last_tokens) {
     const at::Tensor tokens = to_tensor(last_tokens, device_);
     std::vector<at::Tensor> opinions;
     for (std::size_t index = 0; index < models_.size(); ++index) {
