@@ -52,15 +52,4 @@ Batch read_batch(const Split& split, std::span<const SampleRef> places) {
   return collate(std::move(samples), split.padding);
 }
 
-std::vector<Batch> cut_into_parts(const Batch& batch, std::int64_t count) {
-  const std::int64_t rows = std::ssize(batch.samples);
-  count = std::min(count, rows);
-  const auto start = [&](std::int64_t part) { return batch.samples.begin() + rows * part / count; };
-  std::vector<Batch> parts;
-  parts.reserve(count);
-  for (std::int64_t part = 0; part < count; ++part)
-    parts.push_back(collate({start(part), start(part + 1)}, batch.padding));
-  return parts;
-}
-
 }  // namespace ckpt::train

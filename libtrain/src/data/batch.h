@@ -37,8 +37,4 @@ struct Batch {
 Batch collate(std::vector<Sample> samples, Padding padding);
 Batch read_batch(const Split& split, std::span<const SampleRef> places);
 
-/// Cuts a batch into `count` parts of nearly equal numbers of rows, or into single rows if it has fewer. Each
-/// is padded to its own longest row.
-std::vector<Batch> cut_into_parts(const Batch& batch, std::int64_t count);
-
 }  // namespace ckpt::train

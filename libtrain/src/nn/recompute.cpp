@@ -55,6 +55,11 @@ at::Tensor RandomState::replay(const std::function<at::Tensor()>& pass) const {
   return pass();
 }
 
+bool recomputes_layers(const OptionGroup& in) {
+  return in.inheriting(Inheritance::never)
+      .flag("checkpoint-activations", "keep only each layer's input, and run it again in the backward pass");
+}
+
 at::Tensor recomputed(Pass pass, const std::vector<at::Tensor>& inputs) {
   // Without an input that needs a gradient, autograd would never come back for those of the parameters.
   if (!at::GradMode::is_enabled() || std::ranges::none_of(inputs, &at::Tensor::requires_grad))

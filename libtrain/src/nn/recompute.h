@@ -5,6 +5,8 @@
 #include <functional>
 #include <vector>
 
+#include "options/option_group.h"
+
 namespace ckpt::train {
 
 /// The state of the generators that dropout on a device draws from, as it was when this was made.
@@ -22,6 +24,9 @@ class RandomState {
   at::Tensor of_cpu_;
   at::Tensor of_device_;
 };
+
+/// Reads --checkpoint-activations, which asks a model to pass its layers through recomputed().
+bool recomputes_layers(const OptionGroup& in);
 
 using Pass = std::function<at::Tensor(const std::vector<at::Tensor>&)>;
 

@@ -11,6 +11,7 @@
 #include "models/fconv/memory.h"
 #include "models/fconv/network.h"
 #include "models/fconv/pretrained.h"
+#include "nn/recompute.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -171,10 +172,7 @@ std::unique_ptr<Model> make_model(const NetworkOptions& options, const OptionGro
 
 ModelFactory configure_fconv(const OptionGroup& in) {
   fconv::NetworkOptions options = fconv::read_network_options(in);
-  options.encoder.recomputes_layers = options.decoder.recomputes_layers =
-      in.inheriting(Inheritance::never)
-          .flag("checkpoint-activations",
-                "keep only each layer's input, and run it again in the backward pass");
+  options.encoder.recomputes_layers = options.decoder.recomputes_layers = recomputes_layers(in);
   return [options, in](const ModelContext& context) { return fconv::make_model(options, in, context); };
 }
 

@@ -67,13 +67,6 @@ void Steps::keep_rows(const at::Tensor& rows) {
   for (Past& past : pasts_.states) past.seen = past.seen.index_select(0, rows);
 }
 
-void Steps::keep_prompts(const at::Tensor& prompts) {
-  const at::Tensor places = prompts.cpu();
-  const std::vector<Span> all = std::exchange(prompts_, {});
-  for (const std::int64_t place : std::span(places.const_data_ptr<std::int64_t>(), places.numel()))
-    prompts_.push_back(all[place]);
-}
-
 at::Tensor Steps::convolve(const at::Tensor& input, const at::Tensor& kernel, const at::Tensor& bias) {
   at::Tensor& window = windows_.next();
   if (time_ == 0) window = input.new_zeros({input.size(0), kernel.size(0), input.size(1)});
@@ -104,11 +97,7 @@ at::Tensor Steps::attend_to_past(const at::Tensor& queries, const KeyValues& own
 }
 
 at::Tensor Steps::attend_to_prompt(const at::Tensor& queries, const KeyValues& prompts, std::int64_t heads) {
-  SequencePairs pairs{.keys = prompts_};
-  const std::int64_t beams = queries.size(0) / std::ssize(prompts_);
-  for (std::int64_t first = 0; first < queries.size(0); first += beams)
-    pairs.queries.push_back({first, beams});
-  return attend(queries, prompts, pairs, heads, 0);
+  return attend(queries, prompts, prompts_.seen_by(queries.size(0)), heads, 0);
 }
 
 at::Tensor Steps::constant(const std::function<at::Tensor()>& compute) {

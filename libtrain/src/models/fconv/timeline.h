@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nn/attention.h"
+#include "nn/sources.h"
 
 namespace ckpt::train::fconv {
 
@@ -77,7 +78,7 @@ class Steps : public Timeline {
   /// Starts the next step, and returns its number, from 0.
   std::int64_t advance();
   void keep_rows(const at::Tensor& rows);
-  void keep_prompts(const at::Tensor& prompts);
+  void keep_prompts(const at::Tensor& prompts) { prompts_.keep(prompts); }
 
   at::Tensor convolve(const at::Tensor& input, const at::Tensor& kernel, const at::Tensor& bias) override;
   at::Tensor every(std::int64_t stride, const at::Tensor& input) override;
@@ -107,7 +108,7 @@ class Steps : public Timeline {
     at::Tensor seen;
   };
 
-  std::vector<Span> prompts_;
+  Sources prompts_;
   std::int64_t time_ = -1;
   /// Each [row, tap, channel].
   Kept<at::Tensor> windows_;

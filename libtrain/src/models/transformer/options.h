@@ -4,6 +4,7 @@
 #include <string>
 
 #include "nn/layers.h"
+#include "nn/recompute.h"
 #include "options/option_group.h"
 
 namespace ckpt::train {
@@ -40,9 +41,7 @@ struct BlockOptions {
   bool scales_embeddings =
       !in.flag("no-scale-embedding", "do not multiply embeddings by the root of their width");
   bool normalizes_embeddings = in.flag("layernorm-embedding", "normalise the embeddings");
-  bool recomputes_layers = in.inheriting(Inheritance::never)
-                               .flag("checkpoint-activations",
-                                     "keep only each layer's input, and run it again in the backward pass");
+  bool recomputes_layers = train::recomputes_layers(in);
 };
 
 /// The options for the end of a decoder.

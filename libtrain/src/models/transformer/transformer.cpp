@@ -7,6 +7,7 @@
 #include "models/transformer/old_weights.h"
 #include "models/transformer/parts.h"
 #include "models/transformer/stack.h"
+#include "nn/sources.h"
 
 namespace ckpt::train {
 namespace {
@@ -87,27 +88,18 @@ class Transformer : public Model {
       stored_ += rows;
       lineage_ = lineage_.defined() ? at::cat({lineage_, newest}, 1) : newest;
 
-      SequencePairs sentences{.keys = sources_};
-      const std::int64_t beams = rows / std::ssize(sources_);
-      for (std::int64_t first = 0; first < rows; first += beams) sentences.queries.push_back({first, beams});
       return model_.narrowed(model_.decoder_.step(model_.target_embedding_(tokens), lineage_.size(1) - 1,
-                                                  {KeyLists{lineage_}, std::move(sentences)}, caches_));
+                                                  {KeyLists{lineage_}, sources_.seen_by(rows)}, caches_));
     }
 
     void keep_rows(const at::Tensor& rows) override { lineage_ = lineage_.index_select(0, rows); }
 
-    void keep_sentences(const at::Tensor& sentences) override {
-      const at::Tensor places = sentences.cpu();
-      std::vector<Span> kept;
-      for (const std::int64_t place : std::span(places.const_data_ptr<std::int64_t>(), places.numel()))
-        kept.push_back(sources_[place]);
-      sources_ = std::move(kept);
-    }
+    void keep_sentences(const at::Tensor& sentences) override { sources_.keep(sentences); }
 
    private:
     const Transformer& model_;
     std::vector<LayerCache> caches_;
-    std::vector<Span> sources_;
+    Sources sources_;
     /// Where in the caches each row's tokens are, as [row, time].
     at::Tensor lineage_;
     std::int64_t stored_ = 0;
