@@ -46,7 +46,7 @@ GradientSum::GradientSum(const ParameterStore& store, Group& group, std::int64_t
 }
 
 void GradientSum::overlap_with(const at::Tensor& loss) {
-  if (group_.size() == 1) return;
+  if (group_.size() == 1 || !loss.grad_fn()) return;
   std::vector<const Node*> unvisited{loss.grad_fn().get()};
   std::unordered_set<const Node*> seen;
   std::set<std::int64_t> reached;

@@ -57,6 +57,7 @@ at::Tensor RandomState::replay(const std::function<at::Tensor()>& pass) const {
 
 bool recomputes_layers(const OptionGroup& in) {
   return in.inheriting(Inheritance::never)
+      .stored_in("")
       .flag("checkpoint-activations", "keep only each layer's input, and run it again in the backward pass");
 }
 

@@ -189,7 +189,7 @@ std::string describe(const Plan& plan, const TrainingOptions& options, const Run
                                  format_bytes(plan.model_section_bytes))}};
   std::string text;
   for (const auto& [label, value] : rows)
-    text += fmt::format("{}  {:<12}{}", text.empty() ? "" : "\n", label, value);
+    if (!value.empty()) text += fmt::format("{}  {:<12}{}", text.empty() ? "" : "\n", label, value);
   return text;
 }
 
