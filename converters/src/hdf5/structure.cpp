@@ -81,7 +81,14 @@ class Planner {
   /// False if a dataset is in the way.
   bool add_group(const std::string& path) {
     const auto [kind, is_new] = is_group_.try_emplace(path, true);
-    if (is_new) plan_.groups.push_back(path);
+    if (is_new) {
+      // Every level of a deep name repeats the levels above it.
+      constexpr std::uint64_t most_bytes = 100'000'000;
+      group_bytes_ += path.size();
+      if (group_bytes_ > most_bytes)
+        throw Error("the paths of its HDF5 groups would pass the limit of 100 MB");
+      plan_.groups.push_back(path);
+    }
     return kind->second;
   }
 
@@ -126,6 +133,7 @@ class Planner {
   std::map<OwnedViewKey, std::size_t, std::less<>> positions_;
   std::unordered_map<const Storage*, Value> sources_;
   std::int64_t names_ = 0;
+  std::uint64_t group_bytes_ = 0;
 };
 
 /// The bytes of a storage, from its entry `[dataset, axes...]`. Null if that no longer fits the file.
