@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include "ckpt/error.h"
+#include "ckpt/text.h"
 #include "report/quiet.h"
+#include "support/strings.h"
 
 namespace ckpt::train {
 namespace {
@@ -25,8 +27,11 @@ void clear_status() {
 }  // namespace
 
 void print_message(std::string_view line) {
+  // Messages quote names and settings from other people's files.
+  std::string text;
+  for (const std::string_view part : split(line, "\n")) text += printable(part) + '\n';
   clear_status();
-  write_error_stream(fmt::format("{}\n", line));
+  write_error_stream(text);
 }
 
 void print_output(std::string_view text) {
