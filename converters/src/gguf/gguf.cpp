@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "ckpt/text.h"
 #include "io/cursor.h"
@@ -141,11 +142,15 @@ class Parser {
     for (const TensorHeader& header : headers) starts.push_back(checked_add(data_start, header.offset));
     std::ranges::sort(starts);
     Dict result;
+    std::set<std::uint64_t> taken;
     for (const TensorHeader& header : headers) {
       const std::uint64_t start = data_start + header.offset;
       const auto next = std::ranges::upper_bound(starts, start);
-      result.entries.emplace_back(
-          header.name, tensor(header, start, next == starts.end() ? std::max(start, file_->size()) : *next));
+      const Value record =
+          tensor(header, start, next == starts.end() ? std::max(start, file_->size()) : *next);
+      if (record.tensor()->storage->size() > 0 && !taken.insert(start).second)
+        throw Error(header.name + " starts where another tensor does; the file is damaged");
+      result.entries.emplace_back(header.name, record);
     }
     return result;
   }

@@ -1,0 +1,196 @@
+"""The first inputs of each fuzzer: the fixtures, and small files that the real libraries write."""
+
+import argparse
+import collections
+import gzip
+import io
+import pickle
+import struct
+import sys
+import tarfile
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+import torch.distributed.checkpoint as dcp
+
+TESTS = Path(__file__).resolve().parents[1]
+FIXTURES = TESTS / "fixtures"
+sys.path.insert(0, str(TESTS / "interop" / "toolkit"))
+
+import test_reading  # noqa: E402
+
+
+def written(write, *values, **options):
+    buffer = io.BytesIO()
+    write(*[buffer if value is ... else value for value in values], **options)
+    return buffer.getvalue()
+
+
+def saved(value, **options):
+    return written(torch.save, value, ..., **options)
+
+
+def checkpoints():
+    module = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(module.parameters())
+    module(torch.ones(2)).sum().backward()
+    optimizer.step()
+    weights = {"a.weight": torch.eye(2), "b.weight": torch.eye(2), "a.bias": torch.ones(2).half()}
+    embeddings = {"decoder.embed_tokens.weight": torch.eye(3), "decoder.layers.0.fc1.weight": torch.eye(2)}
+    fairseq = {
+        "model": embeddings,
+        "optimizer_history": [{"num_updates": 1}],
+        "extra_state": {"ema": embeddings},
+    }
+    views = {
+        name: view for name, view in test_reading.views().items() if view.untyped_storage().nbytes() < 99
+    }
+    grid = torch.arange(12.0).view(3, 4)
+    return [
+        {"model": weights, "ema": dict(weights), "optimizer": optimizer.state_dict(), "args": {"lr": 0.1}},
+        fairseq | {"args": argparse.Namespace(arch="transformer", lr=[1.0], max_tokens=9, fp16=True)},
+        fairseq | {"cfg": {"task": {"_name": "translation"}, "model": {"encoder": {"layers": "${task.n}"}}}},
+        {"state_dict": weights | {"ema.a.weight": torch.eye(2)}, "hyper_parameters": {"batch_size": 2}},
+        collections.OrderedDict(turned=grid.t(), part=grid[1:, ::2], storage=grid.storage()),
+        {"sparse": grid.to_sparse(), "quantized": torch.quantize_per_tensor(grid, 0.1, 3, torch.qint8)},
+        {"wide": grid.double() * 1e9, "new": grid.to(torch.float8_e5m2), "count": grid.to(torch.uint16)},
+        {"array": np.arange(150.0), "text": "x" * 1100},  # long enough to be left in the file
+        module,
+        views,
+        test_reading.arrays(),
+        test_reading.oddities(),
+    ]
+
+
+def entries(archive):
+    with zipfile.ZipFile(io.BytesIO(archive)) as source:
+        return {name: source.read(name) for name in source.namelist()}
+
+
+def deflated(archive):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as target:
+        for name, data in entries(archive).items():
+            target.writestr(name, data.replace(b"little", b"big"))
+    return buffer.getvalue()
+
+
+def pickles():
+    archives = [saved(value, pickle_protocol=protocol) for value in checkpoints() for protocol in (2, 5)]
+    plain = [1, -(2**70), 2**40, 0.5, True, None, "\u00e9\n", b"\xff", {1}, (1, 2), {"a": np.float32(1)}]
+    return [entries(archive)["archive/data.pkl"] for archive in archives] + [
+        *(pickle.dumps(plain, protocol) for protocol in range(6)),
+        b"(S'a\\x41\\n\\101'\nicopy_reg\n_reconstructor\n(c__main__\nOld\no2U\x01ap1\n0g1\n\x87.",
+    ]
+
+
+def zips():
+    archives = [saved(value) for value in checkpoints()[::3]]
+    stored = [(FIXTURES / "formats/v1" / name).read_bytes() for name in ("model.pt", "model.npz")]
+    arrays = written(np.savez_compressed, ..., **test_reading.arrays())
+    return [*archives, *stored, arrays, deflated(archives[0]), archives[0][:-1200]]
+
+
+def tars():
+    def archive(kind):
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", format=kind) as tar:
+            for name, data in test_reading.first_release_members().items():
+                info = tarfile.TarInfo(name)
+                info.size, info.pax_headers = len(data), {"size": str(len(data))}
+                tar.addfile(info, io.BytesIO(data))
+        return buffer.getvalue().rstrip(b"\0") + bytes(600)
+
+    return [archive(tarfile.PAX_FORMAT), archive(tarfile.GNU_FORMAT)]
+
+
+def safetensors_files():
+    dtypes = [torch.float64, torch.bfloat16, torch.float8_e4m3fn, torch.bool, torch.int64, torch.complex64]
+    tensors = {f"{index}.weight": torch.eye(2).to(dtype) for index, dtype in enumerate(dtypes)}
+    header = b'{"a":{"dtype":"F4","shape":[2,2],"data_offsets":[0,2]},"__metadata__":{"x":NaN,"y":[-1,null]}}'
+    return [
+        (FIXTURES / "formats/v1/model.safetensors").read_bytes(),
+        safetensors.torch.save(tensors, {"tied.weight": "0.weight"}),
+        struct.pack("<Q", len(header)) + header + bytes(2),
+    ]
+
+
+def gguf(version, order):
+    def pack(layout, *values):
+        return struct.pack(order + layout.replace("N", "I" if version == 1 else "Q"), *values)
+
+    def text(words):
+        return pack("N", len(words)) + words.encode()
+
+    header = b"GGUF" + pack("INN", version, 3, 4) + text("general.alignment") + pack("II", 4, 8)
+    header += text("name") + pack("I", 8) + text("a") + text("split.count") + pack("IH", 2, 1)
+    header += text("list") + pack("IIN2f", 9, 6, 2, 1, 2)
+    for name, kind, offset in (("blk.0.ffn_up.weight", 2, 0), ("new", 250, 24), ("token_embd.weight", 1, 32)):
+        header += text(name) + pack("INNIQ", 2, 32, 1, kind, offset)
+    return header + bytes(-len(header) % 8) + bytes(range(96))
+
+
+def folders():
+    def joined(files):
+        return b"".join(b"<<file>>" + name.encode() + b"\n" + data for name, data in files.items())
+
+    def files_in(folder):
+        return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+
+    def legacy(value):
+        return saved(value, _use_new_zipfile_serialization=False)
+
+    with tempfile.TemporaryDirectory() as folder:
+        dcp.save(
+            {"model": {"a.weight": torch.eye(2)}, "list": [{"a": 1}]}, checkpoint_id=folder, no_dist=True
+        )
+        distributed = files_in(folder)
+    states = {"module": {"w": torch.ones(2).half()}, "param_shapes": [{"w": (2,)}], "ds_version": "1"}
+    states |= {"shared_params": {"v": "w"}}
+    frozen = {"frozen_param_shapes": {"f": (1,)}, "frozen_param_fragments": {"f": torch.ones(1)}}
+    deepspeed = [
+        {
+            f"{prefix}mp_rank_00_model_states.pt": legacy(states | extra),
+            "zero_pp_rank_0_mp_rank_00_optim_states.pt": legacy(
+                {"optimizer_state_dict": {key: [torch.ones(2)]}}
+            ),
+        }
+        for prefix, key, extra in (
+            ("", "single_partition_of_fp32_groups", {}),
+            ("zero_pp_rank_0_", "fp32_flat_groups", frozen),
+        )
+    ]
+    shards = files_in(FIXTURES / "formats/v1/sharded") | {
+        "config.json": b'{"model_type":"a","dtype":"float16"}'
+    }
+    return [joined(files) for files in (distributed, *deepspeed, shards)]
+
+
+def fixtures(pattern):
+    return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern)) if path.stat().st_size < 4096]
+
+
+SEEDS = {
+    "pickle": pickles,
+    "zip": zips,
+    "legacy": lambda: [saved(value, _use_new_zipfile_serialization=False) for value in checkpoints()[:5]],
+    "tar": tars,
+    "safetensors": safetensors_files,
+    "npy": lambda: [
+        written(np.save, ..., array) for array in (*test_reading.arrays().values(), np.ones(2, ">c8"))
+    ],
+    "gguf": lambda: [gguf(3, "<"), gguf(3, ">"), gguf(1, "<")],
+    "folder": folders,
+    "idx": lambda: fixtures("fairseq/datasets/**/*.idx") + fixtures("train/**/*.idx"),
+    "dictionary": lambda: [*fixtures("train/**/dict.*"), gzip.compress(b"a 1\r\na 2 #fairseq:overwrite\n")],
+    "table": lambda: [b'text,label\r\n"a ""b""\nc",1\n\nd,2', b"a\tb\n1\t2\n", b"a;b\n1;2\n"],
+    "options": lambda: [
+        b"{'a': (1, 2.5), \"b\": [None, True]}",
+        b"--flag\n--integer=3\n--reals\n(1e-3, 2)\n--dict\n{'a': 1}\n--texts\na,b\n--text\ndata",
+        b"-i\n4\n--boolean\nFalse\n--real\n0.1\n--choice\nb\n--integers\n[1,2]",
+    ],
+}
