@@ -15,10 +15,3 @@ set_target_properties(ckpt_gui PROPERTIES OUTPUT_NAME ckpt-gui)
 target_compile_definitions(ckpt_gui PRIVATE CKPT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ckpt_gui PRIVATE ckpt_widgets)
 qt_add_resources(ckpt_gui icon PREFIX / BASE resources FILES resources/ckpt-gui.svg)
-
-include(GNUInstallDirs)
-# An installed copy uses the libraries that it was built with, wherever those are.
-set_target_properties(ckpt_gui PROPERTIES INSTALL_RPATH "${CMAKE_BUILD_RPATH}")
-install(TARGETS ckpt_gui)
-install(FILES resources/ckpt-gui.desktop DESTINATION "${CMAKE_INSTALL_DATADIR}/applications")
-install(FILES resources/ckpt-gui.svg DESTINATION "${CMAKE_INSTALL_DATADIR}/icons/hicolor/scalable/apps")
