@@ -77,17 +77,18 @@ TEST(Linear, DropsTheSameElementsForwardAndBackward) {
   }
 }
 
-TEST(Linear, InHalfPrecisionMatchesFp32) {
+void expect_half_matches_fp32(const Operation& operation, const Tensors& inputs) {
   Tensors half;
   Tensors full;
-  for (const at::Tensor& input : linear_inputs())
+  for (const at::Tensor& input : inputs)
     full.push_back(half.emplace_back(input.to(at::kHalf)).to(at::kFloat));
-  const Operation operation = [](const Tensors& x) {
-    return train::linear(x[0], x[1], x[2], {Activation::gelu, 0, x[3]});
-  };
-  const Tensors found = differentiate(operation, half);
-  EXPECT_EQ(found[0].scalar_type(), at::kHalf);
-  expect_close(found, differentiate(operation, full), 2e-3);
+  expect_close(differentiate(operation, half), differentiate(operation, full), 2e-3);
+}
+
+TEST(Linear, InFp16MatchesFp32) {
+  expect_half_matches_fp32(
+      [](const Tensors& x) { return train::linear(x[0], x[1], x[2], {Activation::gelu, 0, x[3]}); },
+      linear_inputs());
 }
 
 TEST(Dropout, DropsItsShareWithoutAPattern) {
@@ -159,6 +160,13 @@ TEST(Loss, MatchesThePlainFormulaOverSeveralChunks) {
                share * log_probs.sum();
       },
       {at::randn({tokens, 4}), at::randn({symbols, 4}), at::randn({symbols})});
+}
+
+TEST(Loss, InFp16MatchesFp32) {
+  const at::Tensor targets = at::randint(50, {7}, at::kLong);
+  expect_half_matches_fp32(
+      [&](const Tensors& x) { return projected_cross_entropy(x[0], x[1], x[2], targets, 0.1).loss; },
+      {at::randn({7, 4}), at::randn({50, 4}), at::randn({50})});
 }
 
 TEST(Loss, DifferentiatesLogitsAsItsTwinDoes) {

@@ -26,49 +26,81 @@ std::int64_t even_chunk_rows(std::int64_t tokens, std::int64_t vocabulary_size) 
   return (tokens - 1) / chunks + 1;
 }
 
-/// Works the gradients out in the forward pass, while each chunk's probabilities are at hand.
+struct Problem {
+  at::Tensor features;
+  at::Tensor weight;
+  at::Tensor bias;
+  at::Tensor targets;
+  double smoothing = 0;
+};
+
+struct Solution {
+  /// Each token's loss and nll, as [token, 2].
+  at::Tensor losses;
+  /// Of the features, the weight and the bias.
+  variable_list gradients = variable_list(3);
+};
+
+/// The gradients, if they are wanted, are multiplied by `scale` if that is defined.
+Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& scale = {}) {
+  const at::Tensor inputs = widened(problem.features);
+  const at::Tensor weight = widened(problem.weight);
+  const at::Tensor bias = widened(problem.bias);
+  Solution solution;
+  variable_list& of = solution.gradients;
+  if (wants_gradients)
+    of = {at::empty_like(inputs), at::empty_like(weight), bias.defined() ? at::zeros_like(bias) : bias};
+
+  std::vector<at::Tensor> losses;
+  const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
+  for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
+    const auto cut = [&](const at::Tensor& tensor) { return tensor.slice(0, first, first + chunk); };
+    const at::Tensor logits = train::linear(cut(inputs), weight, bias).to(at::kFloat);
+    losses.push_back(train::differentiate_logits(logits, cut(problem.targets), problem.smoothing));
+    if (!wants_gradients) continue;
+
+    const at::Tensor of_logits = (scale.defined() ? logits.mul_(scale) : logits).to(inputs.scalar_type());
+    multiply_into(cut(of[0]), of_logits, weight, Write::over);
+    multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
+    if (bias.defined()) of[2].add_(of_logits.sum(0));
+  }
+  solution.losses = at::cat(losses);
+  return solution;
+}
+
+/// Works the gradients out in the forward pass, while each chunk's probabilities are at hand. In fp16 the
+/// small ones would round to zero before they met the loss scale, so there the backward pass makes the logits
+/// again.
 struct ProjectedCrossEntropy : torch::autograd::Function<ProjectedCrossEntropy> {
   static variable_list forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& weight,
                                const std::optional<at::Tensor>& bias, const at::Tensor& targets,
                                double smoothing, bool needs_gradients) {
-    const at::Tensor inputs = widened(features);
-    const at::Tensor projection = widened(weight);
-    const at::Tensor offsets = widened(bias.value_or(at::Tensor()));
-    const at::Tensor input_gradient = needs_gradients ? at::empty_like(inputs) : at::Tensor();
-    const at::Tensor weight_gradient = needs_gradients ? at::empty_like(projection) : at::Tensor();
-    const at::Tensor bias_gradient = needs_gradients && bias ? at::zeros_like(offsets) : at::Tensor();
+    const Problem problem{features, weight, bias.value_or(at::Tensor()), targets, smoothing};
+    const auto [losses, of] = solve(problem, needs_gradients && features.scalar_type() != at::kHalf);
+    context->save_for_backward({features, weight, problem.bias, targets, of[0], of[1], of[2]});
+    remember(context, smoothing);
 
-    std::vector<at::Tensor> losses;
-    const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
-    for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
-      const auto cut = [&](const at::Tensor& tensor) { return tensor.slice(0, first, first + chunk); };
-      const at::Tensor logits = train::linear(cut(inputs), projection, offsets).to(at::kFloat);
-      losses.push_back(train::differentiate_logits(logits, cut(targets), smoothing));
-      if (!needs_gradients) continue;
-
-      const at::Tensor logit_gradient = logits.to(inputs.scalar_type());
-      multiply_into(cut(input_gradient), logit_gradient, projection, Write::over);
-      multiply_into(weight_gradient, logit_gradient.t(), cut(inputs),
-                    first == 0 ? Write::over : Write::adding);
-      if (bias) bias_gradient.add_(logit_gradient.sum(0));
-    }
-
-    const at::Tensor by_token = at::cat(losses);
-    const at::Tensor nll = by_token.select(1, 1).contiguous();
-    context->save_for_backward({input_gradient, weight_gradient, bias_gradient, weight});
+    const at::Tensor nll = losses.select(1, 1).contiguous();
     context->mark_non_differentiable({nll});
-    return {by_token.select(1, 0).sum(), nll};
+    return {losses.select(1, 0).sum(), nll};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
+    const Problem problem{saved[0], saved[1], saved[2], saved[3], recall<double>(context)};
+    const at::Tensor& scale = gradients[0];
+    if (!saved[4].defined()) {
+      const variable_list of = solve(problem, true, scale).gradients;
+      return {of[0], of[1], of[2], {}, {}, {}};
+    }
+
     const auto scaled = [&](const at::Tensor& gradient) {
-      return gradient.defined() ? gradient * gradients[0] : gradient;
+      return gradient.defined() ? gradient * scale : gradient;
     };
-    const at::Tensor standing = standing_gradient(saved[3]);
-    if (standing.defined()) standing.addcmul_(saved[1], gradients[0]);
+    const at::Tensor standing = standing_gradient(problem.weight);
+    if (standing.defined()) standing.addcmul_(saved[5], scale);
     return {
-        scaled(saved[0]), standing.defined() ? at::Tensor() : scaled(saved[1]), scaled(saved[2]), {}, {}, {}};
+        scaled(saved[4]), standing.defined() ? at::Tensor() : scaled(saved[5]), scaled(saved[6]), {}, {}, {}};
   }
 };
 
