@@ -105,7 +105,7 @@ class Predict : public Command {
 
   std::string describe_choice(std::span<const float> logits, float confidence, const Sample& sample) {
     const std::int64_t best = std::ranges::max_element(logits) - logits.begin();
-    const std::string text = fmt::format("{}\t{:.4f}", name_of(best), confidence);
+    std::string text = fmt::format("{}\t{:.4f}", name_of(best), confidence);
     if (!has_truth_) return text;
     const auto truth = static_cast<std::int64_t>(sample.label.front());
     right_ += best == truth;

@@ -1,5 +1,7 @@
 #include "criteria/criterion.h"
 
+#include <fmt/format.h>
+
 #include "ckpt/error.h"
 #include "criteria/cross_entropy.h"
 #include "criteria/labels.h"
