@@ -11,5 +11,6 @@ dependencies:
   - sentencepiece=0.2
   - setuptools<70
   - pytest=9.1
+  - pytest-xdist=3
   - mypy=1.20
   - ruff=0.16

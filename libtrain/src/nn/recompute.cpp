@@ -17,10 +17,10 @@ struct Recipe {
 };
 
 struct Recomputation : torch::autograd::Function<Recomputation> {
-  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, const Pass& pass) {
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, Pass pass) {
     context->save_for_backward(inputs.vec());
-    remember(context, Recipe{pass, RandomState(inputs.front().device())});
-    return pass(inputs.vec());
+    remember(context, Recipe{std::move(pass), RandomState(inputs.front().device())});
+    return recall<Recipe>(context).pass(inputs.vec());
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {

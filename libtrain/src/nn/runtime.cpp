@@ -19,7 +19,7 @@ std::int64_t count_gpus(const RuntimeOptions& options) {
 }
 
 c10::Device claim_gpu(std::int64_t local_rank) {
-  if (const std::int64_t gpus = at::accelerator::deviceCount(); local_rank >= gpus)
+  if (const c10::DeviceIndex gpus = at::accelerator::deviceCount(); local_rank >= gpus)
     throw Error(
         fmt::format("each rank needs a GPU of its own, but those on this machine see {}; start fewer "
                     "ranks, let each see all GPUs, or give --cpu",
