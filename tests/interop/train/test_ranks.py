@@ -269,7 +269,7 @@ def two_hosts():
     names = [f"ckpt-{os.getpid()}-{number}" for number in (1, 2)]
 
     def ip(arguments):
-        subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True)
+        return subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True).stdout
 
     with contextlib.ExitStack() as cleanup:
         try:
@@ -283,6 +283,11 @@ def two_hosts():
             ip(f"-n {name} address add 192.0.2.{number}/24 dev cable")
             ip(f"-n {name} link set cable up")
             ip(f"-n {name} link set lo up")
+        # The kernel takes up to a second to report a link as running, and until then MPI passes over it.
+        deadline = time.monotonic() + 30
+        while not all("state UP" in ip(f"-n {name} link show cable") for name in names):
+            assert time.monotonic() < deadline, "the cable did not come up"
+            time.sleep(0.05)
         login = Path("login").resolve()
         login.write_text(
             f'#!/bin/sh\nname=ckpt-{os.getpid()}-${{1##*.}}\nshift\nexec ip netns exec "$name" sh -c "$*"\n'
