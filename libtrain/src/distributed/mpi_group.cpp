@@ -3,6 +3,8 @@
 #include <c10/core/thread_pool.h>
 #include <mpi.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <thread>
@@ -24,6 +26,14 @@ constexpr std::int64_t most_elements_at_once = 1 << 24;
 void sleep_until_done(MPI_Request request, std::chrono::microseconds nap) {
   for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;)
     std::this_thread::sleep_for(nap);
+}
+
+/// mpiexec drops whatever it has not read yet when it hears of an abort.
+void wait_until_read(int pipe) {
+  struct stat status{};
+  if (fstat(pipe, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
+  for (int unread = 0, naps = 0; naps < 200 && ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0; ++naps)
+    std::this_thread::sleep_for(10ms);
 }
 
 /// MPI has no half-precision types.
@@ -101,6 +111,7 @@ class MpiGroup : public Group {
 
  private:
   void abort() const override {
+    wait_until_read(STDERR_FILENO);
     close(STDERR_FILENO);  // the cause has been told, and MPI would add only that it was called
     MPI_Abort(MPI_COMM_WORLD, failure_status);
   }

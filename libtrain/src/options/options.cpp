@@ -105,11 +105,14 @@ Dict Options::settings(const std::optional<std::string>& group) const {
 }
 
 std::vector<std::string> Options::departures(const std::string& group) const {
+  // These have what one option implies for another.
+  const Value present = settings(group);
   std::vector<std::string> changes;
   for (const Declaration& option : declarations_) {
     if (option.group != group || option.support != Support::full) continue;
     const Value* stored = find_stored(option);
-    if (stored && !stored->is_none() && !same_setting(*stored, option.value))
+    if (stored && !stored->is_none() && !same_setting(*stored, option.value) &&
+        !same_setting(*stored, present[key_of(option.names.front())]))
       changes.push_back(
           fmt::format("{} {} (was {})", flag_of(option.names.front()), repr(option.value), repr(*stored)));
   }

@@ -257,7 +257,9 @@ def test_ranks_that_would_resume_from_different_places_are_refused():
     ckpt(f"{TRANSLATION} {ONE} --max-update 1")
     rank = f"-n 1 {PROGRAM} {TRANSLATION} --max-update 2"
     process = launch(f"{rank} : {rank} --save-dir elsewhere")
-    assert "rank 1: its model, data or checkpoint differs" in process.communicate(timeout=120)[1]
+    messages = process.communicate(timeout=120)[1]
+    assert "rank 1: its model, data or checkpoint differs" in messages
+    assert "the model differs" not in messages
     assert process.returncode == 2
 
 
