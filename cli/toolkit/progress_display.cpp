@@ -14,7 +14,7 @@
 namespace ckpt::cli {
 namespace {
 
-constinit Progress progress;
+constinit Progress shared_progress;
 constinit std::atomic<int> received_signal = 0;
 
 void draw(const Progress::Snapshot& now) {
@@ -33,7 +33,7 @@ void draw_until_stopped(const std::stop_token& stop) {
   std::condition_variable_any timer;
   bool drawn = false;
   while (!timer.wait_for(lock, stop, drawn ? 100ms : 300ms, [&] { return stop.stop_requested(); })) {
-    draw(progress.snapshot());
+    draw(shared_progress.snapshot());
     drawn = true;
   }
   if (drawn) draw({});
@@ -41,13 +41,13 @@ void draw_until_stopped(const std::stop_token& stop) {
 
 }  // namespace
 
-Progress& job_progress() { return progress; }
+Progress& job_progress() { return shared_progress; }
 
 void cancel_on_signals() {
   struct sigaction action{};
   action.sa_handler = [](int number) {
     received_signal = number;
-    progress.cancel();
+    shared_progress.cancel();
   };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
