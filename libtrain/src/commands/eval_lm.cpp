@@ -51,9 +51,8 @@ class EvalLm : public Command {
  private:
   static void score(const Model& model, const Batch& batch, WordScores& words) {
     const at::NoGradGuard no_gradients;
-    std::vector<std::int64_t> targets;
-    for (const std::int64_t position : real_positions(batch.target))
-      targets.push_back(batch.target.tokens[position]);
+    std::vector<std::int64_t> targets = batch.target.tokens;
+    std::erase(targets, pad_token);
     const at::Tensor nll =
         model.output().loss(model.features(batch, Mode::evaluation), targets, 0, Mode::evaluation).nll.cpu();
 
