@@ -84,6 +84,13 @@ def test_predictions_carry_the_names_of_the_labels():
     assert {row["prediction"] for row in rows} == names
 
 
+def test_a_label_cannot_start_a_formula_but_may_be_a_negative_number(tmp_path):
+    data = shutil.copytree(CLASSES / "data-bin", tmp_path / "data")
+    (data / "label/dict.txt").write_text("=1+1 2\n-1 1\n")
+    rows = table(ckpt(f"predict {data} --path {CLASSES}/checkpoint_last.pt --gen-subset valid").text)
+    assert {row["prediction"] for row in rows} == {"'=1+1", "-1"}
+
+
 def test_a_model_without_the_head_is_refused():
     command = f"predict data-bin --path {PRETRAINED} --task sentence_prediction --gen-subset valid"
     assert "finetune it" in refusal(f"{command} --max-positions 40", CLASSES)
