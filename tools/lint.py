@@ -1,4 +1,4 @@
-"""Run clang-format, clang-tidy, ruff and mypy. `./dev lint` provides them.
+"""Run clang-format, clang-tidy, ruff and mypy, which `./dev lint` provides, and look for clashing types.
 
 clang-tidy is slow, so a file that passed is skipped until it, a header it includes or its flags change.
 """
@@ -11,6 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -93,6 +94,20 @@ def tidy(files: list[str], passed: Path) -> bool:
         return all(list(pool.map(check, [name for name in files if name in commands])))
 
 
+def types_are_unique() -> bool:
+    """Of two types of one name, the linker keeps the constructors of either, and says nothing."""
+    homes = defaultdict(list)
+    for header in all_headers():
+        text = (ROOT / header).read_text()
+        for part in re.split(r"^namespace ", text, flags=re.MULTILINE)[1:]:
+            for name in re.findall(r"^(?:struct|class) (\w+) [^;\n]*\{", part, re.MULTILINE):
+                homes[f"{part.split()[0]}::{name}"].append(header)
+    clashes = {name: headers for name, headers in homes.items() if len(set(headers)) > 1}
+    for name, headers in clashes.items():
+        print(f"{name} is defined in {' and '.join(headers)}")
+    return not clashes
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, required=True, help="where to remember the files that passed")
@@ -112,6 +127,7 @@ def main() -> int:
         "mypy": passes(
             [sys.executable, "-m", "mypy"], [name for name in python if not name.startswith("tests/")]
         ),
+        "type names": types_are_unique(),
         "clang-tidy": tidy(project_files(args.paths, ".cpp"), args.cache),
     }
     for tool, clean in results.items():

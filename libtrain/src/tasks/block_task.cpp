@@ -4,7 +4,7 @@
 
 namespace ckpt::train {
 
-BlockTask::BlockTask(BlockOptions options, Folders folders, std::int64_t positions)
+BlockTask::BlockTask(RunningTextOptions options, Folders folders, std::int64_t positions)
     : options_(std::move(options)),
       folders_(std::move(folders)),
       positions_(static_cast<std::int32_t>(positions)),

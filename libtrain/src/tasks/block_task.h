@@ -6,7 +6,7 @@
 namespace ckpt::train {
 
 /// The options of every task on running text.
-struct BlockOptions {
+struct RunningTextOptions {
   OptionGroup in;
   std::string break_mode = in.choice("sample-break-mode", "none", {"none", "complete", "complete_doc", "eos"},
                                      "where a sample may end");
@@ -24,14 +24,14 @@ class BlockTask : public Task {
   SampleSize max_size() const final { return {positions_, positions_}; }
 
  protected:
-  BlockTask(BlockOptions options, Folders folders, std::int64_t positions);
+  BlockTask(RunningTextOptions options, Folders folders, std::int64_t positions);
 
   TokenLines open_lines(const SplitRequest& request) const;
   /// Blocks of `size` tokens, or fewer for the sake of --max-sample-tokens.
   BlockSpec block_spec(const SplitRequest& request, std::int32_t size, bool adds_bos) const;
   Split split_of(const SplitRequest& request, Corpus corpus, std::string_view limit_flag) const;
 
-  BlockOptions options_;
+  RunningTextOptions options_;
   Folders folders_;
   std::int32_t positions_;
   Dictionary dictionary_;

@@ -11,7 +11,7 @@ namespace {
 
 struct LanguageModelOptions {
   OptionGroup in;
-  BlockOptions blocks{in};
+  RunningTextOptions blocks{in};
   bool adds_bos = in.flag("add-bos-token", "start each sample with <s>");
   std::optional<std::int64_t> max_positions =
       in.integer("max-target-positions", "the longest sample; default: --tokens-per-sample", dimension);

@@ -9,7 +9,7 @@ namespace {
 
 struct MaskedOptions {
   OptionGroup in;
-  BlockOptions blocks{in};
+  RunningTextOptions blocks{in};
   std::optional<std::int64_t> max_positions =
       in.integer("max-positions", "the longest sample; default: --tokens-per-sample", dimension);
   MaskSpec masks{in.real("mask-prob", 0.15, "the share of tokens to predict", fraction),
