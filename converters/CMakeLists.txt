@@ -6,6 +6,9 @@ add_library(ckpt_converters STATIC ${sources})
 add_library(ckpt::converters ALIAS ckpt_converters)
 ckpt_target(ckpt_converters)
 ckpt_unite_by_folder(ckpt_converters)
+if(CMAKE_CXX_FLAGS_DEBUG MATCHES "--coverage")
+  target_compile_definitions(ckpt_converters PRIVATE $<$<CONFIG:Debug>:CKPT_COUNT_LINES>)
+endif()
 target_include_directories(ckpt_converters PUBLIC include PRIVATE src)
 target_link_libraries(ckpt_converters
   PUBLIC ckpt::ckpt

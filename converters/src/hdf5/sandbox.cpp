@@ -18,6 +18,10 @@
 #include "hdf5/library.h"
 #include "support/bytes.h"
 
+#ifdef CKPT_COUNT_LINES
+extern "C" void __gcov_dump();
+#endif
+
 namespace ckpt::hdf5 {
 namespace {
 
@@ -91,6 +95,9 @@ void confine_child() {
       send_message(socket, Outcome::failed, error.what());
     }
   }
+#ifdef CKPT_COUNT_LINES
+  __gcov_dump();
+#endif
   ::_exit(0);  // none of the parent's destructors may run here
 }
 
@@ -110,8 +117,12 @@ Sandbox::Sandbox(const std::function<std::unique_ptr<Service>()>& start) {
 }
 
 Sandbox::~Sandbox() {
-  ::close(socket_);
+#ifdef CKPT_COUNT_LINES
+  ::shutdown(socket_, SHUT_RDWR);  // the child then writes its counts, and ends
+#else
   ::kill(child_, SIGKILL);
+#endif
+  ::close(socket_);
   while (::waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }

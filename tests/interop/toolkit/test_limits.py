@@ -88,6 +88,8 @@ def test_tensor_names_that_shared_references_multiply(path):
     names = tensor() + put(0) + b"0" + batched(get(0), 1000) + put(1) + b"0" + batched(get(1), 2000)
     assert accepted("inspect", torch_file(path, names))["parameters"] == 1
     assert "limit of 2 million" in refused("inspect", torch_file(path, names + get(0) + b"a"))
+    doubling = b"".join(put(level) + b"0" + batched(get(level), 2) for level in range(40))
+    assert "limit of 2 million" in refused("inspect", torch_file(path, tensor() + doubling))
     assert "limit of 2 million" in refused("inspect", gguf_file(path, tensors=2_000_001))
 
 

@@ -379,13 +379,6 @@ def test_a_file_that_is_something_else_is_named(content, expected, tmp_path):
     assert "model.pt" in message and expected in message
 
 
-def test_paths_that_multiply_are_refused_at_the_limit(tmp_path):
-    value = torch.ones(1)
-    for _ in range(40):
-        value = [value, value]
-    assert "limit of 2 million" in refusal("inspect", save(value, tmp_path / "a.pt"))
-
-
 def test_a_huge_expanded_tensor_costs_nothing(tmp_path):
     path = save({"w": torch.ones(1).expand(1 << 25, 1 << 25)}, tmp_path / "a.pt")
     tensor = report("inspect", path, "--hash", "--stats")["tensors"][0]
