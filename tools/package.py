@@ -98,6 +98,8 @@ def conda_notices(files: set[Path], environment: Path, folder: Path) -> None:
             texts = installed[0].parent
         if texts.is_dir():
             shutil.copytree(texts, folder / "third-party" / package["name"])
+        elif (system_copy := Path("/usr/share/doc", package["name"], "copyright")).exists():  # FreeType
+            shutil.copy(system_copy, folder / "third-party" / f"{package['name']}.txt")
         else:
             print(f"package: {package['name']} brings no licence text; the notices name its licence")
     if unclaimed:
