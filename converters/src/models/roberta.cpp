@@ -93,6 +93,7 @@ void move_positions(Mapping& mapping, const Tensor& embedding) {
   if (has_one_type && table && table->shape.size() == 2 && table->shape[1] == width) {
     mapping.put(std::string(positions.fairseq), with_token_type_added(mapping, *table, *type));
     mapping.take(std::string(positions.huggingface));
+    mapping.take(token_types);
   } else {
     mapping.move_weight(positions.huggingface, positions.fairseq);
   }
