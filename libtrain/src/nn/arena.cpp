@@ -52,6 +52,7 @@ class Arena {
     const auto hole = holes_.emplace(static_cast<std::byte*>(block) - base_, taken.mapped()).first;
     join_with_next(hole);
     if (hole != holes_.begin()) join_with_next(std::prev(hole));
+    if (is_at_limit_) unmap_from(round_up(holes_.rbegin()->first, huge_page));
     return true;
   }
 
@@ -62,9 +63,18 @@ class Arena {
   bool map_up_to(std::size_t end) {
     if (end <= mapped_) return true;
     const std::size_t wanted = round_up(end, huge_page);
-    if (mprotect(base_ + mapped_, wanted - mapped_, PROT_READ | PROT_WRITE) != 0) return false;
+    if (mprotect(base_ + mapped_, wanted - mapped_, PROT_READ | PROT_WRITE) != 0) {
+      is_at_limit_ = true;
+      return false;
+    }
     mapped_ = wanted;
     return true;
+  }
+
+  void unmap_from(std::size_t end) {
+    constexpr int replacing = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    if (end < mapped_ && mmap(base_ + end, mapped_ - end, PROT_NONE, replacing, -1, 0) != MAP_FAILED)
+      mapped_ = end;
   }
 
   void join_with_next(Holes::iterator hole) {
@@ -77,6 +87,8 @@ class Arena {
   std::mutex mutex_;
   std::byte* base_ = nullptr;
   std::size_t mapped_ = 0;
+  /// Once it has been refused memory it keeps none to spare, or the process could not even start a thread.
+  bool is_at_limit_ = false;
   /// Sizes by offset.
   Holes holes_;
   std::unordered_map<void*, std::size_t> sizes_;

@@ -54,7 +54,7 @@ def writable_bytes(command):
 def test_a_batch_that_runs_out_of_memory_is_retried_in_smaller_parts(whole):
     limit = writable_bytes(f"{WIDE_RUN} --batch-size 1 --max-update 999 --no-save") + 64 * MIB
     with start(
-        f"{WIDE_RUN} --no-save",
+        WIDE_RUN,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
@@ -62,6 +62,7 @@ def test_a_batch_that_runs_out_of_memory_is_retried_in_smaller_parts(whole):
         text, messages = process.communicate(timeout=300)
     assert process.returncode == 0 and "warning: out of memory on" in messages, messages
     assert_same_log([json.loads(line) for line in text.splitlines()], whole)
+    torch.testing.assert_close(load("checkpoints/checkpoint_last.pt")["model"], whole[1], atol=1e-5, rtol=0)
 
 
 def test_a_budget_too_small_for_one_sample_names_the_flags_that_help():
