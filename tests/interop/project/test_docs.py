@@ -2,6 +2,7 @@
 
 A page opts in with a block that opens as ```console tested. Each `$ ` line of it must succeed, and print
 the lines below it in their order; `...` skips ahead. A page's blocks share a folder that holds samples/.
+tests/interop/train/test_manual.py runs the trainer's pages.
 """
 
 import functools
