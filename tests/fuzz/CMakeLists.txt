@@ -7,11 +7,13 @@ if(TARGET train_plain)
   target_link_libraries(fuzz_targets PRIVATE train_plain)
 else()
   # The trainer's parsers need none of its libraries, so the instrumented builds take just these files.
-  set(parsers data/dictionary.cpp data/token_file.cpp options/command_line.cpp options/option_group.cpp
-              options/options.cpp report/messages.cpp text/table_file.cpp)
+  set(parsers data/dictionary.cpp data/labels.cpp data/token_file.cpp options/command_line.cpp
+              options/expression.cpp options/option_group.cpp options/options.cpp report/messages.cpp
+              text/byte_pair_rules.cpp text/table_file.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/libtrain/src/")
   target_sources(fuzz_targets PRIVATE ${parsers})
   target_include_directories(fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/libtrain/src")
+  target_link_libraries(fuzz_targets PRIVATE nlohmann_json::nlohmann_json)
 endif()
 
 if(CKPT_BUILD_FUZZER)

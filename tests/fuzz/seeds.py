@@ -4,6 +4,7 @@ import argparse
 import collections
 import gzip
 import io
+import json
 import pickle
 import struct
 import sys
@@ -170,6 +171,18 @@ def folders():
     return [joined(files) for files in (distributed, *deepspeed, shards)]
 
 
+def byte_pairs():
+    words = ["<s>", "<pad>", "</s>", "<unk>", "a", "b", "ab", "aab"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    tokenizer = {
+        "normalizer": None,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": True},
+        "added_tokens": [{"id": 8, "content": "<mask>", "lstrip": True}],
+        "model": {"vocab": vocabulary, "merges": ["a b", ["a", "ab"]]},
+    }
+    return [json.dumps(tokenizer).encode(), json.dumps(vocabulary).encode() + b"\0#version: 0.2\na b\na ab\n"]
+
+
 def fixtures(pattern):
     return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern)) if path.stat().st_size < 4096]
 
@@ -188,7 +201,10 @@ SEEDS = {
     "idx": lambda: fixtures("fairseq/datasets/**/*.idx") + fixtures("train/**/*.idx"),
     "dictionary": lambda: [*fixtures("train/**/dict.*"), gzip.compress(b"a 1\r\na 2 #fairseq:overwrite\n")],
     "table": lambda: [b'text,label\r\n"a ""b""\nc",1\n\nd,2', b"a\tb\n1\t2\n", b"a;b\n1;2\n"],
+    "labels": lambda: [b"0\n3\r\n+1", b"1.5 -2e3\n0 0\n7 .5\n\n"],
+    "bpe": byte_pairs,
     "options": lambda: [
+        b"[(16, 3)] * 2 + [(2 * (8 + 8), True),]",
         b"{'a': (1, 2.5), \"b\": [None, True]}",
         b"--flag\n--integer=3\n--reals\n(1e-3, 2)\n--dict\n{'a': 1}\n--texts\na,b\n--text\ndata",
         b"-i\n4\n--boolean\nFalse\n--real\n0.1\n--choice\nb\n--integers\n[1,2]",

@@ -1,9 +1,14 @@
+#include <cmath>
+
 #include "data/dictionary.h"
+#include "data/labels.h"
 #include "data/token_file.h"
 #include "model/literal.h"
+#include "options/expression.h"
 #include "options/option_group.h"
 #include "support/strings.h"
 #include "targets.h"
+#include "text/byte_pair_rules.h"
 #include "text/table_file.h"
 
 namespace ckpt::fuzz {
@@ -50,6 +55,39 @@ void table(std::string_view input) {
   }
 }
 
+void number_labels(std::string_view input) {
+  constexpr std::int64_t lines = 3;
+  const std::string header =
+      std::string(mmap_magic) + std::string("\1\0\0\0\0\0\0\0\x08\3\0\0\0\0\0\0\0", 17);
+  put("data.idx", header + std::string(12 * lines, '\0'));
+  put("data.bin", "");
+  const TokenFile sentences(scratch_folder() / "data", 1);
+  const std::filesystem::path path = put("train.label", input);
+  for (const NumberFormat format :
+       {NumberFormat{.values = values_per_line(path)}, NumberFormat{.choices = 4}}) {
+    attempt([&] {
+      const std::vector<float> labels = open_number_labels(path, format, sentences)->read(0, lines);
+      expect(std::ssize(labels) == lines * format.values, "every line has its labels");
+      for (const float label : labels)
+        expect(format.choices ? label >= 0 && label < 4 : std::isfinite(label), "a label is in range");
+    });
+  }
+}
+
+void check_rules(const BytePairRules& rules) {
+  const auto is_known = [&](Token token) { return token >= 0 && token < std::ssize(rules.symbols); };
+  for (const auto& special : rules.specials) expect(is_known(special.token), "a special token has a symbol");
+  for (const auto& merge : rules.merges) expect(is_known(merge.second.result), "a merge has a symbol");
+}
+
+/// As tokenizer.json, and as vocab.json and merges.txt with a zero byte between them.
+void byte_pair_rules(std::string_view input) {
+  const std::vector<std::string_view> parts = split(input, std::string_view("\0", 1));
+  put(parts.size() == 1 ? "tokenizer.json" : "vocab.json", parts.front());
+  put("merges.txt", parts.back());
+  check_rules(BytePairRules::read_folder(scratch_folder()));
+}
+
 void declare_each_kind(Options& options) {
   const OptionGroup in(options, "model", "Fuzzed");
   attempt([&] { in.flag("flag", ""); });
@@ -72,6 +110,7 @@ void option_literals(std::string_view input) {
     return options;
   }();
 
+  attempt([&] { evaluate(input); });
   Value stored = input;
   attempt([&] { stored = parse_literal(input); });
   StoredSettings settings{"checkpoint.pt", {}, {"model"}};
@@ -89,7 +128,8 @@ void option_literals(std::string_view input) {
 }  // namespace
 
 std::vector<Target> training_targets() {
-  return {{"idx", token_index}, {"dictionary", dictionary}, {"table", table}, {"options", option_literals}};
+  return {{"idx", token_index},      {"dictionary", dictionary}, {"table", table},
+          {"labels", number_labels}, {"bpe", byte_pair_rules},   {"options", option_literals}};
 }
 
 }  // namespace ckpt::fuzz

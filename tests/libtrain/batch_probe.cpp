@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "ckpt/error.h"
+#include "tasks/data_folders.h"
 #include "tasks/streaming.h"
 #include "training/batch_options.h"
 

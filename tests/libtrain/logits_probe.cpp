@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "commands/trained_models.h"
+#include "tasks/data_folders.h"
 
 namespace ckpt::train {
 namespace {

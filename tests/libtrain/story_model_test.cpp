@@ -6,8 +6,8 @@
 #include <ATen/ops/randn_like.h>
 
 #include "models/fconv/convolution.h"
-#include "models/fconv/expression.h"
 #include "models/fconv/timeline.h"
+#include "options/expression.h"
 #include "support.h"
 
 namespace ckpt::train::fconv {

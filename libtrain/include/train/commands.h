@@ -12,7 +12,7 @@ struct CommandSummary {
   std::string_view purpose;
 };
 
-/// preprocess, train, validate and generate.
+/// In the order in which --help shows them.
 std::vector<CommandSummary> list_commands();
 
 /// Runs a command on the arguments that its namesake in fairseq takes, or explains them for `--help`.

@@ -14,6 +14,8 @@ struct Entry {
   CommandSummary summary;
   std::string_view usage;
   std::unique_ptr<Command> (*configure)(Options&);
+  /// What the names of the tasks that it takes start with.
+  std::string_view tasks;
 };
 
 constexpr std::array entries{
@@ -25,11 +27,16 @@ constexpr std::array entries{
     Entry{{"validate", "Report a checkpoint's loss"}, "DATA --path CHECKPOINT", configure_validate},
     Entry{{"generate", "Translate with a checkpoint or an ensemble"},
           "DATA --path CHECKPOINT[:CHECKPOINT...]",
-          configure_generate},
-    Entry{{"eval-lm", "Report a language model's perplexity"}, "DATA --path CHECKPOINT", configure_eval_lm},
+          configure_generate,
+          "translation"},
+    Entry{{"eval-lm", "Report a language model's perplexity"},
+          "DATA --path CHECKPOINT",
+          configure_eval_lm,
+          "language_modeling"},
     Entry{{"predict", "Write the labels that a classifier or a ranker predicts"},
           "DATA --path CHECKPOINT",
-          configure_predict},
+          configure_predict,
+          "sentence_"},
 };
 
 const Entry& find_entry(std::string_view name) {
@@ -41,6 +48,15 @@ const Entry& find_entry(std::string_view name) {
   const auto suggestion = nearest(name, names);
   throw Error(fmt::format("unknown command '{}'; {}", printable(name),
                           suggestion ? "did you mean " + *suggestion + "?" : "--help lists the commands"));
+}
+
+std::string help_of(const Entry& entry, std::vector<Declaration> options) {
+  std::erase_if(options, [&](const Declaration& option) {
+    return option.heading.starts_with("--task ") &&
+           !option.heading.starts_with(fmt::format("--task {}", entry.tasks));
+  });
+  return fmt::format("{}.\n\nusage: ckpt {} {} [FLAGS]\n{}", entry.summary.purpose, entry.summary.name,
+                     entry.usage, describe_flags(options));
 }
 
 }  // namespace
@@ -57,8 +73,7 @@ int run_command(std::string_view name, std::span<const std::string> arguments) {
   Options catalogue = Options::catalogue();
   entry.configure(catalogue);
   if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0) {
-    print_output(fmt::format("{}.\n\nusage: ckpt {} {} [FLAGS]\n{}", entry.summary.purpose, name, entry.usage,
-                             describe_flags(catalogue)));
+    print_output(help_of(entry, catalogue.declarations()));
     return 0;
   }
 

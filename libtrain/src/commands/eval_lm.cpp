@@ -9,6 +9,7 @@
 #include "report/messages.h"
 #include "report/stopwatch.h"
 #include "report/word_scores.h"
+#include "tasks/data_folders.h"
 #include "training/batch_options.h"
 
 namespace ckpt::train {
@@ -23,7 +24,6 @@ class EvalLm : public Command {
   }
 
   int run() override {
-    if (checkpoints_.size() > 1) throw Error("eval-lm takes one checkpoint");
     const Runtime runtime = start_runtime(runtime_options_);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
     if (task->goal() != Goal::next_tokens)

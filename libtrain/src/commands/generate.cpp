@@ -13,6 +13,7 @@
 #include "report/progress_bar.h"
 #include "search/search.h"
 #include "search/translation_report.h"
+#include "tasks/data_folders.h"
 #include "training/batch_options.h"
 
 namespace ckpt::train {
@@ -43,6 +44,7 @@ class Generate : public Command {
           "generate needs a translation task; use `ckpt eval-lm` for a language model, and `ckpt predict` "
           "for labels");
     subwords_ = load_subwords_();
+    if (subwords_ && input_) check_pieces(task_->source_dictionary(), *subwords_);
     const auto models = checkpoints_.load(*task_, runtime);
     for (const auto& model : models) ensemble_.push_back(model.get());
     report_.emplace(*task_, reporting_, subwords_.get());
@@ -127,13 +129,13 @@ class Generate : public Command {
   }
 
   Options& options_;
-  TrainedModels checkpoints_{options_};
+  TrainedModels checkpoints_{options_, TrainedModels::Count::ensemble};
   OptionGroup in_{options_, "", "Input and output"};
   std::string subset_ = in_.text("gen-subset", "test", "the split to translate");
   std::optional<std::string> input_ = in_.text("input", "translate this text instead; - for standard input");
   std::optional<std::int64_t> buffer_size_ = in_.integer(
       "buffer-size", "lines of --input to read ahead (default: 2000, or 1 on a terminal)", at_least(1));
-  std::function<std::unique_ptr<SubwordModel>()> load_subwords_ = configure_subwords(in_);
+  SubwordLoader load_subwords_ = configure_subwords(in_);
   std::optional<std::string> results_folder_ =
       in_.text("results-path", "write generate-SPLIT.txt into this folder");
   bool hides_bar_ = in_.flag("no-progress-bar", "show no progress bar");

@@ -10,6 +10,7 @@
 #include "io/output_file.h"
 #include "io/text_file.h"
 #include "report/messages.h"
+#include "tasks/data_folders.h"
 #include "text/subwords.h"
 #include "training/batch_options.h"
 
@@ -27,8 +28,8 @@ class Predict : public Command {
   explicit Predict(Options& options) : options_(options) { declare_model_leftovers(options); }
 
   int run() override {
-    if (checkpoints_.size() > 1) throw Error("predict takes one checkpoint");
     options_.report_idle(input_.has_value(), "with --input", {"gen-subset"});
+    report_idle_subwords(options_, !input_, "without --input");
     options_.report_idle(!output_, "without --output", {"force"});
     const Runtime runtime = start_runtime(runtime_options_);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));
@@ -60,6 +61,7 @@ class Predict : public Command {
  private:
   Split read_input(const Task& task) const {
     const std::unique_ptr<SubwordModel> subwords = load_subwords_();
+    if (subwords) check_pieces(task.source_dictionary(), *subwords);
     std::vector<Tokens> sentences;
     read_lines(*input_, [&](std::string_view line, std::int64_t) {
       task.source_dictionary().encode(subwords ? subwords->encode(line) : line, sentences.emplace_back());
@@ -118,7 +120,7 @@ class Predict : public Command {
   std::string subset_ = in_.text("gen-subset", "test", "the split to predict");
   std::optional<std::string> input_ =
       in_.text("input", "classify each line of this text instead; - for standard input");
-  std::function<std::unique_ptr<SubwordModel>()> load_subwords_ = configure_subwords(in_);
+  SubwordLoader load_subwords_ = configure_subwords(in_);
   std::optional<std::string> output_ = in_.text("output|o", "write the table to this file");
   bool overwrites_ = in_.flag("force", "replace that file if it exists");
   bool shows_logits_ = in_.flag("logits", "add a column for each class or choice");

@@ -119,7 +119,7 @@ class Preprocess : public Command {
   bool force_ = in_.flag("force", "replace a different dictionary in --destdir");
   std::optional<std::int64_t> workers_ =
       in_.integer("workers", "the most threads (default: all cores)", at_least(1));
-  std::function<std::unique_ptr<SubwordModel>()> load_subwords_ = configure_subwords(in_);
+  SubwordLoader load_subwords_ = configure_subwords(in_);
   std::optional<TableRequest> tables_ = configure_tables(in_.under("Tables"));
 };
 

@@ -5,8 +5,8 @@
 #include "commands/command.h"
 #include "distributed/launch.h"
 #include "report/messages.h"
-#include "report/quiet.h"
-#include "training/plan.h"
+#include "tasks/data_folders.h"
+#include "training/plan_report.h"
 #include "training/trainer.h"
 
 namespace ckpt::train {
@@ -46,12 +46,14 @@ class Train : public Command {
   /// A dry run plans for `ranks` without starting them.
   int train(Group& group, std::int64_t ranks) {
     const Runtime runtime = start_runtime(runtime_options_, group.place().local_rank, group.place().cores);
-    const std::unique_ptr<Task> task = open_task_(data_folders(options_));
+    const Folders folders = data_folders(options_);
+    const std::unique_ptr<Task> task = open_task_(folders);
     RunState state = resumption_ ? resumption_->state : RunState();
     LearnerParts parts = make_parts(*task);
     if (const auto limit = parts.model->size_limit()) task->limit_size(*limit);
 
     state.streams = choose_streaming(training_.streaming, *task, training_.epochs.subset);
+    if (state.streams) warn_of_folders_without(training_.epochs.subset, folders);
     const Survey data = survey(task->load(training_.training_request(state)),
                                training_.training_pass(runtime.seed, state.epoch));
     const Plan plan = make_plan(parts, training_, runtime, data, state.epoch, ranks);

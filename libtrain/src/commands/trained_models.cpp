@@ -32,10 +32,15 @@ SampleSize positions_of(const SavedRun& run, const Task& task) {
 
 }  // namespace
 
-TrainedModels::TrainedModels(Options& options) : options_(options), loading_{{options, "", "Checkpoint"}} {
-  const auto paths = loading_.in.text("path", "the checkpoint; for an ensemble, several joined by colons");
+TrainedModels::TrainedModels(Options& options, Count count)
+    : options_(options), loading_{{options, "", "Checkpoint"}} {
+  const auto paths = loading_.in.text(
+      "path",
+      count == Count::one ? "the checkpoint" : "the checkpoint; for an ensemble, several joined by colons");
   if (options.is_catalogue()) return;
   if (!paths) throw Error("name the checkpoint with --path");
+  if (count == Count::one && contains(*paths, ":"))
+    throw Error("--path takes one checkpoint here; only generate takes ensembles");
   for (const std::string_view path : split(*paths, ":")) {
     runs_.push_back(open_saved_run(path, loading_));
     check_same_languages(runs_.back(), runs_.front());

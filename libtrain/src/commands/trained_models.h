@@ -12,9 +12,10 @@ namespace ckpt::train {
 /// The checkpoints of --path. The first one supplies the task and criterion settings that flags leave out.
 class TrainedModels {
  public:
-  explicit TrainedModels(Options& options);
+  enum class Count { one, ensemble };
 
-  std::size_t size() const { return runs_.size(); }
+  explicit TrainedModels(Options& options, Count count = Count::one);
+
   /// Each model as its own settings describe it, in the precision of `runtime`. Limits the task to the
   /// samples that they all take.
   std::vector<std::unique_ptr<Model>> load(Task& task, const Runtime& runtime);

@@ -1,6 +1,6 @@
-#include "ckpt/error.h"
 #include "commands/command.h"
 #include "commands/trained_models.h"
+#include "tasks/data_folders.h"
 #include "training/validator.h"
 
 namespace ckpt::train {
@@ -14,7 +14,6 @@ class Validate : public Command {
   }
 
   int run() override {
-    if (checkpoints_.size() > 1) throw Error("validate takes one checkpoint; generate takes ensembles");
     validation_.bleu.report_idle();
     const Runtime runtime = start_runtime(runtime_options_);
     const std::unique_ptr<Task> task = open_task_(data_folders(options_));

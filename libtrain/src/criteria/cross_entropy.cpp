@@ -59,7 +59,8 @@ class CrossEntropy : public Criterion {
   Scored scored_tokens(const TokenMatrix& target) const {
     Scored scored;
     std::int64_t row = 0;
-    for (const std::int64_t position : real_positions(target)) {
+    for (std::int64_t position = 0; position < std::ssize(target.tokens); ++position) {
+      if (target.tokens[position] == pad_token) continue;
       if (position % target.columns >= options_.ignored_prefix) {
         scored.rows.push_back(row);
         scored.tokens.push_back(target.tokens[position]);

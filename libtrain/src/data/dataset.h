@@ -105,6 +105,12 @@ struct Corpus {
   std::int64_t first_line = 1;
 };
 
+/// Samples from memory, whose ids are consecutive.
+inline Corpus corpus_of(std::vector<Sample> samples, std::string name = {}) {
+  const std::int64_t first_line = samples.empty() ? 1 : samples.front().id + 1;
+  return {std::move(name), std::make_shared<SampleList>(std::move(samples)), first_line};
+}
+
 /// Which side of a batch's rows is padded.
 struct Padding {
   bool source_left = true;

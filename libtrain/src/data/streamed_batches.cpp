@@ -105,8 +105,7 @@ void StreamedBatches::resume(const Bookmark& bookmark) {
   } else if (dealt_ > 0) {
     warn(
         "the checkpoint is partway through an epoch that was not streamed, so the rest has another order, "
-        "and "
-        "some samples will come twice or not at all; --no-streaming keeps the order");
+        "and some samples will come twice or not at all; --no-streaming keeps the order");
   }
   leave_spent_windows();
 }

@@ -45,7 +45,6 @@ struct Survey {
   std::int64_t tokens() const { return target_tokens > 0 ? target_tokens : source_tokens; }
   /// On average.
   std::int64_t tokens_per_batch() const { return tokens() / std::max<std::int64_t>(batches, 1); }
-  std::int64_t rows_per_batch() const { return (samples + batches / 2) / std::max<std::int64_t>(batches, 1); }
 };
 
 /// Of a split that is streamed or has over `budget` samples it looks at one window, so it is quick at any

@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "ckpt/text.h"
+
 namespace ckpt::train {
 namespace {
 
@@ -54,7 +56,7 @@ void Group::fail(std::string_view cause) const {
   // Most errors strike all ranks alike. The first one gets a head start, so that it is the only one to say
   // so.
   if (!is_first()) std::this_thread::sleep_for(std::chrono::seconds(1));
-  fmt::print(stderr, "ckpt: rank {}: {}\n", rank(), cause.substr(0, cause.find('\n')));
+  fmt::print(stderr, "ckpt: rank {}: {}\n", rank(), printable(cause.substr(0, cause.find('\n'))));
   abort();
   std::_Exit(failure_status);
 }

@@ -36,7 +36,8 @@ ModelFactory for_its_goals(const Family& family, const std::string& architecture
     std::vector<std::string> able;
     for (const Family& other : families())
       if (std::ranges::count(other.goals, goal)) able.push_back(other.name);
-    throw Error(fmt::format("the model {} does not suit this --task, which takes --arch {}", architecture,
+    throw Error(fmt::format("the model {}{} does not suit this --task, which takes --arch {}", architecture,
+                            context.stored ? " of " + context.stored->file.string() : "",
                             fmt::join(able, " or ")));
   };
 }

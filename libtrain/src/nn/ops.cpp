@@ -73,13 +73,6 @@ at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device) {
   return to_tensor(matrix.tokens, device).view({matrix.rows, matrix.columns});
 }
 
-std::vector<std::int64_t> real_positions(const TokenMatrix& matrix) {
-  std::vector<std::int64_t> positions;
-  for (std::int64_t index = 0; index < std::ssize(matrix.tokens); ++index)
-    if (matrix.tokens[index] != pad_token) positions.push_back(index);
-  return positions;
-}
-
 at::ScalarType product_type(const at::Tensor& tensor) {
   return tensor.is_cpu() ? at::kFloat : tensor.scalar_type();
 }

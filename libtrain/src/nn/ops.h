@@ -24,9 +24,6 @@ inline double in_mode(double dropout, Mode mode) { return mode == Mode::training
 at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device);
 at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device);
 
-/// Where the tokens that are not padding lie, counted row after row.
-std::vector<std::int64_t> real_positions(const TokenMatrix& matrix);
-
 /// The type in which to multiply matrices of this tensor's kind. Most CPUs have no half-precision arithmetic,
 /// and widening is ten times as fast as emulating it.
 at::ScalarType product_type(const at::Tensor& tensor);

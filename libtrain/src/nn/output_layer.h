@@ -24,7 +24,6 @@ class OutputLayer {
 
   /// Log-probabilities but for a constant in each row, as [token, symbol] in fp32.
   virtual at::Tensor logits(const at::Tensor& features) const = 0;
-  at::Tensor log_probs(const at::Tensor& features) const { return logits(features).log_softmax(-1); }
 };
 
 /// A softmax over one projection to the whole vocabulary.

@@ -28,23 +28,23 @@ std::string describe(const Declaration& option) {
   if (usage.size() >= flag_column) usage += fmt::format("\n{:{}}", "", flag_column);
 
   std::string help = option.help;
-  if (option.arity == Arity::one && !option.value.is_none())
+  if (option.arity == Arity::one && !option.value.is_none() && option.value.text() != "")
     help += fmt::format(" (default: {})", option.value.text() ? *option.value.text() : repr(option.value));
   return fmt::format("{:{}}{}", usage, flag_column, wrapped(help, flag_column));
 }
 
-std::string list_flags(const Options& catalogue, Support support, std::string_view heading) {
+std::string list_flags(std::span<const Declaration> options, Support support, std::string_view heading) {
   std::set<std::string> flags;
-  for (const Declaration& option : catalogue.declarations())
+  for (const Declaration& option : options)
     if (option.support == support) flags.insert(flag_of(option.names.front()));
   return fmt::format("\n{}:\n  {}", heading, wrapped(fmt::to_string(fmt::join(flags, " ")), 2));
 }
 
 }  // namespace
 
-std::string describe_flags(const Options& catalogue) {
+std::string describe_flags(std::span<const Declaration> options) {
   std::vector<std::pair<std::string, std::string>> sections;
-  for (const Declaration& option : catalogue.declarations()) {
+  for (const Declaration& option : options) {
     if (option.support != Support::full) continue;
     auto section = std::ranges::find(sections, option.heading, &decltype(sections)::value_type::first);
     if (section == sections.end()) section = sections.insert(section, {option.heading, ""});
@@ -52,8 +52,8 @@ std::string describe_flags(const Options& catalogue) {
   }
   std::string text;
   for (const auto& [heading, flags] : sections) text += fmt::format("\n{}:\n{}", heading, flags);
-  return text + list_flags(catalogue, Support::no_effect, "Accepted, with no effect") +
-         list_flags(catalogue, Support::default_only, "Refused, unless they ask for fairseq's default");
+  return text + list_flags(options, Support::no_effect, "Accepted, with no effect") +
+         list_flags(options, Support::default_only, "Refused, unless they ask for fairseq's default");
 }
 
 }  // namespace ckpt::train

@@ -83,7 +83,7 @@ class Options {
 /// True if Python would find two settings equal.
 bool same_setting(const Value& left, const Value& right);
 
-/// The flags of `catalogue` under their headings, for --help.
-std::string describe_flags(const Options& catalogue);
+/// The flags under their headings, for --help.
+std::string describe_flags(std::span<const Declaration> options);
 
 }  // namespace ckpt::train

@@ -1,5 +1,7 @@
 #include "report/messages.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -7,8 +9,6 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/quiet.h"
-#include "support/strings.h"
 
 namespace ckpt::train {
 namespace {
@@ -24,20 +24,27 @@ void clear_status() {
   if (status_shown.exchange(false)) write_error_stream("\r\033[K");
 }
 
+/// Messages and translations quote names, settings and words from other people's files.
+std::string printable_lines(std::string_view text) {
+  std::string shown;
+  for (std::size_t end = 0; (end = text.find_first_of("\t\n")) != text.npos; text.remove_prefix(end + 1))
+    shown += printable(text.substr(0, end)) + text[end];
+  return shown + printable(text);
+}
+
 }  // namespace
 
 void print_message(std::string_view line) {
-  // Messages quote names and settings from other people's files.
-  std::string text;
-  for (const std::string_view part : split(line, "\n")) text += printable(part) + '\n';
   clear_status();
-  write_error_stream(text);
+  write_error_stream(printable_lines(line) + '\n');
 }
 
 void print_output(std::string_view text) {
   if (is_quiet) return;
   clear_status();
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+  static const bool is_terminal = isatty(STDOUT_FILENO);
+  const std::string shown = is_terminal ? printable_lines(text) : std::string(text);
+  if (std::fwrite(shown.data(), 1, shown.size(), stdout) != shown.size() || std::fflush(stdout) != 0)
     throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
 }
 

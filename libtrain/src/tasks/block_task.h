@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/token_blocks.h"
+#include "tasks/data_folders.h"
 #include "tasks/task_options.h"
 
 namespace ckpt::train {

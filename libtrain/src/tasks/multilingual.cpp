@@ -52,7 +52,7 @@ void check_stored_token_spec(const MultilingualOptions& options) {
 
 class MultilingualTask : public ParallelTask {
  public:
-  MultilingualTask(const MultilingualOptions& options, std::vector<std::filesystem::path> folders)
+  MultilingualTask(const MultilingualOptions& options, Folders folders)
       : ParallelTask(options.parallel, std::move(folders)), multilingual_(options) {
     check_stored_token_spec(options);
     // One direction needs no list of pairs, which an old checkpoint may name as a file that is gone.
@@ -127,21 +127,16 @@ class MultilingualTask : public ParallelTask {
                                 fmt::join(languages_, ",")));
       languages.insert(pair.*side);
     }
-    std::set<std::filesystem::path> paths;
+    std::vector<std::filesystem::path> paths;
     if (is_usable("fixed-dictionary", multilingual_.fixed_dictionary)) {
       paths = {*multilingual_.fixed_dictionary};
     } else if (is_usable(flag, flagged)) {
       paths = {*flagged};
     } else {
-      for (const std::string& language : languages) paths.insert(dictionary_path(language));
+      for (const std::string& language : languages) paths.push_back(dictionary_path(language));
     }
 
-    Dictionary dictionary = Dictionary::read(*paths.begin());
-    for (const std::filesystem::path& other : paths)
-      if (other != *paths.begin() && !Dictionary::read(other).same_symbols(dictionary))
-        throw Error(other, fmt::format("it differs from {}, but these languages must share a dictionary; "
-                                       "preprocess them with the same --srcdict",
-                                       paths.begin()->string()));
+    Dictionary dictionary = Dictionary::read(agreed_dictionary(paths));
     for (const std::string& language : languages_) dictionary.add(token_symbol(language));
     if (multilingual_.token_style == "mbart") dictionary.add(mask_symbol);
     return dictionary;
@@ -211,9 +206,8 @@ TaskFactory configure_multilingual(const OptionGroup& in) {
                              "sampling-weights-from-file", "virtual-epoch-size", "virtual-data-size"},
                             {});
   in.record("keep_inference_langtok", false);
-  return [options](std::vector<std::filesystem::path> folders) {
-    return std::make_unique<MultilingualTask>(options, std::move(folders));
-  };
+  return
+      [options](Folders folders) { return std::make_unique<MultilingualTask>(options, std::move(folders)); };
 }
 
 }  // namespace ckpt::train

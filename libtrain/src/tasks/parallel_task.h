@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/parallel_dataset.h"
+#include "tasks/data_folders.h"
 #include "tasks/task_options.h"
 
 namespace ckpt::train {
@@ -34,7 +35,7 @@ class ParallelTask : public Task {
   void limit_size(SampleSize limit) override;
 
  protected:
-  ParallelTask(ParallelOptions options, std::vector<std::filesystem::path> folders)
+  ParallelTask(ParallelOptions options, Folders folders)
       : options_(std::move(options)), folders_(std::move(folders)) {}
 
   std::filesystem::path dictionary_path(const std::string& language) const;
@@ -45,7 +46,7 @@ class ParallelTask : public Task {
                            std::int64_t first_id) const;
 
   ParallelOptions options_;
-  std::vector<std::filesystem::path> folders_;
+  Folders folders_;
   Dictionary source_dictionary_;
   Dictionary target_dictionary_;
 };

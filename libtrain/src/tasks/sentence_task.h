@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/sentence_dataset.h"
+#include "tasks/data_folders.h"
 #include "tasks/task_options.h"
 
 namespace ckpt::train {

@@ -71,13 +71,11 @@ class Task {
   virtual Split wrap_input(const std::vector<Tokens>& sentences, std::int64_t first_id) const = 0;
 };
 
-/// Opens a task on its data folders, which are the shards of the training data.
-using TaskFactory = std::function<std::unique_ptr<Task>(std::vector<std::filesystem::path>)>;
+/// The shards of the data.
+using Folders = std::vector<std::filesystem::path>;
+using TaskFactory = std::function<std::unique_ptr<Task>(Folders)>;
 
 /// Reads --task and its options.
 TaskFactory configure_task(Options& options);
-
-/// Reads the one operand of a command, folders with colons between them, and checks that they exist.
-std::vector<std::filesystem::path> data_folders(Options& options);
 
 }  // namespace ckpt::train

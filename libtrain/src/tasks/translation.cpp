@@ -48,7 +48,7 @@ void warn_if_reversed(const LanguagePair& languages, const StoredSettings& store
 
 class TranslationTask : public ParallelTask {
  public:
-  TranslationTask(ParallelOptions options, std::vector<std::filesystem::path> folders)
+  TranslationTask(ParallelOptions options, Folders folders)
       : ParallelTask(std::move(options), std::move(folders)),
         languages_(choose_languages(options_, folders_.front())) {
     warn_if_reversed(languages_, options_.in.options().stored());
@@ -81,9 +81,8 @@ TaskFactory configure_translation(const OptionGroup& in) {
   const OptionGroup training_only = in.inheriting(Inheritance::never);
   training_only.unsupported({"load-alignments"}, false);
   training_only.unsupported({"num-batch-buckets"}, 0);
-  return [options](std::vector<std::filesystem::path> folders) {
-    return std::make_unique<TranslationTask>(options, std::move(folders));
-  };
+  return
+      [options](Folders folders) { return std::make_unique<TranslationTask>(options, std::move(folders)); };
 }
 
 }  // namespace ckpt::train

@@ -10,11 +10,18 @@
 #include "ckpt/text.h"
 #include "data/dictionary.h"
 #include "io/text_file.h"
+#include "support/limits.h"
 
 namespace ckpt::train {
 namespace {
 
 using Json = nlohmann::json;
+
+/// Copying a value recurses.
+bool limit_nesting(int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+  check_nesting(depth);
+  return true;
+}
 
 /// Hands the file's contents to `use`, and blames the file for whatever is not as that expects.
 template <typename Use>
@@ -25,7 +32,7 @@ void read_json(const std::filesystem::path& path, Use use) {
     text += block->text;
   }
   try {
-    blaming(path, [&] { use(Json::parse(text)); });
+    blaming(path, [&] { use(Json::parse(text, limit_nesting)); });
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
     throw Error(path, fmt::format("this is not the JSON of a byte-level BPE:{}",

@@ -84,11 +84,16 @@ void check_pieces(const Dictionary& dictionary, const SubwordModel& subwords) {
   }
 }
 
-std::function<std::unique_ptr<SubwordModel>()> configure_subwords(const OptionGroup& in) {
+SubwordLoader configure_subwords(const OptionGroup& in) {
   const SubwordOptions options{in};
   in.unsupported({"tokenizer"}, "space", "tokenise the text beforehand, or see --hf-tokenizer");
   options.check();
   return [options] { return options.load(); };
+}
+
+void report_idle_subwords(const Options& options, bool are_idle, std::string_view when) {
+  options.report_idle(are_idle, when,
+                      {"bpe", "sentencepiece-model", "gpt2-encoder-json", "gpt2-vocab-bpe", "hf-tokenizer"});
 }
 
 PostProcess configure_post_process(const OptionGroup& in, std::string_view names, std::string_view help) {

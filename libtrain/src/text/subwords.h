@@ -30,8 +30,14 @@ class SubwordModel {
 /// Throws if `dictionary` was made for other pieces. A few would match by chance, and get wrong ids.
 void check_pieces(const Dictionary& dictionary, const SubwordModel& subwords);
 
-/// Reads --bpe and its options. The result loads the model, or gives null if text is in pieces already.
-std::function<std::unique_ptr<SubwordModel>()> configure_subwords(const OptionGroup& in);
+/// Loads a model, or gives null if text is in pieces already.
+using SubwordLoader = std::function<std::unique_ptr<SubwordModel>()>;
+
+/// Reads --bpe and its options.
+SubwordLoader configure_subwords(const OptionGroup& in);
+
+/// If `are_idle`, reports those options as having no effect `when`.
+void report_idle_subwords(const Options& options, bool are_idle, std::string_view when);
 
 /// Undoes a way of marking subwords: fairseq's --post-process.
 using PostProcess = std::function<std::string(std::string_view)>;

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "data/survey.h"
-#include "report/log.h"
 #include "training/learner.h"
 
 namespace ckpt::train {
@@ -44,11 +42,6 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
 /// Keeps batches within the plan's memory. It refers to the model and the criterion of `parts`.
 BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Options& options,
                         const Runtime& runtime);
-
-/// A table for people.
-std::string describe(const Plan& plan, const TrainingOptions& options, const Runtime& runtime, Goal goal,
-                     const Resumption* resumption);
-Event to_event(const Plan& plan);
 
 /// Throws unless all ranks have the same model, data and place to start from.
 void check_same_on_all_ranks(const Plan& plan, const RunState& state, Group& group);

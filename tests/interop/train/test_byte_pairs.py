@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from data_files import assert_same_files, read_dictionary, sentences_in
 from tokenizers import AddedToken, ByteLevelBPETokenizer, normalizers
-from train_tools import ADAM, SMALL_MODEL, ckpt, fairseq, refusal
+from train_tools import ADAM, DATA, FIXTURES, SMALL_MODEL, TRAINED, ckpt, fairseq, refusal
 
 ONE_TEXT = "preprocess --only-source --trainpref text"
 FILES = "--gpt2-encoder-json {0}/vocab.json --gpt2-vocab-bpe {0}/merges.txt"
@@ -71,6 +71,22 @@ def test_tokenizer_json_brings_added_tokens_and_a_leading_space():
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.save("bpe/tokenizer.json")
     assert "tokenizer.json: this tokenizer does not cut text as" in refusal(f"{ONE_TEXT} --hf-tokenizer bpe")
+
+
+def test_a_deeply_nested_tokenizer_is_refused():
+    Path("bpe").mkdir()
+    Path("bpe/tokenizer.json").write_text("[" * 1_000_000 + "]" * 1_000_000)
+    write_lines(["text"])
+    assert "tokenizer.json: values are nested deeper" in refusal(f"{ONE_TEXT} --hf-tokenizer bpe")
+
+
+def test_input_is_not_cut_into_pieces_that_the_model_does_not_know():
+    train_tokenizer("bpe", [])
+    classes = FIXTURES / "roberta_cls"
+    predict = f"predict {classes}/data-bin --path {classes}/checkpoint_last.pt --hf-tokenizer bpe"
+    for command in (predict, f"generate {DATA} --path {TRAINED} --hf-tokenizer bpe"):
+        assert "are pieces of this BPE" in refusal(f"{command} --input -")
+    assert "--hf-tokenizer has no effect without --input" in ckpt(f"{predict} --gen-subset valid").messages
 
 
 def fairseqs_encoder(folder):

@@ -1,3 +1,4 @@
+import re
 import shutil
 import struct
 from collections import Counter
@@ -98,6 +99,19 @@ def test_a_folder_with_another_dictionary_is_refused():
     other = Path(folder_of("other", "*")) / "dict.en.txt"
     other.write_text("".join(reversed(other.read_text().splitlines(keepends=True))))
     assert "other/dict.en.txt: it differs from" in probe_error(f"{SHARD}:other {MIXED} --streaming")
+
+
+def test_dictionaries_that_differ_only_far_from_their_start_are_refused():
+    for name, last in (("first", "one"), ("second", "two")):
+        with (Path(folder_of(name, "*")) / "dict.en.txt").open("a") as dictionary:
+            dictionary.writelines([*(f"word{number} 1\n" for number in range(9000)), f"{last} 1\n"])
+    assert "second/dict.en.txt: it differs from" in probe_error(f"first:second {MIXED} --streaming")
+
+
+def test_a_folder_that_adds_nothing_to_a_stream_is_named():
+    folders = f"{SHARD}:{folder_of('held_out', 'valid.*', 'dict.*')}"
+    messages = ckpt(f"train {folders} {DE_EN} {TRAIN} --streaming --dry-run").messages
+    assert re.findall(r"warning: (\S+) has no 'train' data", messages) == ["held_out"]
 
 
 def sparse_folder(count):

@@ -6,7 +6,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "models/fconv/expression.h"
+#include "options/expression.h"
 #include "report/messages.h"
 
 namespace ckpt::train::fconv {

@@ -1,4 +1,4 @@
-#include "models/fconv/expression.h"
+#include "options/expression.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "ckpt/text.h"
 #include "support/strings.h"
 
-namespace ckpt::train::fconv {
+namespace ckpt::train {
 namespace {
 
 constexpr int max_depth = 8;
@@ -128,4 +128,4 @@ class Evaluator {
 
 Value evaluate(std::string_view expression) { return Evaluator(expression).run(); }
 
-}  // namespace ckpt::train::fconv
+}  // namespace ckpt::train
