@@ -19,3 +19,9 @@ add_library(fault_shim MODULE support/fault_shim.cpp)
 ckpt_target(fault_shim)
 set_target_properties(fault_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin" PREFIX "")
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
+
+# Other builds make programs of these. Here they meet the compiler's warnings and clang-tidy.
+find_package(TBB REQUIRED)
+add_library(checked_only OBJECT fuzz/libfuzzer.cpp ../samples/library/small.cpp)
+ckpt_target(checked_only)
+target_link_libraries(checked_only PRIVATE ckpt::converters TBB::tbb)

@@ -62,10 +62,13 @@ def project_configs() -> list[str]:
 def tidy_commands() -> dict[str, str]:
     """Write the compile commands without GCC's precompiled headers, which clang cannot read."""
     entries = json.loads((BUILD / "compile_commands.json").read_text())
+    if (cuda := BUILD / "cuda" / "compile_commands.json").exists():
+        entries += [entry for entry in json.loads(cuda.read_text()) if "train_nccl" in entry["output"]]
     for entry in entries:
         entry["command"] = re.sub(r"-Winvalid-pch|-include \S*cmake_pch\S*|-Werror\b", "", entry["command"])
         # Warnings are the compiler's business, and only conda's GCC knows its environment's headers.
-        entry["command"] += f" -w -idirafter {os.environ['CKPT_ENV']}/include"
+        compiler = Path(entry["command"].split()[0])
+        entry["command"] += f" -w -idirafter {compiler.parents[1]}/include"
     (BUILD / "tidy").mkdir(exist_ok=True)
     (BUILD / "tidy" / "compile_commands.json").write_text(json.dumps(entries))
     return {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
