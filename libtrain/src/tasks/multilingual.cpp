@@ -136,6 +136,9 @@ class MultilingualTask : public ParallelTask {
       for (const std::string& language : languages) paths.push_back(dictionary_path(language));
     }
 
+    for (const std::filesystem::path& path : paths)
+      if (!exists(path))
+        throw Error(path, "there is no such dictionary; --fixed-dictionary names one for all languages");
     Dictionary dictionary = Dictionary::read(agreed_dictionary(paths));
     for (const std::string& language : languages_) dictionary.add(token_symbol(language));
     if (multilingual_.token_style == "mbart") dictionary.add(mask_symbol);

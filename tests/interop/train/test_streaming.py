@@ -101,6 +101,11 @@ def test_a_folder_with_another_dictionary_is_refused():
     assert "other/dict.en.txt: it differs from" in probe_error(f"{SHARD}:other {MIXED} --streaming")
 
 
+def test_a_language_does_not_borrow_the_dictionary_of_another():
+    (Path(folder_of("data", "*")) / "dict.fr.txt").unlink()
+    assert "data/dict.fr.txt: there is no such dictionary" in probe_error(f"data {MIXED}")
+
+
 def test_dictionaries_that_differ_only_far_from_their_start_are_refused():
     for name, last in (("first", "one"), ("second", "two")):
         with (Path(folder_of(name, "*")) / "dict.en.txt").open("a") as dictionary:
