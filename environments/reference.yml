@@ -10,6 +10,7 @@ dependencies:
   - h5py=3.16
   - sentencepiece=0.2
   - setuptools<70
+  - psutil=7
   - pytest=9.1
   - pytest-xdist=3
   - mypy=1.20

@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from train_tools import (
@@ -144,20 +145,17 @@ def test_fairseq_resumes_a_sharded_run_as_we_do(tmp_path):
         assert [event[key] for event in ours.events("update")] == pytest.approx(expected, rel=1e-3)
 
 
-def descendants(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
-    return children + [further for child in children for further in descendants(child)]
-
-
 def ranks_of(process):
-    return [pid for pid in descendants(process.pid) if Path(f"/proc/{pid}/exe").samefile(PROGRAM)]
+    """In the order of their numbers."""
+    descendants = psutil.Process(process.pid).children(recursive=True)
+    ranks = [each for each in descendants if PROGRAM.samefile(each.exe())]
+    return sorted(ranks, key=lambda rank: int(rank.environ()["PMI_RANK"]))
 
 
-def is_running(pid):
+def is_running(rank):
     try:
-        return Path(f"/proc/{pid}/exe").readlink() == PROGRAM.resolve()
-    except OSError:
+        return rank.is_running() and rank.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
@@ -193,7 +191,7 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 def test_a_dead_rank_stops_all_and_leaves_a_whole_checkpoint(victim, blow, cause):
     process = start(f"{ENDLESS} {TWO} --zero-sharding os --heartbeat-timeout 4", **PIPES)
     with under_way(process) as ranks:
-        os.kill(ranks[victim], blow)
+        ranks[victim].send_signal(blow)
         _, messages = process.communicate(timeout=30)
     assert process.returncode == 2 and cause in messages
     assert_all_end(ranks)
@@ -207,7 +205,7 @@ def test_a_dead_rank_stops_all_and_leaves_a_whole_checkpoint(victim, blow, cause
 def test_a_signal_makes_all_ranks_save_and_stop(target, stop):
     process = start(f"{TRANSLATION} {TWO} --disable-validation --save-interval 1000", **PIPES)
     with under_way(process) as ranks:
-        os.kill(process.pid if target == "parent" else ranks[1], stop)
+        (process if target == "parent" else ranks[1]).send_signal(stop)
         _, messages = process.communicate(timeout=30)
     assert process.returncode == 128 + stop, messages
     updates = load(f"checkpoints/{LAST}")["optimizer_history"][-1]["num_updates"]
