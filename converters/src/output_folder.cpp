@@ -21,9 +21,14 @@ fs::path resolved(const fs::path& target) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-/// The files that this writer makes, and so replaces.
-bool names_model_file(std::string_view name) {
-  return (name.starts_with("model") || name.starts_with("pytorch_model")) && names_weights_file(name);
+/// The weights that transformers would load, whole or in shards: left behind, they could hide the new ones.
+bool names_model_file(const std::string& name) {
+  for (const char* glob : {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+                           "pytorch_model.bin.index.json", "model-[0-9]*-of-*[0-9].safetensors",
+                           "pytorch_model-[0-9]*-of-*[0-9].bin"}) {
+    if (matches_glob(glob, name)) return true;
+  }
+  return false;
 }
 
 void carry_over(const fs::path& from, const fs::path& to) {
@@ -53,12 +58,6 @@ fs::path swap_in(const fs::path& fresh, const fs::path& target) {
 
 }  // namespace
 
-bool names_weights_file(std::string_view name) {
-  return name.ends_with(".index.json") ||
-         is_one_of(last_part(name, "."), {"safetensors", "bin", "pt", "pth", "ckpt", "h5", "msgpack", "onnx",
-                                          "ot", "gguf", "tflite"});
-}
-
 void check_folder_writable(const fs::path& target, bool overwrite) {
   const fs::path path = resolved(target);
   std::error_code error;
@@ -78,6 +77,9 @@ OutputFolder::OutputFolder(const fs::path& target, bool overwrite)
   check_folder_writable(target, overwrite);
   if (std::error_code error; !fs::create_directory(staging_, error))
     throw Error(target, "cannot create it: " + error.message());
+  // A private folder stays private. Not every file system has permissions.
+  if (std::error_code ignored; fs::exists(target_, ignored))
+    fs::permissions(staging_, fs::status(target_, ignored).permissions() | fs::perms::owner_all, ignored);
 }
 
 OutputFolder::~OutputFolder() {

@@ -8,11 +8,8 @@ namespace ckpt {
 /// Throws unless a model folder may be written at `target`.
 void check_folder_writable(const std::filesystem::path& target, bool overwrite);
 
-/// True of the names of weights files, their shards and indexes, in any framework.
-bool names_weights_file(std::string_view name);
-
 /// A folder that appears at its target whole, on commit(), or not at all.
-/// Where it replaces one, the files there that are neither weights nor written anew carry over.
+/// Where it replaces one, all files there but the old model's and those written anew carry over.
 class OutputFolder {
  public:
   OutputFolder(const std::filesystem::path& target, bool overwrite);

@@ -7,7 +7,6 @@
 #include "json_values.h"
 #include "layout/inventory.h"
 #include "models/models.h"
-#include "output_folder.h"
 #include "parts.h"
 #include "safetensors/safetensors.h"
 #include "support/strings.h"
@@ -17,17 +16,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Sorted, so that the output does not depend on the file system.
-std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
+/// True of the names of weights files, their shards and indexes, in any framework.
+bool names_weights_file(std::string_view name) {
+  return name.ends_with(".index.json") ||
+         is_one_of(last_part(name, "."), {"safetensors", "bin", "pt", "pth", "ckpt", "h5", "msgpack", "onnx",
+                                          "ot", "gguf", "tflite"});
+}
+
+/// Without the hidden ones. Sorted, so that the output does not depend on the file system.
+std::vector<fs::path> entries_in(const fs::path& folder, fs::file_type type) {
+  std::vector<fs::path> paths;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.is_regular_file(ignored) && !entry.path().filename().string().starts_with('.'))
-      files.push_back(entry.path());
+    if (entry.status(ignored).type() == type && !entry.path().filename().string().starts_with('.'))
+      paths.push_back(entry.path());
   }
-  std::ranges::sort(files);
-  return files;
+  std::ranges::sort(paths);
+  return paths;
 }
+
+std::vector<fs::path> files_in(const fs::path& folder) { return entries_in(folder, fs::file_type::regular); }
 
 std::optional<fs::path> weights_in(const Candidate& folder) {
   if (folder.file) return std::nullopt;
@@ -73,6 +81,26 @@ bool transformers_ties(const Value& config, std::string_view name) {
                    {"lm_head", "embed_tokens", "decoder", "vocab_projector", "proj_out"});
 }
 
+/// Subfolders are only named: a trainer's output has whole checkpoints in them.
+void copy_small_files(Rewrite& draft, std::vector<PlannedFile>& files) {
+  const fs::path& folder = draft.checkpoint.source.path;
+  std::vector<std::string> copied;
+  for (const fs::path& file : files_in(folder)) {
+    const std::string name = file.filename().string();
+    if (names_weights_file(name) || name == "config.json") continue;
+    files.push_back({name, {open_file(file)}});
+    copied.push_back(name);
+  }
+  if (!copied.empty()) draft.notes.push_back(fmt::format("Copied {} along.", list_some(copied, 6)));
+
+  std::vector<std::string> left;
+  for (const fs::path& subfolder : entries_in(folder, fs::file_type::directory))
+    left.push_back(subfolder.filename().string());
+  if (!left.empty())
+    draft.warnings.push_back("subfolders are not copied; copy any that the model needs: " +
+                             list_some(left, 6));
+}
+
 }  // namespace
 
 bool is_model_folder(const Candidate& candidate) { return weights_in(candidate).has_value(); }
@@ -107,16 +135,7 @@ std::uint64_t write_model_folder(WriteJob& job) {
                                      return transformers_ties(config, name);
                                    }).all();
   files.push_back({"config.json", {make_storage(to_json(config, JsonStyle::indented))}});
-  if (checkpoint.source.format == "huggingface") {
-    std::vector<std::string> copied;
-    for (const fs::path& file : files_in(checkpoint.source.path)) {
-      const std::string name = file.filename().string();
-      if (names_weights_file(name) || name == "config.json") continue;
-      files.push_back({name, {open_file(file)}});
-      copied.push_back(name);
-    }
-    if (!copied.empty()) job.draft.notes.push_back(fmt::format("Copied {} along.", list_some(copied, 6)));
-  }
+  if (checkpoint.source.format == "huggingface") copy_small_files(job.draft, files);
   return write_folder(files, job);
 }
 

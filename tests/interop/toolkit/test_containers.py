@@ -118,6 +118,36 @@ def test_sharded_pytorch_bins_and_shard_names_that_leave_the_folder(tmp_path):
     assert "lacks it" in refusal("inspect", folder)
 
 
+@pytest.fixture
+def model_folder(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    safetensors.torch.save_file({"fc.weight": torch.ones(2, 2)}, folder / "model.safetensors")
+    (folder / "config.json").write_text('{"model_type": "toy"}')
+    return folder
+
+
+def test_replacing_the_model_in_a_folder_keeps_its_other_weights_and_its_privacy(model_folder, tmp_path):
+    old = ["pytorch_model-00001-of-00002.bin", "pytorch_model.bin", "model-00002-of-00002.safetensors"]
+    old += ["model.safetensors.index.json", "pytorch_model.bin.index.json"]
+    others = ["model.gguf", "model.onnx", "model_best.pt", "model.fp16.safetensors", "model-v2.safetensors"]
+    output = tmp_path / "output"
+    output.mkdir(mode=0o700)
+    for name in old + others:
+        (output / name).write_text(name)
+    run("cast", model_folder, "-o", output, "--dtype", "fp16", "--force")
+    assert {path.name for path in output.iterdir()} == {*others, "config.json", "model.safetensors"}
+    assert [(output / name).read_text() for name in others] == others
+    assert output.stat().st_mode & 0o777 == 0o700
+
+
+def test_subfolders_that_are_not_copied_are_named(model_folder, tmp_path):
+    for name in ("1_Pooling", ".cache"):
+        (model_folder / name).mkdir()
+    (warning,) = report("shrink", model_folder, "-o", tmp_path / "small")["warnings"]
+    assert warning.startswith("subfolders are not copied") and warning.endswith(": 1_Pooling")
+
+
 @pytest.mark.parametrize("flags", [[], ["--compress", "4"]])
 def test_h5py_reads_groups_hard_links_and_exact_bfloat16(flags, tmp_path):
     model = weights() | {"large": torch.randn(1200, 301).round()}
