@@ -5,6 +5,7 @@
 #include "hdf5/file_service.h"
 #include "hdf5/hdf5_files.h"
 #include "hdf5/structure.h"
+#include "io/tar_reader.h"
 #include "io/zip_reader.h"
 #include "json_values.h"
 #include "layout/recognise.h"
@@ -130,7 +131,7 @@ bool is_hdf5(const Candidate& candidate) {
   for (std::uint64_t offset = 512; offset <= 8192 && offset + signature.size() <= candidate.file->size();
        offset *= 2) {
     if (read_bytes(*candidate.file, offset, signature.size()) == signature)
-      return candidate.head.find("ustar") != 257;
+      return !starts_like_tar(candidate.head);
   }
   return false;
 }

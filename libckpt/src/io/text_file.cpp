@@ -11,6 +11,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "io/foreign_files.h"
+#include "io/tar_reader.h"
 
 namespace ckpt {
 namespace {
@@ -21,8 +22,7 @@ constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 /// What a file that should be text is instead, and what to do about it.
 std::optional<std::string> explain_impostor(std::string_view head) {
   head = head.substr(0, head_bytes);
-  if (head.size() > 262 && head.substr(257, 5) == "ustar")
-    return "it is a tar archive; unpack it with `tar -xf`";
+  if (starts_like_tar(head)) return "it is a tar archive; unpack it with `tar -xf`";
   if (head.starts_with("PK\x03\x04")) return "it is a zip archive; unpack it with `unzip`";
   if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff") ||
       std::ranges::count(head, '\0') * 4 > std::ssize(head))

@@ -60,11 +60,6 @@ std::vector<std::string> split_path(std::string_view path) {
   return keys;
 }
 
-bool is_within(std::string_view path, std::string_view ancestor) {
-  if (ancestor.empty()) return true;
-  return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
-}
-
 std::string key_name(const Value& key, std::size_t index) {
   if (const auto text = key.text()) return std::string(*text);
   if (const auto number = key.integer()) return std::to_string(*number);

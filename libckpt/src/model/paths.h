@@ -13,8 +13,6 @@ namespace ckpt {
 /// A path joins keys with `/`, and writes `~1` for a `/` inside a key and `~0` for a `~`.
 std::string join_path(std::string_view parent, std::string_view key);
 std::vector<std::string> split_path(std::string_view path);
-/// True if `path` is `ancestor` or lies below it.
-bool is_within(std::string_view path, std::string_view ancestor);
 
 /// How the key of the `index`th entry of a dict is spelled in a path.
 std::string key_name(const Value& key, std::size_t index = 0);
