@@ -1,9 +1,12 @@
 """The samples, masks and batches of each task, without a model."""
 
+import random
 import shutil
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
+import sentencepiece
 from batches import (
     EOS,
     PAD,
@@ -78,6 +81,24 @@ def test_whole_words_are_masked_together():
     chosen = {tuple(token != PAD for token in row.target) for batch in our_batches(flags) for row in batch}
     assert len(chosen) > 8
     assert all(each[1] == each[2] == each[3] and each[4] == each[5] for each in chosen)
+
+
+@pytest.mark.fairseq
+def test_whole_words_are_masked_as_fairseq_masks_them(monkeypatch):
+    from fairseq.tasks.masked_lm import MaskedLMTask
+
+    draw = random.Random(1)
+    words = ["".join(draw.choices("abcde", k=draw.randint(1, 7))) for _ in range(1000)]
+    Path("text").write_text("".join(" ".join(draw.choices(words, k=4)) + "\n" for _ in range(100)))
+    sentencepiece.SentencePieceTrainer.train(
+        input="text", model_prefix="pieces", vocab_size=30, minloglevel=2
+    )
+    pieces = "--bpe sentencepiece --sentencepiece-model pieces.model"
+    ckpt(f"preprocess --only-source --trainpref text --validpref text --destdir data {pieces}")
+    # fairseq 0.12.3 looks for the subwords in an attribute that its task no longer has.
+    subwords = Namespace(bpe="sentencepiece", sentencepiece_model="pieces.model")
+    monkeypatch.setattr(MaskedLMTask, "args", subwords, raising=False)
+    assert_fairseqs_batches("data --task masked_lm --tokens-per-sample 40 --mask-whole-words --mask-prob 0.3")
 
 
 def cut(tokens, limit):
