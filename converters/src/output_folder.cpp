@@ -72,6 +72,15 @@ void check_folder_writable(const fs::path& target, bool overwrite) {
   if (error) throw Error(target, "cannot read it: " + error.message());
 }
 
+std::vector<fs::path> old_model_in(const fs::path& target) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(target, ignored)) {
+    if (names_model_file(entry.path().filename().string())) files.push_back(entry.path());
+  }
+  return files;
+}
+
 OutputFolder::OutputFolder(const fs::path& target, bool overwrite)
     : target_(resolved(target)), staging_(temporary_name_for(target_)), overwrite_(overwrite) {
   check_folder_writable(target, overwrite);

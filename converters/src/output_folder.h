@@ -1,12 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
+#include <vector>
 
 namespace ckpt {
 
 /// Throws unless a model folder may be written at `target`.
 void check_folder_writable(const std::filesystem::path& target, bool overwrite);
+
+/// The files of the model in `target`, which a new one would remove.
+std::vector<std::filesystem::path> old_model_in(const std::filesystem::path& target);
 
 /// A folder that appears at its target whole, on commit(), or not at all.
 /// Where it replaces one, all files there but the old model's and those written anew carry over.

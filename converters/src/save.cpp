@@ -62,16 +62,19 @@ void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
   refuse_unless(writer.name == "hdf5", options.compression.has_value(), "--compress");
 }
 
-}  // namespace
-
-void refuse_input_as_output(const Source& source, const fs::path& path) {
+bool is_input(const Source& source, const fs::path& path) {
   const auto is_path = [&](const fs::path& input) {
     std::error_code ignored;
     return fs::equivalent(input, path, ignored);
   };
-  if (is_path(source.path) || std::ranges::any_of(source.files, is_path)) {
+  return is_path(source.path) || std::ranges::any_of(source.files, is_path);
+}
+
+}  // namespace
+
+void refuse_input_as_output(const Source& source, const fs::path& path) {
+  if (is_input(source, path))
     throw Error(path, "it is the input; give another path, or replace it with --in-place");
-  }
 }
 
 std::vector<OutputFormat> output_formats() {
@@ -97,7 +100,13 @@ void check_destination(const Source& source, const fs::path& path, const SaveOpt
                           "); write a new copy with -o");
   }
   const bool is_folder = writer.name == "huggingface" || (options.max_shard_bytes && !path.has_extension());
-  (is_folder ? check_folder_writable : check_writable)(path, options.overwrite || options.in_place);
+  if (!is_folder) return check_writable(path, options.overwrite || options.in_place);
+  for (const fs::path& file : old_model_in(path)) {
+    if (is_input(source, file))
+      throw Error(file,
+                  "it is the input, and a new model in its folder would remove it; give another folder");
+  }
+  check_folder_writable(path, options.overwrite || options.in_place);
 }
 
 SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options, Progress& progress) {

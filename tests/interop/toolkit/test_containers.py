@@ -141,6 +141,23 @@ def test_replacing_the_model_in_a_folder_keeps_its_other_weights_and_its_privacy
     assert output.stat().st_mode & 0o777 == 0o700
 
 
+def test_a_model_written_into_its_inputs_folder_never_removes_the_input(tmp_path):
+    flags = ["-o", tmp_path, "--max-shard-size", "1MB", "--force"]
+    source = save(weights(), tmp_path / "pytorch_model.bin")
+    assert "pytorch_model.bin: it is the input" in refusal("convert", source, *flags)
+    run("convert", source.rename(tmp_path / "model.pt"), *flags)
+    assert {path.name for path in tmp_path.iterdir()} == {"model.pt", "model.safetensors"}
+
+
+def test_old_weights_that_stay_under_the_outputs_name_are_pointed_out(model_folder, tmp_path):
+    source = save({"a.weight": torch.ones(99), "b.weight": torch.ones(99)}, tmp_path / "a.pt")
+    convert = ["convert", source, "-o", model_folder / "model.safetensors", "--force"]
+    assert report(*convert)["warnings"] == []
+    for flags, stale in ((["--max-shard-size", "400"], ".safetensors"), ([], ".index.json")):
+        (warning,) = report(*convert, *flags)["warnings"]
+        assert f"{stale} still leads to the old weights" in warning
+
+
 def test_subfolders_that_are_not_copied_are_named(model_folder, tmp_path):
     for name in ("1_Pooling", ".cache"):
         (model_folder / name).mkdir()
