@@ -131,12 +131,18 @@ void attend_to_rows(const Head& head, std::span<const std::int64_t> rows) {
   for (std::size_t index = 0; index < rows.size(); ++index)
     weights[index] = factor * dot(head.queries, head.keys + rows[index] * head.stride, head.width);
   const float total = exponentiate(weights, rows.size(), max_of(weights, rows.size()));
-  for_each_vector(head.width, [&](auto at) HWY_ATTR {
-    Vector sum = splat(0);
-    for (std::size_t index = 0; index < rows.size(); ++index)
-      sum = hn::MulAdd(splat(weights[index]), at.load(head.values + rows[index] * head.stride), sum);
-    at.store(hn::Div(sum, splat(total)), head.output);
-  });
+  // Each row is read in one go, since the rows lie far apart.
+  float* const sums = head.output;
+  std::fill_n(sums, head.width, 0);
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    const float* const values = head.values + rows[index] * head.stride;
+    const Vector weight = splat(weights[index]);
+    for_each_vector(head.width, [&](auto at) HWY_ATTR {
+      at.store(hn::MulAdd(weight, at.load(values), at.load(sums)), sums);
+    });
+  }
+  for_each_vector(head.width,
+                  [&](auto at) HWY_ATTR { at.store(hn::Div(at.load(sums), splat(total)), sums); });
 }
 
 }  // namespace ckpt::train::kernels::HWY_NAMESPACE

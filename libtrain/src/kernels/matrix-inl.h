@@ -21,6 +21,9 @@ namespace ckpt::train::kernels::HWY_NAMESPACE {
 inline constexpr std::size_t tile_rows = 6;
 inline constexpr std::size_t tile_vectors = lanes >= 16 ? 4 : 2;
 
+/// In floats.
+inline constexpr std::size_t cache_line = 16;
+
 /// Four values from each of four rows become four columns.
 HWY_INLINE void transpose_square(const float* source, std::size_t source_stride, float* target,
                                  std::size_t target_stride) {
@@ -43,7 +46,6 @@ HWY_INLINE void transpose_square(const float* source, std::size_t source_stride,
 
 /// Copies the whole squares of a matrix whose columns are contiguous.
 HWY_INLINE void copy_squares(View source, float* target, std::size_t stride) {
-  constexpr std::size_t cache_line = 16;
   for (std::size_t column = 0; column + 4 <= source.columns; column += 4) {
     const float* const first = source.data + column * source.column_stride;
     for (std::size_t row = 0; row + 4 <= source.rows; row += 4) {

@@ -20,6 +20,33 @@ constexpr std::size_t block_columns = 256;
 constexpr std::size_t panel_columns = tile_vectors * lanes;
 constexpr std::size_t strip_rows = 16 * tile_rows;
 
+View block_at(View right, std::size_t row, std::size_t column) {
+  return right.slice(row, block_depth).slice_columns(column, block_columns);
+}
+
+/// Down the matrix, and then across. Empty after the last.
+View block_after(View right, std::size_t row, std::size_t column) {
+  if (row + block_depth < right.rows) return block_at(right, row + block_depth, column);
+  return column + block_columns < right.columns ? block_at(right, 0, column + block_columns) : View();
+}
+
+/// Asks for a transposed block one column at a time, so that it arrives while the one before is multiplied.
+/// The hardware does this for the others.
+class Prefetcher {
+ public:
+  explicit Prefetcher(View block) : block_(block), column_(block.row_stride == 1 ? 0 : block.columns) {}
+
+  void advance() {
+    if (column_ == block_.columns) return;
+    const float* const values = block_.data + column_++ * block_.column_stride;
+    for (std::size_t row = 0; row < block_.rows; row += cache_line) hwy::Prefetch(values + row);
+  }
+
+ private:
+  View block_;
+  std::size_t column_;
+};
+
 /// A block of the right matrix, as panels that are a tile wide and lie end to end.
 class Panels {
  public:
@@ -31,12 +58,13 @@ class Panels {
       copy_padded(block.slice_columns(first, panel_columns), values_.data() + first * depth_, panel_columns);
   }
 
-  void multiply(View left, Destination product) const {
+  void multiply(View left, Destination product, Prefetcher& next) const {
     for (std::size_t row = 0; row < left.rows; row += tile_rows) {
       const View rows = left.slice(row, tile_rows);
       for (std::size_t first = 0; first < columns_; first += panel_columns) {
         const View panel{values_.data() + first * depth_, depth_, std::min(panel_columns, columns_ - first),
                          panel_columns};
+        next.advance();
         multiply_tile<tile_vectors>(rows, panel, product.from(row, first));
       }
     }
@@ -65,16 +93,17 @@ void multiply_matrices(View left, View right, Destination product) {
   for (std::size_t column = 0; column < right.columns; column += block_columns) {
     Destination part = product.from(0, column);
     for (std::size_t inner = 0; inner < right.rows; inner += block_depth, part.adds = true) {
-      panels.assign(right.slice(inner, block_depth).slice_columns(column, block_columns));
+      panels.assign(block_at(right, inner, column));
+      Prefetcher next(block_after(right, inner, column));
       const View block = left.slice_columns(inner, block_depth);
       if (block.column_stride == 1) {
-        panels.multiply(block, part);
+        panels.multiply(block, part, next);
         continue;
       }
       // The columns of a transpose lie so far apart that they would evict each other from the cache.
       for (std::size_t row = 0; row < block.rows; row += strip_rows) {
         strip.assign(block.slice(row, strip_rows).transposed());
-        panels.multiply(strip.view().transposed(), part.from(row, 0));
+        panels.multiply(strip.view().transposed(), part.from(row, 0), next);
       }
     }
   }

@@ -39,7 +39,8 @@ float log_sum_exp(std::span<const float> logits) {
   const float highest = max_of(logits.data(), logits.size());
   Vector sum = splat(0);
   for_each_vector(logits.size(), [&](auto at) HWY_ATTR {
-    sum = hn::Add(sum, exp_of(hn::Sub(at.load(logits.data(), -HUGE_VALF), splat(highest))));
+    const Vector excess = hn::Sub(at.load(logits.data(), -HUGE_VALF), splat(highest));
+    sum = hn::Add(sum, hn::FastExpMinusOrZero(Floats(), excess));
   });
   return highest + std::log(sum_of(sum));
 }

@@ -21,7 +21,7 @@ struct RowLoss {
 /// The cross entropy of a row of logits, which it replaces by the gradient.
 RowLoss cross_entropy(std::span<float> logits, SmoothedTarget target);
 
-/// What to subtract from logits to make them log-probabilities.
+/// What to subtract from logits to make them log-probabilities. Its quick exponential errs by up to 7e-6.
 float log_sum_exp(std::span<const float> logits);
 
 /// The index of the first value above `threshold`, or else the number of values.

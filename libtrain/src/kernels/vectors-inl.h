@@ -6,6 +6,7 @@
 #define CKPT_KERNELS_VECTORS_INL_H
 #endif
 
+#include <hwy/contrib/math/fast_math-inl.h>
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
