@@ -52,7 +52,9 @@ class Job:
         return results
 
 
-def training(prepare: Callable[[Path], str], warm_up: int, timed: int, job: Job) -> dict[str, Result]:
+def training(
+    prepare: Callable[[Path], str], warm_up: int, timed: int, job: Job, runs: int = 1
+) -> dict[str, Result]:
     """The two draw the same batches. An update's time runs from the line before its own."""
     updates = range(warm_up, warm_up + (job.options.updates or timed))
     command = train_command(f"{prepare(job.folder)} {TRAIN_ONLY}", updates.stop)
@@ -64,7 +66,7 @@ def training(prepare: Callable[[Path], str], warm_up: int, timed: int, job: Job)
         tokens = [update.metrics["wpb"] for update in transcript.updates]
         return Result(rates, transcript.peak_mib, tokens, share)
 
-    return job.in_turns(1, once)
+    return job.in_turns(runs, once)
 
 
 def translation(job: Job) -> dict[str, Result]:
@@ -105,7 +107,7 @@ class Case:
 
 
 CASES = {
-    "multi30k": Case("Multi30k recipe", partial(training, workloads.multi30k, 3, 30), 1.6, 0.6),
+    "multi30k": Case("Multi30k recipe", partial(training, workloads.multi30k, 3, 30, runs=3), 1.6, 0.6),
     "vocabulary": Case("With 256,000 words", partial(training, workloads.large_vocabulary, 1, 5), 1.7, 0.5),
     "adaptive": Case(
         "Adaptive language model", partial(training, workloads.adaptive_language_model, 2, 9), 1.25
