@@ -3,20 +3,39 @@
 #include <filesystem>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace ckpt {
 
-/// Every failure that the libraries report. The message names the cause and, where known, the file.
+/// What the user can do about an error, as a clause: "give another path".
+struct Hint {
+  Hint() = default;
+  explicit Hint(std::string advice) : text(std::move(advice)) {}
+
+  std::string text;
+};
+
+/// Every failure that the libraries report. what() reads "FILE: CAUSE; HINT", less the parts that it lacks.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& cause) : std::runtime_error(cause) {}
-  Error(const std::filesystem::path& file, const std::string& cause)
-      : std::runtime_error(file.string() + ": " + cause), names_file_(true) {}
+  explicit Error(const std::string& cause, Hint hint = {})
+      : Error(std::filesystem::path(), cause, std::move(hint)) {}
+  Error(const std::filesystem::path& file, const std::string& cause, Hint hint = {})
+      : std::runtime_error((file.empty() ? "" : file.string() + ": ") + cause +
+                           (hint.text.empty() ? "" : "; " + hint.text)),
+        file_(file.string()),
+        cause_(cause),
+        hint_(std::move(hint.text)) {}
 
-  bool names_file() const { return names_file_; }
+  bool names_file() const { return !file_.empty(); }
+  const std::string& file() const { return file_; }
+  const std::string& cause() const { return cause_; }
+  const std::string& hint() const { return hint_; }
 
  private:
-  bool names_file_ = false;
+  std::string file_;
+  std::string cause_;
+  std::string hint_;
 };
 
 /// The file ends before its contents do.
@@ -46,8 +65,8 @@ decltype(auto) blaming(const std::filesystem::path& file, Work&& work) {
     throw;
   } catch (const Error& error) {
     if (error.names_file() || file.empty()) throw;
-    if (dynamic_cast<const Truncated*>(&error)) throw Truncated(file, error.what());
-    throw Error(file, error.what());
+    if (dynamic_cast<const Truncated*>(&error)) throw Truncated(file, error.cause(), Hint{error.hint()});
+    throw Error(file, error.cause(), Hint{error.hint()});
   }
 }
 
