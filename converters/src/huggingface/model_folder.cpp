@@ -6,7 +6,7 @@
 #include "huggingface/huggingface.h"
 #include "json_values.h"
 #include "layout/inventory.h"
-#include "models/models.h"
+#include "models/exports.h"
 #include "parts.h"
 #include "safetensors/safetensors.h"
 #include "support/strings.h"
@@ -125,7 +125,7 @@ Checkpoint read_model_folder(const Candidate& candidate, const ReadOptions& opti
 
 std::uint64_t write_model_folder(WriteJob& job) {
   Checkpoint& checkpoint = job.draft.checkpoint;
-  if (!checkpoint.source.metadata["config"].dict()) map_to_huggingface(job.draft);
+  if (!checkpoint.source.metadata["config"].dict()) return export_to_huggingface(job);
   const Value config = *checkpoint.source.metadata["config"].dict();
   update_declared_dtype(checkpoint, *config.dict());
   checkpoint.source.metadata = *checkpoint.source.metadata.dict();
