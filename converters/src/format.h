@@ -34,6 +34,8 @@ struct WriteJob {
   std::filesystem::path path;
   const SaveOptions& options;
   Progress& progress;
+  /// The path names a folder to fill.
+  bool is_folder = false;
   bool is_estimate = false;
 
   WriteOptions file_options() const {
@@ -49,6 +51,14 @@ struct Writer {
   std::string_view description;
   /// Returns the size of everything written.
   std::uint64_t (*write)(WriteJob&);
+  /// It holds named weights, and no settings or training state.
+  bool weights_only = false;
+  /// It takes SaveOptions' max_shard_bytes, prefer_names and copy_tied.
+  bool shards = false;
+  /// It takes SaveOptions::compression.
+  bool compresses = false;
+
+  bool writes_folder() const { return extensions.empty(); }
 };
 
 /// Throws if `path` is one of the files being read.

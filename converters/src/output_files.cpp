@@ -1,10 +1,10 @@
 #include "output_files.h"
 
-#include <list>
+#include <algorithm>
+#include <set>
 
-#include "io/payloads.h"
-#include "output_folder.h"
 #include "support/limits.h"
+#include "support/strings.h"
 
 namespace ckpt {
 namespace {
@@ -13,80 +13,54 @@ namespace fs = std::filesystem;
 
 std::uint64_t size_of(std::span<const PlannedFile> files) {
   std::uint64_t total = 0;
-  for (const PlannedFile& file : files) {
-    for (const StoragePtr& piece : file.pieces) total = checked_add(total, piece->size());
-  }
+  for (const PlannedFile& file : files) total = checked_add(total, file.size());
   return total;
 }
 
-/// Writes and syncs them all, so that only their renames are left.
-std::list<OutputFile> stage(std::span<const PlannedFile> files, const fs::path& folder, const WriteJob& job) {
-  const WriteOptions options = job.file_options();
-  std::list<OutputFile> outputs;
-  for (const PlannedFile& file : files) {
-    outputs.emplace_back(folder / file.name, options.overwrite, options.replaced_stamp)
-        .reserve(size_of({&file, 1}));
-    std::vector<Payload> payloads;
-    for (std::uint64_t offset = 0; const StoragePtr& piece : file.pieces) {
-      payloads.push_back({offset, piece});
-      offset += piece->size();
-    }
-    write_payloads(outputs.back(), payloads, job.progress);
-  }
-  job.progress.begin("syncing", 0);
-  for (OutputFile& output : outputs) output.stage();
-  return outputs;
+/// The name that the weights would have as one file: model.safetensors, for any of its shards or their index.
+std::string unsharded(const std::string& name) {
+  constexpr std::string_view index = ".index.json";
+  constexpr std::string_view numbers = "-00001-of-00002";
+  if (name.ends_with(index)) return name.substr(0, name.size() - index.size());
+  const std::string digits = "[0-9][0-9][0-9][0-9][0-9]";
+  const std::size_t dot = name.rfind('.');
+  if (dot != name.npos && matches_glob("*-" + digits + "-of-" + digits, name.substr(0, dot)))
+    return name.substr(0, dot - numbers.size()) + name.substr(dot);
+  return name;
 }
 
-/// Removes the files that it names, unless it is cleared first.
-struct Leftovers {
-  std::vector<fs::path> paths;
-
-  ~Leftovers() {
-    std::error_code ignored;
-    for (const fs::path& path : paths) fs::remove(path, ignored);
-  }
-};
-
-void commit_new(const std::vector<PlannedFile>& files, std::list<OutputFile>& outputs,
-                const fs::path& folder) {
-  Leftovers created;
-  for (auto file = files.begin(); OutputFile& output : outputs) {
-    const fs::path path = folder / file++->name;
-    const bool is_new = stamp_of(path) == 0;
-    output.commit();
-    if (is_new) created.paths.push_back(path);
-  }
-  created.paths.clear();
+/// The same for all the files among which Hugging Face's loaders choose.
+std::string weights_of(const std::string& name) {
+  fs::path path = unsharded(name);
+  if (path.filename() == "pytorch_model.bin") return path.replace_filename("model.safetensors").string();
+  if (is_one_of(path.filename().string(), {"adapter_model.bin", "diffusion_pytorch_model.bin"}))
+    path.replace_extension(".safetensors");
+  return path.string();
 }
 
-/// Shards cannot all be renamed in one step. Meanwhile, an interim index leads to the new ones by second
-/// names.
-void commit_over_old(const FileSet& set, std::list<OutputFile>& outputs, const fs::path& folder,
-                     const WriteJob& job) {
-  Leftovers links;
-  std::vector<std::string> names;
-  for (auto output = outputs.begin(); const PlannedFile& shard : set.files) {
-    const fs::path link = temporary_name_for(folder / shard.name);
-    std::error_code error;
-    fs::create_hard_link(output++->stage(), link, error);
-    if (error) {
-      throw Error(job.path, "cannot replace its shards in one step: " + error.message() +
-                                "; nothing was changed, so write them under another name");
-    }
-    links.paths.push_back(link);
-    names.push_back(link.filename().string());
-  }
-  const PlannedFile interim = set.index_for(names);
-  stage({&interim, 1}, folder, job).front().commit();
-  try {
-    for (OutputFile& output : outputs) output.commit();
-  } catch (const Error&) {
-    links.paths.clear();
-    throw Error(job.path,
-                "cannot give the shards their final names; the new weights are whole, in the hidden files "
-                "that this index lists");
-  }
+/// A loader takes a folder for a model once one of these is in it, so they arrive last.
+int arrival_rank(const PlannedFile& file) {
+  const std::string& name = file.name;
+  if (is_one_of(name, {"model_index.json", "modules.json"})) return 3;
+  const bool opens_weights =
+      name.ends_with(".index.json") || (unsharded(name) == name && contains(name, "model") &&
+                                        is_one_of(last_part(name, "."), {"safetensors", "bin"}));
+  return !opens_weights ? 0 : contains(name, "/") ? 1 : 2;
+}
+
+TreeOptions replacing(std::span<const PlannedFile> files, const WriteJob& job,
+                      std::string (*group_of)(const std::string&)) {
+  std::set<std::string> groups;
+  for (const PlannedFile& file : files) groups.insert(group_of(file.name));
+  return {.overwrite = job.file_options().overwrite,
+          .is_stale = [groups = std::move(groups), group_of](const std::string& name) {
+            return groups.contains(group_of(name));
+          }};
+}
+
+void refuse_to_replace_input(std::span<const fs::path> replaced, const WriteJob& job) {
+  if (job.options.in_place) return;
+  for (const fs::path& path : replaced) refuse_input_as_output(job.draft.checkpoint.source, path);
 }
 
 }  // namespace
@@ -99,34 +73,37 @@ std::vector<PlannedFile> FileSet::all() const {
   return result;
 }
 
-std::uint64_t write_files(const FileSet& set, const fs::path& folder, const WriteJob& job) {
+std::uint64_t write_files(const FileSet& set, WriteJob& job) {
   const std::vector<PlannedFile> files = set.all();
-  const std::uint64_t size = size_of(files);
-  if (job.options.dry_run) return size;
-  std::list<OutputFile> outputs = stage(files, folder, job);
-  if (set.index_for && stamp_of(folder / files.back().name) != 0) {
-    commit_over_old(set, outputs, folder, job);
+  const fs::path folder = job.path.parent_path();
+  job.path = folder / files.back().name;
+  TreeOptions options = replacing(files, job, unsharded);
+  options.shares_folder = true;
+  options.index_for = set.index_for;
+  // A file that is rewritten in place has no claim on its neighbours.
+  if (job.options.in_place) options.is_stale = nullptr;
+  const std::vector<fs::path> replaced = files_replaced_by(files, folder, options);
+  refuse_to_replace_input(replaced, job);
+  if (job.options.dry_run) return size_of(files);
+
+  const bool stands_alone =
+      files.size() == 1 && std::ranges::count(replaced, job.path) == std::ssize(replaced);
+  if (stands_alone) {
+    write_file(files.front(), job.path, job.file_options(), job.progress);
   } else {
-    commit_new(files, outputs, folder);
+    write_tree(files, folder, options, job.progress);
   }
-  return size;
+  return size_of(files);
 }
 
-std::uint64_t write_folder(const std::vector<PlannedFile>& files, const WriteJob& job) {
-  const std::uint64_t size = size_of(files);
-  if (job.options.dry_run) return size;
-  OutputFolder folder(job.path, job.options.overwrite);
-  try {
-    for (OutputFile& output : stage(files, folder.staging(), job)) output.commit();
-  } catch (const Error& error) {
-    // The hidden folder means nothing to whoever reads the message.
-    const std::string_view message = error.what();
-    const std::string staging = folder.staging().string() + '/';
-    if (!message.starts_with(staging)) throw;
-    throw Error(job.path, std::string(message.substr(staging.size())));
-  }
-  folder.commit();
-  return size;
+std::uint64_t write_folder(std::vector<PlannedFile> files, const WriteJob& job,
+                           std::vector<std::string> dropped) {
+  std::ranges::stable_sort(files, {}, arrival_rank);
+  TreeOptions options = replacing(files, job, weights_of);
+  if (job.options.in_place) options.dropped = std::move(dropped);
+  refuse_to_replace_input(files_replaced_by(files, job.path, options), job);
+  if (!job.options.dry_run) write_tree(files, job.path, options, job.progress);
+  return size_of(files);
 }
 
 }  // namespace ckpt

@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "format.h"
+#include "io/output_tree.h"
 
 namespace ckpt {
-
-/// A file whose every byte is known in advance.
-struct PlannedFile {
-  std::string name;
-  std::vector<StoragePtr> pieces;
-};
 
 /// One file, or several shards and an index that lists them.
 struct FileSet {
@@ -25,11 +20,15 @@ struct FileSet {
   std::vector<PlannedFile> all() const;
 };
 
-/// Writes the set into `folder`, and returns its size. Whenever it is stopped, an index that it replaces
-/// leads to all of the old shards or to all of the new ones.
-std::uint64_t write_files(const FileSet& set, const std::filesystem::path& folder, const WriteJob& job);
+// Both return the size of the files, and remove the older forms of the weights that they write: the whole
+// file beside new shards, the shards of another count, pytorch_model.bin beside model.safetensors.
 
-/// Writes the new folder `job.path`, which appears whole or not at all.
-std::uint64_t write_folder(const std::vector<PlannedFile>& files, const WriteJob& job);
+/// Writes the set beside `job.path`, which then names its last file.
+std::uint64_t write_files(const FileSet& set, WriteJob& job);
+
+/// Writes the tree `job.path`. All else that the folder holds stays, but for the `dropped` files of a tree
+/// that is rewritten in place.
+std::uint64_t write_folder(std::vector<PlannedFile> files, const WriteJob& job,
+                           std::vector<std::string> dropped = {});
 
 }  // namespace ckpt

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "format.h"
+#include "io/destination.h"
 #include "io/output_file.h"
-#include "output_folder.h"
+#include "io/output_tree.h"
 #include "support/limits.h"
 #include "support/strings.h"
 
@@ -24,42 +25,72 @@ std::string writer_names() {
   return join(names, ", ");
 }
 
+/// Null for a name such as Qwen2.5-7B, whose dot starts no extension.
+const Writer* writer_by_extension(const fs::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  for (const Writer& writer : all_writers()) {
+    if (!extension.empty() && std::ranges::count(split(writer.extensions, " "), extension) > 0)
+      return &writer;
+  }
+  return nullptr;
+}
+
+/// The one that keeps the source's format, or else the first that can write the shards that were asked for.
+const Writer* default_writer(const Source& source, const SaveOptions& options) {
+  const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
+  const Writer* same = family.empty() ? &all_writers().front() : writer_named(family);
+  if (!options.max_shard_bytes || (same && same->shards)) return same;
+  return &*std::ranges::find_if(all_writers(), &Writer::shards);
+}
+
 const Writer& choose_writer(const Source& source, const fs::path& path, const SaveOptions& options) {
-  if (options.in_place && options.max_shard_bytes)
-    throw Error(path, "shards cannot replace it in place; give -o");
   if (!options.format.empty()) {
     if (const Writer* writer = writer_named(options.format)) return *writer;
-    throw Error(
-        fmt::format("--to {} is no format that ckpt writes; choose from {}", options.format, writer_names()));
+    throw Error(fmt::format("--to {} is no format that ckpt writes", options.format),
+                Hint{"choose from " + writer_names()});
   }
-  const std::string extension = lower_case(path.extension().string());
-  if (!options.in_place && !extension.empty()) {
-    for (const Writer& writer : all_writers()) {
-      if (std::ranges::count(split(writer.extensions, " "), extension) > 0) return writer;
-    }
+  const Writer* same = default_writer(source, options);
+  if (options.in_place) {
+    if (same) return *same;
+    throw Error(path, "ckpt does not write " + source.format, Hint{"give another path with -o"});
   }
-  const bool is_foreign =
-      is_one_of(extension, {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
-  const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
-  const Writer* same = writer_named(options.max_shard_bytes && family != "huggingface" ? "safetensors"
-                                    : family.empty()                                   ? "torch"
-                                                                                       : family);
-  if (same && (options.in_place || !is_foreign)) return *same;
-  if (options.in_place)
-    throw Error(path, fmt::format("ckpt does not write {}; give another path with -o", source.format));
-  throw Error(path, "its name gives no format that ckpt writes; add --to with one of " + writer_names());
+  if (const Writer* named = writer_by_extension(path)) return *named;
+  const bool is_foreign = is_one_of(lower_case(path.extension().string()),
+                                    {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
+  if (same && !is_foreign) return *same;
+  throw Error(path, "its name gives no format that ckpt writes",
+              Hint{"add --to with one of " + writer_names()});
+}
+
+bool is_folder_output(const Writer& writer, const fs::path& path, const SaveOptions& options) {
+  return writer.writes_folder() || (options.max_shard_bytes && !writer_by_extension(path));
 }
 
 void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
   const auto refuse_unless = [&](bool applies, bool given, std::string_view flag) {
     if (given && !applies)
-      throw Error(fmt::format("{} does not apply to {} output; leave it out", flag, writer.name));
+      throw Error(fmt::format("{} does not apply to {} output", flag, writer.name), Hint{"leave it out"});
   };
-  const bool is_safetensors = is_one_of(writer.name, {"safetensors", "huggingface"});
-  refuse_unless(is_safetensors, options.max_shard_bytes.has_value(), "--max-shard-size");
-  refuse_unless(is_safetensors, !options.prefer_names.empty(), "--prefer-name");
-  refuse_unless(is_safetensors, options.copy_tied, "--copy-tied");
-  refuse_unless(writer.name == "hdf5", options.compression.has_value(), "--compress");
+  refuse_unless(writer.shards, options.max_shard_bytes.has_value(), "--max-shard-size");
+  refuse_unless(writer.shards, !options.prefer_names.empty(), "--prefer-name");
+  refuse_unless(writer.shards, options.copy_tied, "--copy-tied");
+  refuse_unless(writer.compresses, options.compression.has_value(), "--compress");
+}
+
+void check_in_place(const Source& source, const Writer& writer, const fs::path& path,
+                    const SaveOptions& options) {
+  const Hint copy{"write a new copy with -o"};
+  if (!writer.writes_folder() && options.max_shard_bytes)
+    throw Error(path, "shards cannot replace it in place", copy);
+  if (!writer.writes_folder() && source.files.size() > 1)
+    throw Error(path, "it is spread over several files, which cannot be replaced all at once", copy);
+  if (!source.warnings.empty())
+    throw Error(path, "replacing it would lose what ckpt cannot read (" + source.warnings.front() + ")",
+                copy);
+}
+
+fs::path target_of(const fs::path& path, const SaveOptions& options) {
+  return options.in_place ? file_replaced_in_place(path) : path;
 }
 
 bool is_input(const Source& source, const fs::path& path) {
@@ -74,7 +105,7 @@ bool is_input(const Source& source, const fs::path& path) {
 
 void refuse_input_as_output(const Source& source, const fs::path& path) {
   if (is_input(source, path))
-    throw Error(path, "it is the input; give another path, or replace it with --in-place");
+    throw Error(path, "it is the input", Hint{"give another path, or replace it with --in-place"});
 }
 
 std::vector<OutputFormat> output_formats() {
@@ -89,35 +120,16 @@ std::vector<OutputFormat> output_formats() {
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
-  if (!options.in_place) refuse_input_as_output(source, path);
-  if (options.in_place && source.files.size() > 1) {
-    throw Error(
-        path,
-        "it is spread over several files, which cannot be replaced all at once; write a new copy with -o");
-  }
-  if (options.in_place && !source.warnings.empty()) {
-    throw Error(path, "replacing it would lose what ckpt cannot read (" + source.warnings.front() +
-                          "); write a new copy with -o");
-  }
-  const bool is_folder = writer.name == "huggingface" || (options.max_shard_bytes && !path.has_extension());
-  if (!is_folder) return check_writable(path, options.overwrite || options.in_place);
-  for (const fs::path& file : old_model_in(path)) {
-    if (is_input(source, file))
-      throw Error(file,
-                  "it is the input, and a new model in its folder would remove it; give another folder");
-  }
-  check_folder_writable(path, options.overwrite || options.in_place);
+  options.in_place ? check_in_place(source, writer, path, options) : refuse_input_as_output(source, path);
+  const auto check = is_folder_output(writer, path, options) ? check_folder_writable : check_writable;
+  check(target_of(path, options), options.overwrite || options.in_place);
 }
 
 SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options, Progress& progress) {
   const Source source = draft.checkpoint.source;
   check_destination(source, path, options);
   const Writer& writer = choose_writer(source, path, options);
-  // In place means the file itself, not a link to it such as checkpoint_last.pt.
-  std::error_code ignored;
-  const fs::path target =
-      options.in_place && fs::is_symlink(path, ignored) ? fs::canonical(path, ignored) : path;
-  WriteJob job{draft, target, options, progress};
+  WriteJob job{draft, target_of(path, options), options, progress, is_folder_output(writer, path, options)};
   const std::uint64_t size = blaming(source.path, [&] { return writer.write(job); });
 
   std::vector<Share> steps;

@@ -48,9 +48,9 @@ def restore(folder, files):
     for path in sorted(folder.rglob("*"), reverse=True):
         path.rmdir() if path.is_dir() else path.unlink()
     for name, data in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
 
 
 def visible(files):
-    return {name: data for name, data in files.items() if not name.startswith(".")}
+    return {name: data for name, data in files.items() if "/." not in f"/{name}"}

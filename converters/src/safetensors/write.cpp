@@ -7,7 +7,6 @@
 
 #include "ckpt/text.h"
 #include "flat_weights.h"
-#include "io/output_file.h"
 #include "json_values.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
@@ -156,14 +155,6 @@ std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> e
   return shards;
 }
 
-/// One name can stand for a whole file and for an index of shards, and only one of the two is replaced.
-void warn_of_other_form(WriteJob& job, const FileSet& set) {
-  const std::string other = job.path.string() + (set.index_for ? "" : ".index.json");
-  if (stamp_of(other) != 0)
-    job.draft.warnings.push_back(other +
-                                 " still leads to the old weights; delete it, or a loader may take those");
-}
-
 }  // namespace
 
 FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias) {
@@ -200,17 +191,8 @@ FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule
 }
 
 std::uint64_t write_safetensors(WriteJob& job) {
-  if (job.options.max_shard_bytes && !job.path.has_extension())
-    return write_folder(plan_safetensors(job, "model.safetensors").all(), job);
-  const FileSet set = plan_safetensors(job, job.path.filename().string());
-  warn_of_other_form(job, set);
-  const std::filesystem::path folder = job.path.parent_path();
-  for (const PlannedFile& file : set.all()) {
-    job.path = folder / file.name;
-    check_writable(job.path, job.file_options().overwrite);
-    if (!job.options.in_place) refuse_input_as_output(job.draft.checkpoint.source, job.path);
-  }
-  return write_files(set, folder, job);
+  if (job.is_folder) return write_folder(plan_safetensors(job, "model.safetensors").all(), job);
+  return write_files(plan_safetensors(job, job.path.filename().string()), job);
 }
 
 }  // namespace ckpt

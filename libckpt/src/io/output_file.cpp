@@ -3,17 +3,15 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <random>
 #include <system_error>
 
 #include "ckpt/error.h"
-#include "ckpt/text.h"
+#include "io/destination.h"
 #include "io/input_file.h"
 
 namespace ckpt {
@@ -23,10 +21,15 @@ namespace fs = std::filesystem;
 
 constexpr mode_t default_mode = 0666;
 
-fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
-
-[[noreturn]] void refuse_existing(const fs::path& target) {
-  throw Error(target, "it already exists; add --force to replace it");
+/// True of /dev/stdout and its like, which look like a file while the stream is redirected to one.
+bool leads_to_stream(fs::path path) {
+  constexpr int most_links = 40;
+  std::error_code error;
+  for (int count = 0; count < most_links && fs::is_symlink(path, error); ++count) {
+    if (fs::canonical(folder_of(path), error).string().starts_with("/proc/")) return true;
+    path = folder_of(path) / fs::read_symlink(path, error);
+  }
+  return false;
 }
 
 }  // namespace
@@ -35,26 +38,12 @@ void check_writable(const fs::path& target, bool overwrite) {
   if (target.empty()) throw Error("the output path is empty");
   std::error_code ignored;
   if (!fs::is_directory(folder_of(target), ignored))
-    throw Error(target, "its folder does not exist; create it first");
+    throw Error(target, "its folder does not exist", Hint{"create it first"});
+  refuse_store(target);
   if (!fs::exists(fs::symlink_status(target, ignored))) return;
-  if (fs::exists(target, ignored) && !fs::is_regular_file(target, ignored)) {
-    throw Error(target, "it is a folder or a device; name a file to write");
-  }
-  if (!overwrite) refuse_existing(target);
-}
-
-void sync_folder(const fs::path& folder) {
-  // Some file systems cannot sync a folder. The data itself is already on disk, so that is no failure.
-  const int descriptor = ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  ::fsync(descriptor);
-  ::close(descriptor);
-}
-
-fs::path temporary_name_for(const fs::path& target) {
-  constexpr std::size_t longest_stem = 200;  // leaves room within the usual limit of 255 bytes
-  const std::string stem = target.filename().string().substr(0, longest_stem);
-  return folder_of(target) / fmt::format(".{}.{:08x}.tmp", stem, std::random_device()());
+  if ((fs::exists(target, ignored) && !fs::is_regular_file(target, ignored)) || leads_to_stream(target))
+    throw Error(target, "it is a folder or a device", Hint{"name a file to write"});
+  if (!overwrite) throw Error(target, "it already exists", Hint{"add --force to replace it"});
 }
 
 OutputFile::OutputFile(fs::path target, bool overwrite, std::uint64_t replaced_stamp)
@@ -93,17 +82,9 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
 
 void OutputFile::reserve(std::uint64_t size) const {
   // A claim that cannot succeed would still fill the disk for a moment, and fail other programs' writes.
-  if (struct statvfs disk{}; ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0) {
-    struct stat file{};
-    const std::uint64_t written =
-        ::fstat(descriptor_, &file) == 0 ? std::min<std::uint64_t>(file.st_size, size) : 0;
-    if ((size - written) / disk.f_frsize > disk.f_bfree) {
-      throw Error(
-          target_,
-          fmt::format("cannot make room for it: it needs {}, and its disk has {} free; nothing was changed",
-                      format_bytes(size), format_bytes(disk.f_bfree * disk.f_frsize)));
-    }
-  }
+  struct stat file{};
+  const std::uint64_t written = ::fstat(descriptor_, &file) == 0 ? file.st_size : 0;
+  check_room(folder_of(target_), size - std::min(size, written), target_);
   if (size == 0 || ::fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail("make room for");
   if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail("make room for");
@@ -114,26 +95,20 @@ void OutputFile::start_flush(std::uint64_t offset, std::uint64_t size) const {
   ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
 }
 
-const fs::path& OutputFile::stage() {
-  if (staged_) return temporary_;
-  if (struct stat old{}; ::stat(target_.c_str(), &old) == 0) ::fchmod(descriptor_, old.st_mode & 0777);
+void OutputFile::commit() {
+  const fs::path self =
+      temporary_.empty() ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_)) : temporary_;
+  inherit_access(target_, self);
   if (::fsync(descriptor_) != 0) fail("sync");
   if (temporary_.empty()) {
     const fs::path name = temporary_name_for(target_);
-    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
     if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) fail("name");
     temporary_ = name;
   }
-  staged_ = true;
-  return temporary_;
-}
-
-void OutputFile::commit() {
-  stage();
   if (replaced_stamp_ != 0 && stamp_of(target_) != replaced_stamp_) {
     throw Error(target_,
-                "another program has replaced or changed it since it was read, so it is left as it is now; "
-                "run the command again");
+                "another program has replaced or changed it since it was read, so it is left as it is now",
+                Hint{"run the command again"});
   }
   bool renamed = false;
   if (!overwrite_) {

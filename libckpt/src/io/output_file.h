@@ -11,12 +11,6 @@ namespace ckpt {
 /// Throws unless a file may be written at `target`.
 void check_writable(const std::filesystem::path& target, bool overwrite);
 
-/// Makes renames inside `folder` survive a power cut.
-void sync_folder(const std::filesystem::path& folder);
-
-/// A hidden, unused name beside `target`.
-std::filesystem::path temporary_name_for(const std::filesystem::path& target);
-
 /// A file that appears at its target whole, on commit(), or not at all. Where the file system allows, it has
 /// no name until then, so even SIGKILL leaves nothing behind.
 class OutputFile {
@@ -37,9 +31,7 @@ class OutputFile {
   void reserve(std::uint64_t size) const;
   /// Starts sending a finished range to the disk, so that commit() has little left to wait for.
   void start_flush(std::uint64_t offset, std::uint64_t size) const;
-  /// Syncs the file and gives it a hidden name beside the target, which it returns. Only the rename is left.
-  const std::filesystem::path& stage();
-  /// Syncs the file and renames it to the target.
+  /// Syncs the file and renames it to the target, whose owner, group and mode it takes over.
   void commit();
 
  private:
@@ -49,7 +41,6 @@ class OutputFile {
   std::filesystem::path temporary_;  // empty while the file has no name
   bool overwrite_;
   std::uint64_t replaced_stamp_;
-  bool staged_ = false;
   int descriptor_ = -1;
 };
 

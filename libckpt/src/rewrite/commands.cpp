@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "ckpt/rewrite.h"
 #include "ckpt/text.h"
+#include "io/destination.h"
 
 namespace ckpt {
 namespace {
@@ -11,16 +14,19 @@ std::string path_argument(const std::filesystem::path& path) {
   return shell_quote(path.string().starts_with('-') ? "./" + path.string() : path.string());
 }
 
-/// A hub's cache is `models--OWNER--NAME/snapshots/REVISION`, and belongs to the hub's client. What lies in
-/// it is given the place `NAME`, or its own file name, in the working folder.
-std::filesystem::path outside_hub_cache(const std::filesystem::path& path) {
-  for (std::filesystem::path above = path; above.has_relative_path(); above = above.parent_path()) {
-    const std::string repository = above.parent_path().parent_path().filename().string();
-    if (above.parent_path().filename() != "snapshots" || !repository.starts_with("models--")) continue;
-    return above == path ? std::filesystem::path(repository.substr(repository.rfind("--") + 2))
-                         : path.filename();
-  }
-  return path;
+/// What lies in a cache is given a place in the working folder, or else at home: under its own name, or as
+/// `NAME` if it is the Hub's `models--OWNER--NAME/snapshots/REVISION`.
+std::filesystem::path outside_cache(const std::filesystem::path& path) {
+  if (!is_in_cache(path)) return path;
+  std::error_code ignored;
+  const std::filesystem::path whole =
+      (std::filesystem::absolute(path, ignored) / "").lexically_normal().parent_path();
+  const std::string repository = whole.parent_path().parent_path().filename().string();
+  const bool is_revision =
+      whole.parent_path().filename() == "snapshots" && repository.starts_with("models--");
+  const char* home = std::getenv("HOME");
+  return std::filesystem::path(home && is_in_cache(".") ? home : "") /
+         (is_revision ? repository.substr(repository.rfind("--") + 2) : whole.filename().string());
 }
 
 }  // namespace
@@ -58,7 +64,7 @@ std::string command_for(const RewriteOptions& options, const std::filesystem::pa
 
 std::filesystem::path small_name_for(const Source& source) {
   std::filesystem::path path =
-      outside_hub_cache(source.path.has_filename() ? source.path : source.path.parent_path());
+      outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
   if (source.format == "huggingface") return path += "-small";
   const bool is_one_torch_file = source.format.starts_with("torch-") && source.files.size() == 1;
   const bool keeps_extension = is_one_torch_file || source.format == "hdf5" || source.format == "npz";

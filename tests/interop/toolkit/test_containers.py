@@ -149,15 +149,6 @@ def test_a_model_written_into_its_inputs_folder_never_removes_the_input(tmp_path
     assert {path.name for path in tmp_path.iterdir()} == {"model.pt", "model.safetensors"}
 
 
-def test_old_weights_that_stay_under_the_outputs_name_are_pointed_out(model_folder, tmp_path):
-    source = save({"a.weight": torch.ones(99), "b.weight": torch.ones(99)}, tmp_path / "a.pt")
-    convert = ["convert", source, "-o", model_folder / "model.safetensors", "--force"]
-    assert report(*convert)["warnings"] == []
-    for flags, stale in ((["--max-shard-size", "400"], ".safetensors"), ([], ".index.json")):
-        (warning,) = report(*convert, *flags)["warnings"]
-        assert f"{stale} still leads to the old weights" in warning
-
-
 def test_subfolders_that_are_not_copied_are_named(model_folder, tmp_path):
     for name in ("1_Pooling", ".cache"):
         (model_folder / name).mkdir()

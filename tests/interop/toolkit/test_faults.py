@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -28,6 +29,9 @@ COMMANDS = [
     "convert old.h5 -o new.h5",
     "cast model -o old_model --force --dtype fp16",
     "cast model -o new_model --dtype fp16",
+    "cast model -o empty_model --dtype fp16",
+    "cast model -o old_model --force --dtype fp16 --max-shard-size 4KB",
+    "shrink model --in-place",
     "average in.pt old.pt -o new.pt",
     "edit in.pt -o new.pt --old-dict old.txt --new-dict new.txt",
     "recover cut.pt -o old.pt --force",
@@ -48,11 +52,15 @@ def before(tmp_path_factory):
     for name, *flags in (["old.npz"], ["old.safetensors"], ["old.h5", "--compress", "1"]):
         run("convert", old, "-o", folder / name, *flags)
     run("convert", old, "-o", folder / "old.safetensors", "--force", "--max-shard-size", "9KB")
+    (folder / "empty_model").mkdir()
+    (folder / "empty_model" / ".ckpt.00000000.tmp").write_text("what a killed run has left")
     for name, source in (("model", whole), ("old_model", old)):
         (folder / name).mkdir()
         run("convert", source, "-o", folder / name / "model.safetensors")
-        (folder / name / "config.json").write_text('{"model_type": "toy"}')
+        (folder / name / "config.json").write_text(json.dumps({"model_type": name}))
         (folder / name / f"{name}.txt").write_text(name)
+    (folder / "old_model" / "logs").mkdir()
+    (folder / "old_model" / "logs" / "loss.txt").write_text("the user's own")
     (folder / "old.txt").write_text("a 1\nb 1\n")
     (folder / "new.txt").write_text("b 1\nc 1\n")
     return snapshot(folder)
@@ -65,11 +73,17 @@ def folder(tmp_path):
 
 
 def as_read(files):
-    """What a reader finds: an index stands for the shards that it lists, and shards count only through it."""
+    """What a loader finds: a whole file, or else the shards that an index lists, and no folder without either."""
     found = {name: data for name, data in visible(files).items() if "-of-" not in name}
     for name in [name for name in found if name.endswith(".index.json")]:
-        found[name] = {key: files[shard] for key, shard in json.loads(files[name])["weight_map"].items()}
-    return found
+        shards = json.loads(found.pop(name))["weight_map"]
+        if (whole := name.removesuffix(".index.json")) not in found:
+            found[whole] = {key: files[str(Path(name).with_name(shard))] for key, shard in shards.items()}
+    return {
+        name: data
+        for name, data in found.items()
+        if "/" not in name or f"{name.split('/')[0]}/model.safetensors" in found
+    }
 
 
 def each_fault(command, folder, before, action, kinds, basic=False):
