@@ -15,6 +15,7 @@ dependencies:
   - libhwy=1.4
   - nlohmann_json=3.12
   - openssl=3
+  - pcre2=10
   - tbb-devel=2023.1
   - xxhash=0.8
   - zlib=1.3

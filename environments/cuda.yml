@@ -12,5 +12,5 @@ dependencies:
   - nccl
   - libsentencepiece=0.2
   - mpich=4
-  - pcre2=10
+  - yaml-cpp=0.8
   - gtest=1.18

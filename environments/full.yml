@@ -8,7 +8,7 @@ dependencies:
   - libtorch=2.10.*=cpu*
   - libsentencepiece=0.2
   - mpich=4
-  - pcre2=10
+  - yaml-cpp=0.8
   - gtest=1.18
   - benchmark=1.9
   - clang-tools=22.1
