@@ -17,6 +17,7 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_subdirectory(libckpt)
+add_subdirectory(tokenizers)
 add_subdirectory(converters)
 add_subdirectory(cli)
 

@@ -12,4 +12,4 @@ endif()
 target_include_directories(ckpt_converters PUBLIC include PRIVATE src)
 target_link_libraries(ckpt_converters
   PUBLIC ckpt::ckpt
-  PRIVATE ckpt::internal Deflate::Deflate HDF5::HDF5 nlohmann_json::nlohmann_json)
+  PRIVATE ckpt::internal ckpt::vocabulary Deflate::Deflate HDF5::HDF5 nlohmann_json::nlohmann_json)
