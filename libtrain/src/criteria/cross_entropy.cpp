@@ -32,7 +32,7 @@ class CrossEntropy : public Criterion {
     if (std::ssize(rows) < features.size(0))
       features = features.index_select(0, to_tensor(rows, model.device()));
 
-    const auto [loss, nll] = model.output().loss(features, targets, options_.smoothing, mode);
+    const auto [loss, nll] = model.output_for(batch).loss(features, targets, options_.smoothing, mode);
     const auto tokens = static_cast<double>(batch.target_tokens);
     const auto sentences = static_cast<double>(batch.target.rows);
     BatchLoss result{.loss = loss,
@@ -44,7 +44,8 @@ class CrossEntropy : public Criterion {
                                 .scored = static_cast<double>(targets.size())}};
     if (options_.reports_accuracy) {
       const at::NoGradGuard no_gradients;
-      result.correct = model.output().logits(features).argmax(1).eq(to_tensor(targets, model.device())).sum();
+      result.correct =
+          model.output_for(batch).logits(features).argmax(1).eq(to_tensor(targets, model.device())).sum();
     }
     return result;
   }

@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "ckpt/error.h"
+#include "models/conv_s2s/conv_s2s.h"
 #include "models/fconv/fconv.h"
+#include "models/transformer/bart.h"
 #include "models/transformer/language_model.h"
 #include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
@@ -20,11 +22,15 @@ struct Family {
 
 std::vector<Family> families() {
   return {{"transformer", transformer_architectures(), configure_transformer},
+          {"bart", bart_architectures(), configure_bart, {Goal::translation, Goal::labels}},
+          {"marian", marian_architectures(), configure_marian},
           {"transformer_lm", language_model_architectures(), configure_language_model, {Goal::next_tokens}},
           {"roberta",
            roberta_architectures(),
            configure_roberta,
            {Goal::masked_tokens, Goal::labels, Goal::ranking}},
+          {"fconv", conv_s2s_architectures(), configure_conv_s2s},
+          {"fconv_lm", conv_lm_architectures(), configure_conv_lm, {Goal::next_tokens}},
           {"fconv_self_att", fconv_architectures(), configure_fconv}};
 }
 
@@ -35,7 +41,7 @@ ModelFactory for_its_goals(const Family& family, const std::string& architecture
     if (std::ranges::count(goals, goal)) return make(context);
     std::vector<std::string> able;
     for (const Family& other : families())
-      if (std::ranges::count(other.goals, goal)) able.push_back(other.name);
+      if (std::ranges::count(other.goals, goal)) able.push_back(other.architectures.front().name);
     throw Error(fmt::format("the model {}{} does not suit this --task, which takes --arch {}", architecture,
                             context.stored ? " of " + context.stored->file.string() : "",
                             fmt::join(able, " or ")));
@@ -44,8 +50,15 @@ ModelFactory for_its_goals(const Family& family, const std::string& architecture
 
 }  // namespace
 
+Dict with(Dict preset, const Dict& changes) {
+  for (const auto& [key, value] : changes.entries) preset.set(*key.text(), value);
+  return preset;
+}
+
+void Decoder::keep_attention() { throw Error("this kind of model has no attention to align by"); }
+
 std::unique_ptr<Decoder> Model::start_decoding(const Batch& /*batch*/) const {
-  throw Error("this kind of model does not translate");
+  throw Error("this kind of model does not generate text");
 }
 
 at::Tensor Model::classify(const TokenMatrix& /*tokens*/, Mode /*mode*/) const {
@@ -59,6 +72,9 @@ ModelFactory configure_model(Options& options) {
     for (const Architecture& architecture : family.architectures) names.push_back(architecture.name);
   const std::string chosen = in.choice("arch|a", "", names, "the model, with defaults for its options");
   in.record("_name", chosen);
+  // What a Hugging Face folder said beyond the architecture goes on to the checkpoints, and so to an export.
+  for (const char* key : {"huggingface_model_type", "huggingface_special_ids", "generation_defaults"})
+    if (const Value* value = options.stored().values.find(key)) in.record(key, *value);
 
   for (const Family& family : families()) {
     const OptionGroup own = in.under("--arch " + family.name + "...");

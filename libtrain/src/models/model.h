@@ -26,6 +26,12 @@ class Decoder {
   virtual void keep_rows(const at::Tensor& rows) = 0;
   /// Forgets the sources of all other sentences, once keep_rows has dropped their rows.
   virtual void keep_sentences(const at::Tensor& sentences) = 0;
+
+  /// Asks every later advance() to keep its attention. Throws if the model has none to show.
+  virtual void keep_attention();
+  /// Where the last advance() looked in the source, as fp32 [row, source token], with zeros after the end
+  /// of a shorter source.
+  virtual at::Tensor attention() const { return {}; }
 };
 
 class Model {
@@ -39,7 +45,9 @@ class Model {
   /// What predicts each token of `batch.target` but padding, row after row, as [token, channel].
   virtual at::Tensor features(const Batch& batch, Mode mode) const = 0;
   virtual const OutputLayer& output() const = 0;
-  /// Throws unless the model translates.
+  /// The output layer for this batch, which differs in a model that has one for each direction.
+  virtual const OutputLayer& output_for(const Batch& /*batch*/) const { return output(); }
+  /// Throws unless the model generates. A language model ignores the batch, and takes its prompt in steps.
   virtual std::unique_ptr<Decoder> start_decoding(const Batch& batch) const;
   /// What the task's classification head makes of each row, as [row, score]. Throws if there is no such head.
   virtual at::Tensor classify(const TokenMatrix& tokens, Mode mode) const;
@@ -75,6 +83,9 @@ struct Architecture {
   std::string name;
   Dict preset;
 };
+
+/// The preset with these values changed.
+Dict with(Dict preset, const Dict& changes);
 
 /// Reads --arch and the options of its family.
 ModelFactory configure_model(Options& options);

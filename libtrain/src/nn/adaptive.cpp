@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ckpt/error.h"
+#include "model/literal.h"
 #include "nn/layers.h"
 
 namespace ckpt::train {
@@ -34,6 +35,19 @@ Parameter& add_matrix(const Scope& scope, std::int64_t inputs, std::int64_t outp
 }
 
 }  // namespace
+
+std::vector<std::int64_t> read_cutoffs(const OptionGroup& in, const std::string& name,
+                                       std::string_view help) {
+  const std::optional<std::string> text = in.text(name, help);
+  if (!text) return {};
+  const Value parsed = parse_literal(*text);
+  std::vector<std::int64_t> cutoffs;
+  for (const Value& item : parsed.sequence() ? parsed.sequence()->items : std::vector{parsed})
+    cutoffs.push_back(item.integer().value_or(0));
+  if (cutoffs.empty() || std::ranges::min(cutoffs) <= 0)
+    throw Error(fmt::format("{}: expected rising numbers of symbols, such as 20000,60000", flag_of(name)));
+  return cutoffs;
+}
 
 std::vector<Band> make_bands(std::vector<std::int64_t> cutoffs, std::int64_t symbols, std::int64_t width,
                              double factor, std::string_view flag) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nn/output_layer.h"
+#include "options/option_group.h"
 
 namespace ckpt::train {
 
@@ -19,6 +20,9 @@ struct Band {
 
   bool operator==(const Band&) const = default;
 };
+
+/// Declares an option such as `20000,60000`. fairseq wants the text back, and not a list.
+std::vector<std::int64_t> read_cutoffs(const OptionGroup& in, const std::string& name, std::string_view help);
 
 /// Each band is `factor` times narrower than the last. Errors name `flag`, which gave the cutoffs.
 std::vector<Band> make_bands(std::vector<std::int64_t> cutoffs, std::int64_t symbols, std::int64_t width,

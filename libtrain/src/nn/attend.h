@@ -38,6 +38,11 @@ using Visibility = std::variant<SequencePairs, KeyLists>;
 at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
                   std::int64_t heads, double dropout);
 
+/// How much each query attends to each key of its sequence, averaged over the heads. The result is fp32
+/// [query, key], with zeros after the keys of a shorter sequence.
+at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, const SequencePairs& pairs,
+                             std::int64_t heads);
+
 namespace plain {
 at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
                   std::int64_t heads, double dropout);

@@ -2,6 +2,7 @@
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "nn/attend.h"
 #include "nn/ops.h"
@@ -57,6 +58,20 @@ class Grid {
 };
 
 }  // namespace
+
+at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, const SequencePairs& pairs,
+                             std::int64_t heads) {
+  const auto by_head = [&](const at::Tensor& rows) {
+    return rows.to(at::kFloat).unflatten(2, {heads, -1}).transpose(1, 2);
+  };
+  const Grid query_grid(pairs.queries, queries);
+  const Grid key_grid(pairs.keys, keys);
+  const at::Tensor scores = by_head(query_grid.pad(queries))
+                                .matmul(by_head(key_grid.pad(keys)).transpose(2, 3))
+                                .div_(std::sqrt(queries.size(1) / heads))
+                                .masked_fill_(key_grid.real_cells().logical_not(), -HUGE_VAL);
+  return query_grid.unpad(scores.softmax(3).mean(1));
+}
 
 at::Tensor plain::attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
                          std::int64_t heads, double dropout) {

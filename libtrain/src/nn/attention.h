@@ -30,6 +30,10 @@ class Attention {
     return output_(attend(query_(input), memory, visible, heads_, dropout), finish);
   }
 
+  at::Tensor weights(const at::Tensor& input, const KeyValues& memory, const SequencePairs& pairs) const {
+    return attention_weights(query_(input), memory.keys, pairs, heads_);
+  }
+
  private:
   std::int64_t heads_;
   // In fairseq's order, which numbers the optimizer's state.

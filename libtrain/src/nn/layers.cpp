@@ -16,10 +16,13 @@ namespace ckpt::train {
 namespace {
 
 /// All the sines, then all the cosines.
-at::Tensor make_sinusoids(std::int64_t rows, std::int64_t width) {
+at::Tensor make_sinusoids(std::int64_t rows, std::int64_t width, PositionEmbedding::Kind kind) {
+  const bool is_marian = kind == PositionEmbedding::Kind::marian_sinusoids;
   const std::int64_t half = width / 2;
-  const double decay = std::log(10000.0) / static_cast<double>(std::max<std::int64_t>(half - 1, 1));
-  const at::Tensor angles = at::arange(rows, at::kFloat).outer((at::arange(half, at::kFloat) * -decay).exp());
+  const double decay =
+      std::log(10000.0) / static_cast<double>(std::max<std::int64_t>(is_marian ? half : half - 1, 1));
+  const at::Tensor times = at::arange(rows, at::kFloat) - (is_marian ? first_position : 0);
+  const at::Tensor angles = times.outer((at::arange(half, at::kFloat) * -decay).exp());
   at::Tensor table = at::cat({angles.sin(), angles.cos(), at::zeros({rows, width % 2})}, 1);
   table[pad_token].zero_();
   return table;
@@ -64,9 +67,9 @@ at::Tensor Embedding::operator()(const at::Tensor& tokens) const {
 }
 
 PositionEmbedding::PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width,
-                                     bool learned)
-    : width_(width) {
-  if (learned) {
+                                     Kind kind)
+    : width_(width), kind_(kind) {
+  if (kind == Kind::learned) {
     learned_.emplace(scope, first_position + max_positions, width);
   } else {
     scope.add_marker("_float_tensor", 0);
@@ -82,7 +85,7 @@ at::Tensor PositionEmbedding::operator()(std::span<const std::int64_t> positions
   if (!sinusoids_.defined() || sinusoids_.size(0) < rows) {
     // Whole blocks, so that a row's bits do not depend on the inputs that came before.
     constexpr std::int64_t block = 1024;
-    sinusoids_ = make_sinusoids((rows / block + 1) * block, width_).to(like.device(), like.dtype());
+    sinusoids_ = make_sinusoids((rows / block + 1) * block, width_, kind_).to(like.device(), like.dtype());
   }
   return at::embedding(sinusoids_, indices);
 }

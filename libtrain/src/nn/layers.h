@@ -49,22 +49,29 @@ class Embedding {
   Embedding(const Scope& scope, const Embedding& shared) : table_(scope.tie("weight", shared.table_)) {}
 
   at::Tensor operator()(const at::Tensor& tokens) const;
+  at::Tensor operator()(std::span<const std::int64_t> tokens) const {
+    return (*this)(to_tensor(tokens, table_.value.device()));
+  }
   Parameter& table() const { return table_; }
 
  private:
   Parameter& table_;
 };
 
-/// Vectors for the positions of tokens, learned or sinusoidal.
+/// Vectors for the positions of tokens.
 class PositionEmbedding {
  public:
-  PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width, bool learned);
+  /// Marian's sinusoids start at angle 0, and their frequencies stop one step short of fairseq's lowest.
+  enum class Kind { learned, sinusoids, marian_sinusoids };
+
+  PositionEmbedding(const Scope& scope, std::int64_t max_positions, std::int64_t width, Kind kind);
 
   /// For the positions of PackedTokens. Sinusoids are made to suit `like`.
   at::Tensor operator()(std::span<const std::int64_t> positions, const at::TensorOptions& like) const;
 
  private:
   std::int64_t width_;
+  Kind kind_;
   std::optional<Embedding> learned_;
   mutable at::Tensor sinusoids_;  // grows with the longest input
 };

@@ -29,26 +29,24 @@ class OutputLayer {
 /// A softmax over one projection to the whole vocabulary.
 class SoftmaxOutput : public OutputLayer {
  public:
-  explicit SoftmaxOutput(const Parameter& projection, const Parameter* bias = nullptr)
-      : projection_(projection), bias_(bias) {}
+  /// The `excluded` symbols get no probability.
+  explicit SoftmaxOutput(const Parameter& projection, const Parameter* bias = nullptr, Tokens excluded = {})
+      : projection_(projection), bias_(bias), excluded_(std::move(excluded)) {}
 
   TokenLoss loss(const at::Tensor& features, std::span<const std::int64_t> targets, double smoothing,
-                 Mode /*mode*/) const override {
-    return projected_cross_entropy(features, projection_.value, value_of(bias_),
-                                   to_tensor(targets, features.device()), smoothing);
-  }
-
-  std::int64_t working_bytes(std::int64_t tokens) const override {
-    return loss_bytes(tokens, projection_.shape[0], projection_.shape[1]);
-  }
-
-  at::Tensor logits(const at::Tensor& features) const override {
-    return train::linear(features, projection_.value, value_of(bias_)).to(at::kFloat);
-  }
+                 Mode mode) const override;
+  std::int64_t working_bytes(std::int64_t tokens) const override;
+  at::Tensor logits(const at::Tensor& features) const override;
 
  private:
+  /// As [symbol, channel].
+  virtual at::Tensor weight() const { return projection_.value; }
+  /// Undefined for none.
+  at::Tensor bias() const;
+
   const Parameter& projection_;
   const Parameter* bias_;
+  Tokens excluded_;
 };
 
 }  // namespace ckpt::train

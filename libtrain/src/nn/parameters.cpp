@@ -37,9 +37,12 @@ void ParameterStore::tie(const std::string& name, Parameter& parameter) {
 }
 
 void ParameterStore::tie_all(const std::string& alias, const std::string& prefix) {
-  for (Parameter& parameter : parameters_)
-    if (parameter.names.front().starts_with(prefix))
-      tie(alias + parameter.names.front().substr(prefix.size()), parameter);
+  for (Entry entry : std::vector(entries_)) {
+    if (!entry.name.starts_with(prefix)) continue;
+    entry.name.replace(0, prefix.size(), alias);
+    if (entry.parameter) entry.parameter->names.push_back(entry.name);
+    entries_.push_back(std::move(entry));
+  }
 }
 
 void ParameterStore::add_marker(const std::string& name, float value, bool is_integer) {

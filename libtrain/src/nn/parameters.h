@@ -51,7 +51,7 @@ class ParameterStore {
   /// One key of the state dict: a parameter, or else a buffer of one constant that fairseq expects.
   struct Entry {
     std::string name;
-    const Parameter* parameter = nullptr;
+    Parameter* parameter = nullptr;
     float marker = 0;
     bool is_integer = false;
   };
@@ -62,7 +62,7 @@ class ParameterStore {
 
   Parameter& add(const std::string& name, Shape shape, Init init);
   void tie(const std::string& name, Parameter& parameter);
-  /// Gives each parameter whose name starts with `prefix` another, with `alias` in the place of that.
+  /// Gives each entry whose name starts with `prefix` another, with `alias` in the place of that.
   void tie_all(const std::string& alias, const std::string& prefix);
   void add_marker(const std::string& name, float value, bool is_integer);
 
@@ -100,6 +100,9 @@ class Scope {
     scope.prefix_ += child + '.';
     return scope;
   }
+
+  /// Such as `encoder.layers.0.`.
+  const std::string& prefix() const { return prefix_; }
 
   /// The same place, for parameters that are not trained.
   Scope frozen() const {

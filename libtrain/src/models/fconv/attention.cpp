@@ -31,10 +31,10 @@ Linear make_linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs
   return {scope, inputs, outputs, keeping_variance(inputs, dropout), Init{}};
 }
 
-NormedLinear::NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t outputs)
+NormedLinear::NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, double dropout)
     : bias_(scope.add("bias", {outputs}, {})),
       lengths_(scope.add("weight_g", {outputs, 1}, {})),
-      directions_(scope.add("weight_v", {outputs, inputs}, keeping_variance(inputs))) {}
+      directions_(scope.add("weight_v", {outputs, inputs}, keeping_variance(inputs, dropout))) {}
 
 at::Tensor NormedLinear::operator()(const at::Tensor& input, Timeline& timeline, const Finish& finish) const {
   const auto normalize = [this] { return at::_weight_norm(directions_.value, lengths_.value); };
@@ -43,9 +43,11 @@ at::Tensor NormedLinear::operator()(const at::Tensor& input, Timeline& timeline,
 
 void match_lengths_to_directions(const ParameterStore& store, const at::Tensor& flat) {
   const auto& parameters = store.parameters();
-  for (std::size_t index = 0; index < parameters.size(); ++index)
-    if (parameters[index].names.front().ends_with(".weight_g"))
-      parameters[index].view_of(flat).copy_(parameters[index + 1].view_of(flat).norm(2, 1, true));
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    if (!parameters[index].names.front().ends_with(".weight_g")) continue;
+    const at::Tensor squares = parameters[index + 1].view_of(flat).square();
+    parameters[index].view_of(flat).copy_(squares.sum_to_size(parameters[index].shape).sqrt());
+  }
 }
 
 Projection::Projection(const Scope& scope, std::int64_t inputs, std::int64_t outputs,

@@ -19,7 +19,7 @@ Linear make_linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs
 /// A linear layer that learns the length of each row of its weight apart from the direction.
 class NormedLinear {
  public:
-  NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t outputs);
+  NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, double dropout = 0);
 
   at::Tensor operator()(const at::Tensor& input, Timeline& timeline, const Finish& finish = {}) const;
 
@@ -29,7 +29,7 @@ class NormedLinear {
   const Parameter& directions_;
 };
 
-/// Sets the lengths of every NormedLinear in freshly drawn `flat` weights to those of its directions.
+/// Sets the lengths of every normed weight in freshly drawn `flat` weights to those of its directions.
 void match_lengths_to_directions(const ParameterStore& store, const at::Tensor& flat);
 
 /// What makes queries, keys or values: one layer, or three with gated linear units between them.

@@ -29,12 +29,16 @@ auto expression(const OptionGroup& in, const std::string& name, std::string_view
   }
 }
 
-LayerOptions to_layer(const Value& pair) {
+LayerOptions to_layer(const Value& pair, bool takes_residual) {
   constexpr std::int64_t max_channels = 1 << 20;
   constexpr std::int64_t max_kernel_width = 1 << 10;
-  const LayerOptions layer{pair["0"].integer().value_or(0), pair["1"].integer().value_or(0)};
-  if (!pair.sequence() || pair.sequence()->items.size() != 2)
+  LayerOptions layer{pair["0"].integer().value_or(0), pair["1"].integer().value_or(0)};
+  const std::size_t numbers = pair.sequence() ? pair.sequence()->items.size() : 0;
+  if (takes_residual && numbers == 3) {
+    layer.residual = pair["2"].integer().value_or(-1);
+  } else if (numbers != 2) {
     throw Error("a layer is (channels, kernel width), as in [(512, 3)] * 2 + [(768, 4)]");
+  }
   if (layer.channels < 1 || layer.channels > max_channels || layer.kernel_width < 1 ||
       layer.kernel_width > max_kernel_width)
     throw Error(fmt::format("a layer has 1 to {} channels, and a kernel 1 to {} wide",
@@ -42,44 +46,10 @@ LayerOptions to_layer(const Value& pair) {
   return layer;
 }
 
-std::vector<LayerOptions> read_layers(const OptionGroup& in, const std::string& name,
-                                      std::string_view fallback) {
-  return expression(in, name, fallback, "(channels, kernel width) of each layer", [](const Value& list) {
-    if (!list.sequence() || list.sequence()->items.empty())
-      throw Error("expected a list of layers, such as [(512, 3)] * 2");
-    std::vector<LayerOptions> layers;
-    std::ranges::transform(list.sequence()->items, std::back_inserter(layers), to_layer);
-    return layers;
-  });
-}
-
 bool to_switch(const Value& value) {
   if (value.boolean()) return *value.boolean();
   if (value.integer()) return *value.integer() != 0;
   throw Error("expected True, False or a list of them");
-}
-
-/// Sets `member` of each layer, from one value for all or from a list.
-void read_layer_switches(const OptionGroup& in, const std::string& name, std::string_view fallback,
-                         const std::string& help, std::vector<LayerOptions>& layers,
-                         bool LayerOptions::* member) {
-  expression(in, name, fallback, help + ": True, False, or a list with one for each layer",
-             [&](const Value& value) {
-               if (!value.boolean() && !value.sequence())
-                 throw Error("expected True, False or a list of them");
-               const std::vector<Value> items =
-                   value.sequence() ? value.sequence()->items : std::vector(layers.size(), value);
-               const std::string mismatch = fmt::format("has {} for {}", format_count(items.size(), "value"),
-                                                        format_count(layers.size(), "layer"));
-               // fairseq lets the lists of self-attention run on.
-               const bool may_run_on = member == &LayerOptions::attends_to_past;
-               if (items.size() < layers.size() || (items.size() > layers.size() && !may_run_on))
-                 throw Error("it " + mismatch);
-               if (items.size() > layers.size())
-                 warn("{} {}; the others have no effect", flag_of(name), mismatch);
-               for (std::size_t index = 0; index < layers.size(); ++index)
-                 layers[index].*member = to_switch(items[index]);
-             });
 }
 
 /// fairseq's help offers a list for these too, but its model only asks whether that is empty.
@@ -153,6 +123,43 @@ void check(const NetworkOptions& network, const Options& options) {
 }
 
 }  // namespace
+
+std::vector<LayerOptions> read_layers(const OptionGroup& in, const std::string& name,
+                                      std::string_view fallback, bool takes_residuals) {
+  return expression(in, name, fallback, "(channels, kernel width) of each layer", [&](const Value& list) {
+    if (!list.sequence() || list.sequence()->items.empty())
+      throw Error("expected a list of layers, such as [(512, 3)] * 2");
+    std::vector<LayerOptions> layers;
+    for (const Value& item : list.sequence()->items) {
+      layers.push_back(to_layer(item, takes_residuals));
+      if (layers.back().residual < 0 || layers.back().residual > std::ssize(layers))
+        throw Error("a layer's third number says how many layers back its residual starts, or is 0 for none");
+    }
+    return layers;
+  });
+}
+
+void read_layer_switches(const OptionGroup& in, const std::string& name, std::string_view fallback,
+                         const std::string& help, std::vector<LayerOptions>& layers,
+                         bool LayerOptions::* member) {
+  expression(in, name, fallback, help + ": True, False, or a list with one for each layer",
+             [&](const Value& value) {
+               if (!value.boolean() && !value.sequence())
+                 throw Error("expected True, False or a list of them");
+               const std::vector<Value> items =
+                   value.sequence() ? value.sequence()->items : std::vector(layers.size(), value);
+               const std::string mismatch = fmt::format("has {} for {}", format_count(items.size(), "value"),
+                                                        format_count(layers.size(), "layer"));
+               // fairseq lets the lists of self-attention run on.
+               const bool may_run_on = member == &LayerOptions::attends_to_past;
+               if (items.size() < layers.size() || (items.size() > layers.size() && !may_run_on))
+                 throw Error("it " + mismatch);
+               if (items.size() > layers.size())
+                 warn("{} {}; the others have no effect", flag_of(name), mismatch);
+               for (std::size_t index = 0; index < layers.size(); ++index)
+                 layers[index].*member = to_switch(items[index]);
+             });
+}
 
 NetworkOptions read_network_options(const OptionGroup& in) {
   const double dropout = in.real("dropout", 0.1, "on embeddings and on each layer's input", fraction);

@@ -23,6 +23,8 @@ struct LayerOptions {
   std::int64_t kernel_width = 0;
   bool attends_to_prompt = false;
   bool attends_to_past = false;
+  /// How many layers back its residual connection starts; 0 for none.
+  std::int64_t residual = 1;
 };
 
 /// Of an encoder or a decoder.
@@ -52,6 +54,15 @@ struct Blueprint {
   std::int64_t target_symbols = 0;
   SampleSize position_rows;
 };
+
+/// Declares a list such as `[(512, 3)] * 2`. If `takes_residuals`, a layer may have a third number.
+std::vector<LayerOptions> read_layers(const OptionGroup& in, const std::string& name,
+                                      std::string_view fallback, bool takes_residuals = false);
+
+/// Declares an option that sets `member` of each layer, from one value for all or from a list.
+void read_layer_switches(const OptionGroup& in, const std::string& name, std::string_view fallback,
+                         const std::string& help, std::vector<LayerOptions>& layers,
+                         bool LayerOptions::* member);
 
 /// Throws unless they make a model that fairseq could run too.
 NetworkOptions read_network_options(const OptionGroup& in);

@@ -78,6 +78,8 @@ class Steps : public Timeline {
   /// Starts the next step, and returns its number, from 0.
   std::int64_t advance();
   void keep_rows(const at::Tensor& rows);
+  /// Which prompt each of so many rows attends to.
+  SequencePairs prompt_pairs(std::int64_t rows) const { return prompts_.seen_by(rows); }
   void keep_prompts(const at::Tensor& prompts) { prompts_.keep(prompts); }
 
   at::Tensor convolve(const at::Tensor& input, const at::Tensor& kernel, const at::Tensor& bias) override;

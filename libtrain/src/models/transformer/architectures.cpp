@@ -1,3 +1,4 @@
+#include "models/transformer/bart.h"
 #include "models/transformer/language_model.h"
 #include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
@@ -12,11 +13,6 @@ Dict both_sides(int width, int ffn_width, int heads) {
     preset.set(side + "_ffn_embed_dim", ffn_width);
     preset.set(side + "_attention_heads", heads);
   }
-  return preset;
-}
-
-Dict with(Dict preset, const Dict& changes) {
-  for (const auto& [key, value] : changes.entries) preset.set(*key.text(), value);
   return preset;
 }
 
@@ -57,6 +53,32 @@ std::vector<Architecture> transformer_architectures() {
         {"decoder_attention_heads", 2}}},
   };
 }
+
+std::vector<Architecture> bart_architectures() {
+  const auto bart = [](int layers, int width, int heads) {
+    return with(stack("encoder", layers, width, heads), {{"decoder_layers", layers},
+                                                         {"decoder_attention_heads", heads},
+                                                         {"encoder_learned_pos", true},
+                                                         {"decoder_learned_pos", true},
+                                                         {"share_all_embeddings", true},
+                                                         {"no_scale_embedding", true},
+                                                         {"layernorm_embedding", true},
+                                                         {"activation_fn", "gelu"}});
+  };
+  const Dict base = bart(6, 768, 12);
+  const Dict large = bart(12, 1024, 16);
+  // As in fairseq, mBART's recipes ask for their norms before each block themselves.
+  const Dict scaled{{"no_scale_embedding", false}};
+  return {
+      {"bart_base", base},
+      {"bart_large", large},
+      {"mbart_base", with(base, scaled)},
+      {"mbart_large", with(large, scaled)},
+      {"mbart_base_wmt20", with(with(base, scaled), {{"layernorm_embedding", false}})},
+  };
+}
+
+std::vector<Architecture> marian_architectures() { return {{"marian", {{"activation_fn", "swish"}}}}; }
 
 std::vector<Architecture> language_model_architectures() {
   const auto decoder = [](int layers, int width, int heads) {

@@ -1,7 +1,7 @@
 #include "models/transformer/language_model.h"
 
 #include "ckpt/error.h"
-#include "model/literal.h"
+#include "models/transformer/caching_decoder.h"
 #include "models/transformer/old_weights.h"
 #include "models/transformer/parts.h"
 #include "models/transformer/stack.h"
@@ -11,27 +11,14 @@
 namespace ckpt::train {
 namespace {
 
-/// Such as `20000,60000`. fairseq wants the text back, and not a list.
-std::vector<std::int64_t> cutoffs_in(const OptionGroup& in, const std::string& name, std::string_view help) {
-  const std::optional<std::string> text = in.text(name, help);
-  if (!text) return {};
-  const Value parsed = parse_literal(*text);
-  std::vector<std::int64_t> cutoffs;
-  for (const Value& item : parsed.sequence() ? parsed.sequence()->items : std::vector{parsed})
-    cutoffs.push_back(item.integer().value_or(0));
-  if (cutoffs.empty() || std::ranges::min(cutoffs) <= 0)
-    throw Error(fmt::format("{}: expected rising numbers of symbols, such as 20000,60000", flag_of(name)));
-  return cutoffs;
-}
-
 struct AdaptiveOptions {
   OptionGroup in;
   bool at_input = in.flag("adaptive-input", "give rarer words narrower embeddings");
   std::vector<std::int64_t> input_cutoffs =
-      cutoffs_in(in, "adaptive-input-cutoff", "where their bands end, with commas");
+      read_cutoffs(in, "adaptive-input-cutoff", "where their bands end, with commas");
   double input_factor = in.real("adaptive-input-factor", 4, "each band is this much narrower", at_least(1));
   std::vector<std::int64_t> output_cutoffs =
-      cutoffs_in(in, "adaptive-softmax-cutoff", "use an adaptive softmax, whose bands end here");
+      read_cutoffs(in, "adaptive-softmax-cutoff", "use an adaptive softmax, whose bands end here");
   double output_factor =
       in.real("adaptive-softmax-factor", 4, "each of its bands is this much narrower", at_least(1));
   double dropout = in.real("adaptive-softmax-dropout", 0, "on its input and inside its bands", fraction);
@@ -98,15 +85,24 @@ class LanguageModel : public Model {
 
   at::Tensor features(const Batch& batch, Mode mode) const override {
     const PackedTokens input = pack(batch.source, batch.target);
-    at::Tensor embedded =
-        adaptive_input_ ? (*adaptive_input_)(input.tokens) : (*embedding_)(to_tensor(input.tokens, device()));
-    if (widening_) embedded = (*widening_)(embedded);
-    const at::Tensor hidden = predicting_rows((*stack_)(input, embedded, mode), input);
+    const at::Tensor hidden = predicting_rows((*stack_)(input, embed(input.tokens), mode), input);
     return narrowing_ ? (*narrowing_)(hidden) : hidden;
   }
 
   const OutputLayer& output() const override { return *output_; }
-  void upgrade(StoredWeights& weights) const override { upgrade_transformer_weights(weights); }
+
+  std::unique_ptr<Decoder> start_decoding(const Batch& /*batch*/) const override {
+    const auto embed_step = [this](const at::Tensor& tokens, std::int64_t /*earlier*/) {
+      const at::Tensor numbers = tokens.cpu().contiguous();
+      return embed(std::span(numbers.const_data_ptr<std::int64_t>(), numbers.numel()));
+    };
+    return std::make_unique<CachingDecoder>(*stack_, CachingDecoder::Ends{embed_step, narrowing_.get()});
+  }
+
+  void upgrade(StoredWeights& weights) const override {
+    upgrade_transformer_weights(weights);
+    prune_layers(weights, "decoder.", options_.stack);
+  }
 
   std::int64_t working_bytes(const BatchShape& shape, std::int64_t element_bytes) const override {
     const std::int64_t length = shape.padded.longer();
@@ -115,6 +111,11 @@ class LanguageModel : public Model {
   }
 
  private:
+  at::Tensor embed(std::span<const std::int64_t> tokens) const {
+    const at::Tensor embedded = adaptive_input_ ? (*adaptive_input_)(tokens) : (*embedding_)(tokens);
+    return widening_ ? (*widening_)(embedded) : embedded;
+  }
+
   void declare_input(const Scope& scope, std::int64_t symbols) {
     const AdaptiveOptions& adaptive = options_.adaptive;
     if (adaptive.at_input) {
@@ -133,7 +134,8 @@ class LanguageModel : public Model {
     const std::int64_t width = options_.output.width;
     if (adaptive.output_cutoffs.empty()) {
       return std::make_unique<SoftmaxOutput>(
-          declare_projection(scope, symbols, width, options_.output.is_shared ? &*embedding_ : nullptr));
+          declare_projection(scope, symbols, width, options_.output.is_shared ? &*embedding_ : nullptr),
+          nullptr, absent_specials(options_.in));
     }
     return std::make_unique<AdaptiveSoftmax>(
         scope / "adaptive_softmax",
@@ -171,7 +173,7 @@ void apply_old_settings(LanguageModelOptions& options) {
 ModelFactory configure_language_model(const OptionGroup& in) {
   LanguageModelOptions options{in};
   apply_old_settings(options);
-  declare_missing_features(in, {"decoder"});
+  declare_missing_features(in);
   in.unsupported({"character-embeddings", "scale-fc", "scale-attn", "scale-heads", "scale-resids"}, false);
   in.unsupported({"base-layers"}, 0);
   return [options](const ModelContext& context) {

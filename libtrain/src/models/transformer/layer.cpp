@@ -25,7 +25,7 @@ at::Tensor TransformerLayer::residual(const at::Tensor& input, const LayerNorm& 
 }
 
 at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight,
-                                        Mode mode, KeyValueStore* past) const {
+                                        Mode mode, KeyValueStore* past, at::Tensor* alignment) const {
   const double attention_dropout = in_mode(blocks_.attention_dropout, mode);
   at::Tensor hidden = residual(input, self_.norm, mode, [&](const at::Tensor& x, const Finish& finish) {
     const KeyValues own = self_.attention.project(x);
@@ -33,6 +33,7 @@ at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues
   });
   if (cross_) {
     hidden = residual(hidden, cross_->norm, mode, [&](const at::Tensor& x, const Finish& finish) {
+      if (alignment) *alignment = cross_->attention.weights(x, memory, std::get<SequencePairs>(sight.memory));
       return cross_->attention(x, memory, sight.memory, attention_dropout, finish);
     });
   }

@@ -26,9 +26,10 @@ class TransformerLayer {
     return cross_ ? cross_->attention.project(memory) : KeyValues();
   }
 
-  /// `input` is [token, channel]. In decoding, `past` has the earlier tokens, and gains these.
+  /// `input` is [token, channel]. In decoding, `past` has the earlier tokens, and gains these, and
+  /// `alignment`, if not null, gets the weights of the attention to the encoder.
   at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight, Mode mode,
-                        KeyValueStore* past = nullptr) const;
+                        KeyValueStore* past = nullptr, at::Tensor* alignment = nullptr) const;
 
  private:
   struct AttentionBlock {

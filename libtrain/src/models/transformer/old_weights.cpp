@@ -13,9 +13,9 @@ void upgrade_transformer_weights(StoredWeights& weights) {
   }
 }
 
-bool predates_final_norm(const StoredWeights& weights, const std::string& side) {
-  if (weights.tensors.contains(side + ".layer_norm.weight")) return false;
-  const double version = weights.scalar(side + ".version").value_or(1);
+bool predates_final_norm(const StoredWeights& weights, const std::string& prefix, const std::string& side) {
+  if (weights.tensors.contains(prefix + "layer_norm.weight")) return false;
+  const double version = weights.scalar(prefix + "version").value_or(1);
   return side == "encoder" ? version < 2 : version <= 2;
 }
 

@@ -10,6 +10,6 @@ namespace ckpt::train {
 void upgrade_transformer_weights(StoredWeights& weights);
 
 /// True of a stack from before fairseq put a norm after the last pre-norm layer.
-bool predates_final_norm(const StoredWeights& weights, const std::string& side);
+bool predates_final_norm(const StoredWeights& weights, const std::string& prefix, const std::string& side);
 
 }  // namespace ckpt::train

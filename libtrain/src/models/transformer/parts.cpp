@@ -1,12 +1,14 @@
 #include "models/transformer/parts.h"
 
+#include "ckpt/error.h"
+#include "ckpt/text.h"
 #include "models/transformer/old_weights.h"
 
 namespace ckpt::train {
 
 bool declare_final_norm(const Scope& scope, const StackOptions& stack, bool allowed,
                         const StoredWeights* stored) {
-  const bool is_old = stack.pre_norm && stored && predates_final_norm(*stored, stack.side);
+  const bool is_old = stack.pre_norm && stored && predates_final_norm(*stored, scope.prefix(), stack.side);
   scope.add_marker("version", is_old ? 1 : 3);
   return stack.pre_norm && allowed && !is_old;
 }
@@ -22,13 +24,41 @@ const Parameter& declare_projection(const Scope& scope, std::int64_t symbols, st
   return shared ? own.tie("weight", shared->table()) : own.add("weight", {symbols, width}, unit_rows(width));
 }
 
-void declare_missing_features(const OptionGroup& in, std::initializer_list<std::string> sides) {
-  for (const std::string& side : sides) in.unsupported({side + "-layers-to-keep"}, {});
-  in.unsupported({"quant-noise-pq"}, 0);
-  const OptionGroup training_only = in.inheriting(Inheritance::never);
-  training_only.unsupported({"offload-activations"}, false, "use --checkpoint-activations");
-  training_only.unsupported({"quant-noise-scalar"}, 0);
-  training_only.without_effect({"quant-noise-pq-block-size", "min-params-to-wrap"}, Arity::one);
+Tokens absent_specials(const OptionGroup& in) {
+  const Value ids = Value(in.options().stored().values)["huggingface_special_ids"];
+  Tokens absent;
+  for (Token token = 0; token < special_token_count; ++token)
+    if (ids[std::to_string(token)].integer() == -1) absent.push_back(token);
+  return absent;
+}
+
+void start_as_bert(ParameterStore& store) {
+  for (Parameter& parameter : store.parameters()) {
+    if (parameter.shape.size() == 2) parameter.init = {Init::Kind::normal, 0.02, parameter.init.zero_row};
+    if (parameter.names.front().ends_with(".bias")) parameter.init = {};
+  }
+}
+
+void prune_layers(StoredWeights& weights, const std::string& prefix, const StackOptions& stack) {
+  const std::vector<std::int64_t>& kept = stack.kept_layers;
+  const auto layer = [&](std::int64_t number) { return fmt::format("{}layers.{}.", prefix, number); };
+  std::int64_t count = 0;
+  while (weights.tensors.contains(layer(count) + "fc1.weight")) ++count;
+  // A run that resumes with the flags that it started with finds its layers pruned already.
+  if (kept.empty() || count == std::ssize(kept)) return;
+  if (kept.back() >= count)
+    throw Error(weights.file,
+                fmt::format("--{0}-layers-to-keep names layer {1}, but its {0} has {2}, numbered from 0",
+                            stack.side, kept.back(), format_count(count, "layer")));
+
+  std::map<std::string, Tensor> renumbered;
+  for (const auto& [name, tensor] : weights.tensors)
+    for (std::int64_t place = 0; place < std::ssize(kept); ++place)
+      if (const std::string old = layer(kept[place]); name.starts_with(old))
+        renumbered.emplace(layer(place) + name.substr(old.size()), tensor);
+  std::erase_if(weights.tensors,
+                [&](const auto& entry) { return entry.first.starts_with(prefix + "layers."); });
+  weights.tensors.merge(renumbered);
 }
 
 }  // namespace ckpt::train

@@ -2,7 +2,6 @@
 
 // What the encoder-decoder, the language model and RoBERTa declare in the same way.
 
-#include <initializer_list>
 #include <memory>
 #include <string>
 
@@ -22,7 +21,13 @@ std::unique_ptr<Linear> resizing(const Scope& scope, std::int64_t inputs, std::i
 const Parameter& declare_projection(const Scope& scope, std::int64_t symbols, std::int64_t width,
                                     const Embedding* shared);
 
-/// The options of fairseq's stacks, `encoder` or `decoder`, that are refused here.
-void declare_missing_features(const OptionGroup& in, std::initializer_list<std::string> sides);
+/// The special tokens that a model from Hugging Face never had, and so must not predict.
+Tokens absent_specials(const OptionGroup& in);
+
+/// BERT's initialisation, for what has been declared so far.
+void start_as_bert(ParameterStore& store);
+
+/// Keeps the layers below `prefix` that --SIDE-layers-to-keep names, and numbers them afresh.
+void prune_layers(StoredWeights& weights, const std::string& prefix, const StackOptions& stack);
 
 }  // namespace ckpt::train

@@ -17,9 +17,12 @@ TransformerStack::TransformerStack(const Scope& scope, const StackOptions& optio
   if (options.width % options.heads != 0)
     throw Error(fmt::format("--{0}-embed-dim {1} must be a multiple of --{0}-attention-heads {2}",
                             options.side, options.width, options.heads));
+  using enum PositionEmbedding::Kind;
   if (blocks.has_positions)
     positions_.emplace(scope / "embed_positions", shape.max_positions, options.width,
-                       options.learned_positions);
+                       options.learned_positions ? learned
+                       : blocks.is_marian        ? marian_sinusoids
+                                                 : sinusoids);
   if (blocks.normalizes_embeddings) embedding_norm_.emplace(scope / "layernorm_embedding", options.width);
   for (std::int64_t index = 0; index < options.layers; ++index)
     layers_.emplace_back(scope / "layers" / std::to_string(index), options, blocks, shape.memory_width);
@@ -59,10 +62,11 @@ std::vector<LayerCache> TransformerStack::start_decoding(const Memory& memory) c
 }
 
 at::Tensor TransformerStack::step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
-                                  std::vector<LayerCache>& caches) const {
+                                  std::vector<LayerCache>& caches, at::Tensor* alignment) const {
   at::Tensor hidden = enter(embedded, std::array{first_position + earlier}, Mode::evaluation);
   for (std::size_t index = 0; index < layers_.size(); ++index)
-    hidden = layers_[index](hidden, caches[index].memory, sight, Mode::evaluation, &caches[index].past);
+    hidden = layers_[index](hidden, caches[index].memory, sight, Mode::evaluation, &caches[index].past,
+                            index + 1 == layers_.size() ? alignment : nullptr);
   return final_norm_ ? (*final_norm_)(hidden) : hidden;
 }
 

@@ -43,9 +43,10 @@ class TransformerStack {
                         const Memory& memory = {}) const;
 
   std::vector<LayerCache> start_decoding(const Memory& memory) const;
-  /// Runs one more token of each hypothesis, after `earlier` ones.
+  /// Runs one more token of each hypothesis, after `earlier` ones. `alignment`, if not null, gets the weights
+  /// of the last layer's attention to the encoder.
   at::Tensor step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
-                  std::vector<LayerCache>& caches) const;
+                  std::vector<LayerCache>& caches, at::Tensor* alignment) const;
 
   /// The most elements that a training pass holds for a sequence of `length`, and of `memory_length` in the
   /// encoder.
