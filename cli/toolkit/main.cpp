@@ -16,7 +16,7 @@ constexpr int error_status = 2;
 void prepare_process() {
   // A write past the file size limit should fail like any other, not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
-  // A sharded checkpoint keeps all of its files open.
+  // A shard that stays open is read to its end even if another is renamed over it.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &files);

@@ -4,23 +4,27 @@
 #include <string_view>
 
 #include "converters/formats.h"
-#include "io/input_file.h"
+#include "io/input_folder.h"
 
 namespace ckpt {
 
-/// What a format needs in order to tell whether a path is its own.
+/// A file or folder, with what a format needs in order to tell whether it is its own.
 struct Candidate {
   std::filesystem::path path;
   /// Null for a folder.
   InputFilePtr file;
   /// The file's first bytes.
   std::string head;
+  /// The folder itself, or the one that holds the file. Readers reach all other files through it.
+  InputFolderPtr folder;
 
-  bool is_folder_with(std::string_view name) const {
-    std::error_code ignored;
-    return !file && std::filesystem::exists(path / name, ignored);
-  }
+  bool is_folder_with(const std::string& name) const { return !file && folder->has(name); }
 };
+
+/// The file or subfolder `name` of `folder`, or the folder itself if the name is empty.
+Candidate candidate_in(const InputFolderPtr& folder, const std::string& name = "");
+Candidate candidate_at(const std::filesystem::path& path);
+Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& options);
 
 struct Reader {
   bool (*detect)(const Candidate&);

@@ -3,18 +3,33 @@
 
 namespace ckpt {
 
-Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
-  return blaming(path, [&] {
-    Candidate candidate{path};
-    if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
-      candidate.file = open_file(path);
-      candidate.head = candidate.file->head(head_bytes);
-    }
+Candidate candidate_in(const InputFolderPtr& folder, const std::string& name) {
+  if (name.empty()) return {.path = folder->path(), .folder = folder};
+  if (folder->kind_of(name) == InputFolder::Kind::folder) return candidate_in(folder->subfolder(name));
+  const InputFilePtr file = folder->open(name);
+  const std::string subfolder = std::filesystem::path(name).parent_path().string();
+  return {file->path(), file, file->head(head_bytes),
+          subfolder.empty() ? folder : folder->subfolder(subfolder)};
+}
+
+Candidate candidate_at(const std::filesystem::path& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    return candidate_in(open_folder(path));
+  const InputFilePtr file = open_file(path);
+  return {path, file, file->head(head_bytes), open_folder(path.parent_path())};
+}
+
+Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& options) {
+  return blaming(candidate.path, [&] {
     for (const Reader& reader : all_readers()) {
       if (reader.detect(candidate)) return reader.read(candidate, options);
     }
-    throw Error("it is a folder that holds no model or sharded checkpoint; name a file inside it");
+    throw Error("it is a folder that holds no model or sharded checkpoint", Hint{"name a file inside it"});
   });
+}
+
+Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
+  return open_checkpoint(candidate_at(path), options);
 }
 
 }  // namespace ckpt

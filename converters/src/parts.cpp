@@ -13,12 +13,12 @@ bool stays_inside(std::string_view name) {
          std::ranges::count(split(name, "/\\"), "..") == 0;
 }
 
-std::filesystem::path part_path(const std::filesystem::path& folder, std::string_view name) {
+std::string part_name(std::string_view name) {
   // By name only: the files of a model hub's cache are links that do lead elsewhere.
   if (name.empty() || !stays_inside(name)) {
     throw Error("it names the shard \"" + printable(name) + "\", which is not inside its folder");
   }
-  return folder / name;
+  return std::filesystem::path(name).lexically_normal().string();
 }
 
 Checkpoint checkpoint_of_parts(const std::filesystem::path& path, std::string format) {

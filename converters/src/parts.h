@@ -12,8 +12,8 @@ namespace ckpt {
 /// True if a relative path of this name cannot lead out of its folder.
 bool stays_inside(std::string_view name);
 
-/// A file that an index names. Throws if the name leads out of the folder.
-std::filesystem::path part_path(const std::filesystem::path& folder, std::string_view name);
+/// The name of a file that an index lists, in its plainest spelling. Throws if it leads out of the folder.
+std::string part_name(std::string_view name);
 
 /// A checkpoint with no values and no files yet.
 Checkpoint checkpoint_of_parts(const std::filesystem::path& path, std::string format);

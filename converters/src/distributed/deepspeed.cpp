@@ -12,25 +12,24 @@
 #include "parts.h"
 #include "support/limits.h"
 #include "support/strings.h"
+#include "torch/containers.h"
 #include "torch/dialect.h"
 
 namespace ckpt {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// The folder of the shards: this one, or the one that its file `latest` names.
-std::optional<fs::path> shard_folder(const Candidate& candidate) {
-  const auto has_states = [](const Candidate& folder) {
-    return folder.is_folder_with("mp_rank_00_model_states.pt") ||
-           folder.is_folder_with("zero_pp_rank_0_mp_rank_00_model_states.pt");
+/// The folder of the shards: this one, or the one that its file `latest` names. Null if there are none.
+InputFolderPtr shard_folder(const Candidate& candidate) {
+  const auto has_states = [](const InputFolder& folder) {
+    return folder.has("mp_rank_00_model_states.pt") ||
+           folder.has("zero_pp_rank_0_mp_rank_00_model_states.pt");
   };
-  if (has_states(candidate)) return candidate.path;
-  if (std::error_code ignored; candidate.file || !fs::is_regular_file(candidate.path / "latest", ignored))
-    return std::nullopt;
-  const std::string tag = InputFile(candidate.path / "latest").head(255);
-  const Candidate tagged{part_path(candidate.path, split(tag, "\r\n").front())};
-  return has_states(tagged) ? std::optional(tagged.path) : std::nullopt;
+  if (candidate.file) return nullptr;
+  if (has_states(*candidate.folder)) return candidate.folder;
+  if (candidate.folder->kind_of("latest") != InputFolder::Kind::file) return nullptr;
+  const std::string tag = candidate.folder->open("latest")->head(255);
+  const InputFolderPtr tagged = candidate.folder->subfolder(part_name(split(tag, "\r\n").front()));
+  return has_states(*tagged) ? tagged : nullptr;
 }
 
 /// Elements `first` onwards of a flat tensor, in a storage of their own.
@@ -57,7 +56,7 @@ Tensor joined(const std::vector<Value>& pieces) {
 
 class Consolidator {
  public:
-  Consolidator(const fs::path& given, fs::path folder, const ReadOptions& options)
+  Consolidator(const std::filesystem::path& given, InputFolderPtr folder, const ReadOptions& options)
       : folder_(std::move(folder)), options_(options), whole_(checkpoint_of_parts(given, "deepspeed")) {}
 
   Checkpoint run() && {
@@ -88,10 +87,10 @@ class Consolidator {
   }
 
  private:
-  bool exists(const std::string& name) const { return Candidate{folder_}.is_folder_with(name); }
+  bool exists(const std::string& name) const { return folder_->has(name); }
 
   Value read(const std::string& name) {
-    const Checkpoint part = read_torch(folder_ / name, options_);
+    const Checkpoint part = read_torch(folder_->open(name), options_);
     add_part(whole_, part);
     return part.root;
   }
@@ -106,7 +105,7 @@ class Consolidator {
     for (std::int64_t count = 1; std::ssize(ranks_) < count;) {
       const Value state = read(name_of_rank(ranks_.size()))["optimizer_state_dict"];
       if (!state.fields())
-        throw Error(folder_ / name_of_rank(ranks_.size()), "it holds no optimizer_state_dict");
+        throw Error(folder_->path() / name_of_rank(ranks_.size()), "it holds no optimizer_state_dict");
       const Value declared = state["partition_count"];
       count = declared.integer().value_or(
           declared["0"].integer().value_or(states["dp_world_size"].integer().value_or(1)));
@@ -199,7 +198,7 @@ class Consolidator {
                          Dict{{"ranks", make_list(ranks_)}, {"working_copy", std::move(working_copy)}});
   }
 
-  fs::path folder_;
+  InputFolderPtr folder_;
   const ReadOptions& options_;
   Checkpoint whole_;
   std::vector<Value> ranks_;
@@ -208,10 +207,10 @@ class Consolidator {
 
 }  // namespace
 
-bool is_deepspeed_folder(const Candidate& candidate) { return shard_folder(candidate).has_value(); }
+bool is_deepspeed_folder(const Candidate& candidate) { return shard_folder(candidate) != nullptr; }
 
 Checkpoint read_deepspeed_folder(const Candidate& candidate, const ReadOptions& options) {
-  return Consolidator(candidate.path, shard_folder(candidate).value(), options).run();
+  return Consolidator(candidate.path, shard_folder(candidate), options).run();
 }
 
 }  // namespace ckpt

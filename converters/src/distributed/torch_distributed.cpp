@@ -61,11 +61,11 @@ class Unflattener {
 
 class Assembler {
  public:
-  Assembler(const std::filesystem::path& folder, const ReadOptions& options)
-      : folder_(folder), options_(options), whole_(checkpoint_of_parts(folder, "dcp")) {}
+  Assembler(const InputFolder& folder, const ReadOptions& options)
+      : folder_(folder), options_(options), whole_(checkpoint_of_parts(folder.path(), "dcp")) {}
 
   Checkpoint run() && {
-    const InputFilePtr file = open_file(folder_ / ".metadata");
+    const InputFilePtr file = folder_.open(".metadata");
     add_part(whole_, *file);
     const Value metadata = blaming(file->path(), [&] {
       TorchDialect dialect;
@@ -125,24 +125,24 @@ class Assembler {
       throw Error("it was saved through the stream extension " + repr(place["transform_descriptors"]) +
                   ", which ckpt does not read");
     }
-    const std::filesystem::path path = part_path(folder_, place["relative_path"].text().value_or(""));
-    InputFilePtr& file = files_[path];
-    if (!file) add_part(whole_, *(file = open_file(path)));
+    const std::string name = part_name(place["relative_path"].text().value_or(""));
+    InputFilePtr& file = files_[name];
+    if (!file) add_part(whole_, *(file = folder_.open(name)));
     const auto piece = std::make_shared<InputFile>(file, required_integer(place["offset"]),
                                                    required_integer(place["length"]));
     const TorchContents contents = read_torch_contents(piece, options_);
-    if (contents.truncated) throw Truncated(path, "truncated: a shard inside it is incomplete");
+    if (contents.truncated) throw Truncated(file->path(), "truncated: a shard inside it is incomplete");
     whole_.source.imports.insert(contents.checkpoint.source.imports.begin(),
                                  contents.checkpoint.source.imports.end());
     return contents.checkpoint.root;
   }
 
-  std::filesystem::path folder_;
+  const InputFolder& folder_;
   const ReadOptions& options_;
   Checkpoint whole_;
   /// For each name: the offsets of its pieces within the tensor, and their places in the files.
   std::unordered_map<std::string, std::vector<std::pair<Value, Value>>> pieces_;
-  std::map<std::filesystem::path, InputFilePtr> files_;
+  std::map<std::string, InputFilePtr> files_;
 };
 
 }  // namespace
@@ -150,7 +150,7 @@ class Assembler {
 bool is_distributed_checkpoint(const Candidate& candidate) { return candidate.is_folder_with(".metadata"); }
 
 Checkpoint read_distributed_checkpoint(const Candidate& candidate, const ReadOptions& options) {
-  return Assembler(candidate.path, options).run();
+  return Assembler(*candidate.folder, options).run();
 }
 
 }  // namespace ckpt

@@ -5,21 +5,20 @@
 #include <unordered_set>
 
 #include "huggingface/huggingface.h"
-#include "io/foreign_files.h"
 #include "json_values.h"
 #include "layout/recognise.h"
 #include "parts.h"
 #include "safetensors/safetensors.h"
+#include "torch/containers.h"
 
 namespace ckpt {
 namespace {
 
 /// Only these two formats, so that an index cannot lead to another index.
-Checkpoint read_shard(const std::filesystem::path& path, const ReadOptions& options) {
-  return blaming(path, [&] {
-    Candidate shard{path, open_file(path)};
-    shard.head = shard.file->head(head_bytes);
-    return is_safetensors(shard) ? read_safetensors(shard, options) : read_torch(path, options);
+Checkpoint read_shard(const Candidate& shard, const ReadOptions& options) {
+  if (!shard.file) throw Error(shard.path, "it is a folder where a shard should be");
+  return blaming(shard.path, [&] {
+    return is_safetensors(shard) ? read_safetensors(shard, options) : read_torch(shard.file, options);
   });
 }
 
@@ -35,10 +34,9 @@ Checkpoint read_shard_index(const Candidate& candidate, const ReadOptions& optio
   if (!weight_map.dict())
     throw Error(
         "it is JSON with no weight_map, so no index of shards; open the weights file, or the model's folder");
-  std::map<std::filesystem::path, std::vector<std::string>> names_by_shard;
+  std::map<std::string, std::vector<std::string>> names_by_shard;
   for_each_member(weight_map, [&](const std::string& name, const Value& shard) {
-    names_by_shard[part_path(candidate.path.parent_path(), shard.text().value_or("")).lexically_normal()]
-        .push_back(name);
+    names_by_shard[part_name(shard.text().value_or(""))].push_back(name);
   });
 
   Checkpoint whole = checkpoint_of_parts(candidate.path, "safetensors-index");
@@ -46,9 +44,9 @@ Checkpoint read_shard_index(const Candidate& candidate, const ReadOptions& optio
   Dict tensors;
   Dict metadata;
   std::unordered_set<std::string> metadata_keys;
-  std::unordered_map<std::string, const std::filesystem::path*> homes;
+  std::unordered_map<std::string, const std::string*> homes;
   for (const auto& [path, names] : names_by_shard) {
-    const Checkpoint shard = read_shard(path, options);
+    const Checkpoint shard = read_shard(candidate_in(candidate.folder, path), options);
     add_part(whole, shard);
     if (shard.source.format != "safetensors") whole.source.format = "torch-index";
     for_each_member(shard.source.metadata, [&](const std::string& key, const Value& value) {
@@ -57,14 +55,14 @@ Checkpoint read_shard_index(const Candidate& candidate, const ReadOptions& optio
     for_each_member(shard.root, [&, home = &path](const std::string& name, const Value& value) {
       if (const auto [first, is_new] = homes.emplace(name, home); !is_new) {
         throw Error(fmt::format("{} is in both {} and {}; the shards are not of one save", name,
-                                first->second->string(), home->string()));
+                                *first->second, *home));
       }
       tensors.entries.emplace_back(name, value);
     });
     for (const std::string& name : names) {
       if (!homes.contains(name))
-        throw Error(fmt::format("it puts {} in {}, which lacks it; the shards are not of one save", name,
-                                path.string()));
+        throw Error(
+            fmt::format("it puts {} in {}, which lacks it; the shards are not of one save", name, path));
     }
   }
   whole.root = make_ordered_dict(std::move(tensors));

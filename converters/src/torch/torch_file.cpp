@@ -3,11 +3,12 @@
 #include "flat_weights.h"
 #include "layout/layout.h"
 #include "models/models.h"
+#include "torch/containers.h"
 
 namespace ckpt {
 
 Checkpoint read_torch_file(const Candidate& candidate, const ReadOptions& options) {
-  return read_torch(candidate.path, options);
+  return read_torch(candidate.file, options);
 }
 
 std::uint64_t write_torch_file(WriteJob& job) {

@@ -6,36 +6,35 @@
 #include <string>
 
 #include "ckpt/checkpoint.h"
+#include "io/local_file.h"
 
 namespace ckpt {
 
-/// Differs once the file at `path` has been changed or replaced. 0 if there is none.
-std::uint64_t stamp_of(const std::filesystem::path& path);
-
-/// The bytes of a file as they were when it was opened: a read fails once they have changed.
-/// Nothing is mapped, so a file that shrinks gives an error instead of a signal.
+/// Bytes with a name. Readers take these, so they work alike wherever the bytes lie.
 class InputFile final : public Storage {
  public:
-  explicit InputFile(std::filesystem::path path);
-  /// A file that is stored inside another.
-  InputFile(std::shared_ptr<const InputFile> whole, std::uint64_t start, std::uint64_t size);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile() override;
+  /// A LocalFile.
+  explicit InputFile(const std::filesystem::path& path);
+  /// Bytes in memory, an archive's member, or any other storage. `path` is only what messages call them.
+  InputFile(std::filesystem::path path, StoragePtr bytes)
+      : path_(std::move(path)), bytes_(std::move(bytes)), size_(bytes_->size()) {}
+  /// A range of another file.
+  InputFile(const std::shared_ptr<const InputFile>& whole, std::uint64_t start, std::uint64_t size);
 
   const std::filesystem::path& path() const { return path_; }
-  std::uint64_t stamp() const { return whole_ ? whole_->stamp() : stamp_; }
+  /// As stamp_of() gave it when the file was opened. 0 for what is no local file.
+  std::uint64_t stamp() const { return stamp_; }
   std::uint64_t size() const override { return size_; }
   void read(std::uint64_t offset, std::span<std::byte> out) const override;
+  std::uint64_t stored_size() const override { return bytes_->stored_size(); }
+  void verify() const override { bytes_->verify(); }
 
   /// Up to `count` bytes from the start.
   std::string head(std::size_t count) const;
 
  private:
   std::filesystem::path path_;
-  std::shared_ptr<const InputFile> whole_;
-  int descriptor_ = -1;
-  std::uint64_t start_ = 0;
+  StoragePtr bytes_;
   std::uint64_t size_ = 0;
   std::uint64_t stamp_ = 0;
 };

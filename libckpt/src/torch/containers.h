@@ -23,6 +23,9 @@ bool starts_like_legacy(std::string_view head);
 /// Reads any of the containers, as far as the file goes.
 TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& options);
 
+/// The same, throwing Truncated unless the file is whole.
+Checkpoint read_torch(const InputFilePtr& file, const ReadOptions& options);
+
 /// PyTorch 1.6 and later, and TorchScript.
 TorchContents read_torch_zip(const InputFilePtr& file, const ReadOptions& options);
 /// PyTorch 0.1.12 to 1.5: a run of pickles, then the storages.

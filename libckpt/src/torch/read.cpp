@@ -55,11 +55,15 @@ std::string describe_truncation(const TorchContents& contents) {
                      format_bytes(contents.bytes - contents.lost_bytes), format_bytes(contents.bytes));
 }
 
-Checkpoint read_torch(const std::filesystem::path& path, const ReadOptions& options) {
-  TorchContents contents = read_torch_contents(open_file(path), options);
+Checkpoint read_torch(const InputFilePtr& file, const ReadOptions& options) {
+  TorchContents contents = read_torch_contents(file, options);
   if (!contents.truncated) return std::move(contents.checkpoint);
-  throw Truncated(
-      path, describe_truncation(contents) + "; copy it again, or save what is whole with `ckpt recover`");
+  throw Truncated(file->path(), describe_truncation(contents),
+                  Hint{"copy it again, or save what is whole with `ckpt recover`"});
+}
+
+Checkpoint read_torch(const std::filesystem::path& path, const ReadOptions& options) {
+  return read_torch(open_file(path), options);
 }
 
 }  // namespace ckpt

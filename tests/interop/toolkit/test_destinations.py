@@ -195,4 +195,4 @@ def test_more_shards_than_open_files_go_into_a_folder_with_a_dotted_name(tmp_pat
     limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))}
     run("convert", source, "-o", out, "--max-shard-size", "300", **limit)
     assert len(names_in(out)) == 151
-    assert listing(out) == listing(source)
+    run("diff", source, out, **limit)
