@@ -13,7 +13,7 @@ file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS
   src/data/*.cpp src/options/*.cpp src/preprocess/*.cpp src/report/*.cpp src/tasks/*.cpp src/text/*.cpp)
 add_library(train_plain STATIC ${plain_sources})
 ckpt_target(train_plain)
-target_include_directories(train_plain PUBLIC src)
+target_include_directories(train_plain PUBLIC include src)
 target_link_libraries(train_plain
   PUBLIC ckpt::internal fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT sentencepiece TBB::tbb)
@@ -46,7 +46,7 @@ if(TARGET torch_cuda)
   add_library(train_nccl OBJECT src/distributed/nccl_group.cpp)
   ckpt_target(train_nccl)
   target_compile_definitions(train_nccl PRIVATE USE_C10D_NCCL)
-  target_include_directories(train_nccl PRIVATE src "${PROJECT_SOURCE_DIR}/libckpt/include")
+  target_include_directories(train_nccl PRIVATE include src "${PROJECT_SOURCE_DIR}/libckpt/include")
   target_link_libraries(train_nccl PRIVATE fmt::fmt torch)
   target_link_libraries(train PRIVATE train_nccl)
 endif()

@@ -1,4 +1,4 @@
-add_executable(ckpt_train main.cpp)
+add_executable(ckpt_train main.cpp process.cpp)
 ckpt_target(ckpt_train)
 set_target_properties(ckpt_train PROPERTIES OUTPUT_NAME ckpt-train)
 target_compile_definitions(ckpt_train PRIVATE CKPT_VERSION="${PROJECT_VERSION}")

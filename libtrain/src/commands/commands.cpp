@@ -5,6 +5,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "commands/command.h"
+#include "commands/invocation.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -59,17 +60,7 @@ std::string help_of(const Entry& entry, std::vector<Declaration> options) {
                      entry.usage, describe_flags(options));
 }
 
-}  // namespace
-
-std::vector<CommandSummary> list_commands() {
-  std::vector<CommandSummary> summaries;
-  summaries.reserve(entries.size());
-  for (const Entry& entry : entries) summaries.push_back(entry.summary);
-  return summaries;
-}
-
-int run_command(std::string_view name, std::span<const std::string> arguments) {
-  const Entry& entry = find_entry(name);
+int run(const Entry& entry, std::span<const std::string> arguments) {
   Options catalogue = Options::catalogue();
   entry.configure(catalogue);
   if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0) {
@@ -80,11 +71,25 @@ int run_command(std::string_view name, std::span<const std::string> arguments) {
   Options options(CommandLine(arguments, catalogue.declarations()));
   const std::unique_ptr<Command> command = entry.configure(options);
   options.finish(catalogue);
-  try {
-    return command->run();
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw Error(error.path1(), error.code().message());
-  }
+  return command->run();
+}
+
+}  // namespace
+
+std::vector<CommandSummary> list_commands() {
+  std::vector<CommandSummary> summaries;
+  summaries.reserve(entries.size());
+  for (const Entry& entry : entries) summaries.push_back(entry.summary);
+  return summaries;
+}
+
+int run_command(std::string_view name, std::span<const std::string> arguments, Host& host) {
+  return serve(host, [&] { return run(find_entry(name), arguments); });
+}
+
+int run_command(std::string_view name, std::span<const std::string> arguments) {
+  Console console;
+  return run_command(name, arguments, console);
 }
 
 }  // namespace ckpt::train

@@ -1,8 +1,11 @@
+#include "commands/train.h"
+
 #include <fmt/ranges.h>
 
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
 #include "commands/command.h"
+#include "commands/invocation.h"
 #include "distributed/launch.h"
 #include "report/messages.h"
 #include "tasks/data_folders.h"
@@ -12,40 +15,47 @@
 namespace ckpt::train {
 namespace {
 
-Launch detect_launch_and_hush(const Options& options) {
-  if (options.is_catalogue()) return {};
-  Launch launch = detect_launch();
-  set_quiet(launch.place.rank > 0 || launch.is_ours);
-  return launch;
+/// Returns whether it did.
+bool hush_if_spoken_for(const Options& options) {
+  return !options.is_catalogue() && (HostScope::current().is_quiet = is_spoken_for());
 }
 
 class Train : public Command {
  public:
   explicit Train(Options& options) : options_(options) { declare_training_leftovers(options); }
 
-  int run() override {
-    check_flags();
-    const std::int64_t gpus = count_gpus(runtime_options_);
-    const std::int64_t ranks = count_ranks(launch_, training_.ranks, gpus);
-    training_.ranks.in.record("distributed_world_size", ranks);
-    options_.report_idle(ranks == 1, "in one process",
-                         {"zero-sharding", "bucket-cap-mb", "heartbeat-timeout"});
-    if (ranks > launch_.place.ranks && !is_dry_run_) return start_ranks(ranks);
+  int run() override { return launch({}).status; }
 
-    const std::unique_ptr<Group> group = join_ranks(launch_, training_.ranks, gpus > 0);
-    set_quiet(!group->is_first());
+  TrainResult launch(const Variables& for_ranks) {
+    check_flags();
+    Launch launch = plan_launch(training_.ranks, count_gpus(runtime_options_));
+    training_.ranks.in.record("distributed_world_size", launch.place.ranks);
+    HostScope& call = HostScope::current();
+    if (launch.start && !is_dry_run_) {
+      launch.start->variables.insert(for_ranks.begin(), for_ranks.end());
+      return {.status = call.host.start_ranks(*launch.start)};
+    }
+
+    call.is_quiet = launch.place.rank > 0;
+    const auto ranks = launch.start ? std::make_unique<Group>() : join_ranks(launch, training_.ranks);
+    // A group waits for the other ranks when it is destroyed, so an error must not unwind past one.
+    std::unique_ptr<Group> devices;
     try {
-      return train(*group, ranks);
+      return as_errors([&] {
+        const Place& place = ranks->place();
+        const Runtime runtime = start_runtime(runtime_options_, launch.gpu.value_or(place.local_rank), place.cores);
+        devices = join_devices(*ranks, runtime.device);
+        return train(devices ? *devices : *ranks, runtime, launch.place.ranks);
+      });
     } catch (const std::exception& error) {
-      if (group->size() == 1) throw;
-      group->fail(error.what());
+      if (ranks->size() == 1) throw;
+      ranks->fail(error.what());
     }
   }
 
  private:
   /// A dry run plans for `ranks` without starting them.
-  int train(Group& group, std::int64_t ranks) {
-    const Runtime runtime = start_runtime(runtime_options_, group.place().local_rank, group.place().cores);
+  TrainResult train(Group& group, const Runtime& runtime, std::int64_t ranks) {
     const Folders folders = data_folders(options_);
     const std::unique_ptr<Task> task = open_task_(folders);
     RunState state = resumption_ ? resumption_->state : RunState();
@@ -72,7 +82,7 @@ class Train : public Command {
       print_message(summary);
     }
     warn_if_beyond_memory(plan, runtime);
-    if (is_dry_run_) return 0;
+    if (is_dry_run_) return {};
 
     if (!group.is_first()) {
       logging_.file.reset();
@@ -84,10 +94,8 @@ class Train : public Command {
     Learner learner(std::move(parts), training_, runtime, group, resumption());
     resumption_.reset();  // an open checkpoint would hold its disk space after it is replaced
 
-    const int signal =
-        Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, group, state, runtime.seed)
-            .run();
-    return signal == 0 ? 0 : 128 + signal;
+    return Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, group, state, runtime.seed)
+            .run(HostScope::current().host);
   }
 
   const Resumption* resumption() const { return resumption_ ? &*resumption_ : nullptr; }
@@ -157,7 +165,7 @@ class Train : public Command {
   // The order matters: a checkpoint's settings reach only the options below it, and a schedule may take
   // --min-lr.
   Options& options_;
-  Launch launch_ = detect_launch_and_hush(options_);
+  [[maybe_unused]] bool is_hushed_ = hush_if_spoken_for(options_);
   bool is_dry_run_ =
       OptionGroup(options_, "", "Planning").flag("dry-run", "check everything, print the plan and stop");
   SaveOptions saving_{{options_, "checkpoint", "Saving"}};
@@ -179,5 +187,11 @@ class Train : public Command {
 }  // namespace
 
 std::unique_ptr<Command> configure_train(Options& options) { return std::make_unique<Train>(options); }
+
+TrainResult train(const Settings& settings, Host& host, const Variables& for_ranks) {
+  return serve(host, [&] { return Configured<Train>(settings)->launch(for_ranks); });
+}
+
+TrainResult train(const Settings& settings, Host& host) { return train(settings, host, {}); }
 
 }  // namespace ckpt::train

@@ -76,7 +76,8 @@ void GradientSum::send_finished_buckets() {
   while (unsent_ > 0) {
     const std::int64_t first = std::max<std::int64_t>(unsent_ - bucket_elements_, 0);
     if (first < unfinished) return;
-    group_.start_sum(gradients_.slice(0, first, unsent_));
+    const at::Tensor bucket = gradients_.slice(0, first, unsent_);
+    group_.start_sum(divisor() == 1 ? bucket : bucket.div_(divisor()));
     unsent_ = first;
   }
 }

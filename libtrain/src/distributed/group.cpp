@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include "ckpt/text.h"
+#include "report/host_scope.h"
 
 namespace ckpt::train {
 namespace {
@@ -56,7 +56,7 @@ void Group::fail(std::string_view cause) const {
   // Most errors strike all ranks alike. The first one gets a head start, so that it is the only one to say
   // so.
   if (!is_first()) std::this_thread::sleep_for(std::chrono::seconds(1));
-  fmt::print(stderr, "ckpt: rank {}: {}\n", rank(), printable(cause.substr(0, cause.find('\n'))));
+  print_failure(fmt::format("ckpt: rank {}: {}", rank(), printable(cause)));
   abort();
   std::_Exit(failure_status);
 }

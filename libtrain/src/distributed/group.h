@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -52,6 +53,10 @@ class Group {
   /// Replaces each number by the largest that any rank has.
   void keep_largest(const std::vector<double*>& numbers);
 
+  /// Announces that this rank needs the others no more. Losing touch with them then does not end its last save.
+  virtual void finish() { is_finished_ = true; }
+  bool is_finished() const { return is_finished_; }
+
   /// Reports an error, and ends all ranks with it.
   [[noreturn]] void fail(std::string_view cause) const;
 
@@ -61,6 +66,7 @@ class Group {
 
  private:
   Place place_;
+  std::atomic<bool> is_finished_ = false;
 };
 
 }  // namespace ckpt::train

@@ -29,7 +29,10 @@ void Heartbeat::keep_beating(const std::stop_token& leaving) {
       pause(500ms, leaving);
     }
   } catch (const std::exception& error) {
-    group_.fail(fmt::format("lost touch with the other ranks: {}", error.what()));
+    const std::string_view cause = error.what();  // LibTorch follows it with a stack trace
+    if (!group_.is_finished())
+      group_.fail(fmt::format("lost touch with the other ranks: {}", cause.substr(0, cause.find('\n'))));
+    listener_.request_stop();
   }
 }
 

@@ -7,36 +7,39 @@
 
 #include "distributed/group.h"
 #include "distributed/rank_options.h"
+#include "train/host.h"
 
 namespace ckpt::train {
 
-/// Where the ranks that torchrun started find each other.
+/// Where ranks find each other without MPI.
 struct Rendezvous {
   std::string host;
   std::uint16_t port = 0;
   /// Whether torchrun itself listens there. If not, the first rank does.
   bool is_served = false;
-  std::int64_t attempt = 0;
 };
 
-/// What the environment says about how this process was started.
+/// This process's part in a run.
 struct Launch {
   Place place;
-  /// Only under torchrun. Other ranks meet through MPI.
+  /// Other ranks meet through MPI.
   std::optional<Rendezvous> rendezvous;
-  /// By start_ranks(), in a process that has read the same flags and said what there is to say about them.
-  bool is_ours = false;
+  /// If it is no rank itself, but starts those of its machine. They never start any in turn.
+  std::optional<RankStart> start;
+  /// If that is not the one of its local rank.
+  std::optional<std::int64_t> gpu;
 };
 
-Launch detect_launch();
+/// True if another process reads the same flags, and says what there is to say about them.
+bool is_spoken_for();
 
-/// How many ranks train: those of the launcher, or else of the flag, or else one for each GPU in use. Throws
-/// if these contradict each other.
-std::int64_t count_ranks(const Launch& launch, const RankOptions& options, std::int64_t gpus);
+/// Reads the launcher's variables, the flags and the number of GPUs in use, in this order of precedence.
+/// Throws if they contradict each other.
+Launch plan_launch(const RankOptions& options, std::int64_t gpus);
 
-/// Runs this process's command line as so many ranks on this machine, and returns their exit status.
-int start_ranks(std::int64_t count);
-
-std::unique_ptr<Group> join_ranks(const Launch& launch, const RankOptions& options, bool uses_gpu);
+/// Returns once all ranks have joined. The group is for tensors on the CPU.
+std::unique_ptr<Group> join_ranks(const Launch& launch, const RankOptions& options);
+/// The same ranks, for tensors on `device`. Null if `ranks` serves for those.
+std::unique_ptr<Group> join_devices(Group& ranks, c10::Device device);
 
 }  // namespace ckpt::train

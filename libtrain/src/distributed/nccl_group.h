@@ -1,19 +1,13 @@
 #pragma once
 
-// Only a CUDA build defines these.
-
-#include <chrono>
 #include <memory>
 
 #include "distributed/group.h"
-#include "distributed/launch.h"
 
 namespace ckpt::train {
 
-/// Ranks with a GPU each, which find each other through `mpi`.
-std::unique_ptr<Group> join_nccl(std::unique_ptr<Group> mpi);
-/// The same for ranks that torchrun started.
-std::unique_ptr<Group> join_nccl(const Place& place, const Rendezvous& rendezvous,
-                                 std::chrono::seconds patience);
+/// The same `ranks`, each with a GPU of its own. That group must outlive this one: it watches over them, and
+/// is the one to fail. Only a CUDA build defines this.
+std::unique_ptr<Group> join_nccl(Group& ranks, c10::Device device);
 
 }  // namespace ckpt::train

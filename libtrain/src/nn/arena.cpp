@@ -1,5 +1,3 @@
-#include "nn/arena.h"
-
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <sys/mman.h>
@@ -8,6 +6,10 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+
+#include "train/host.h"
+
+// malloc would fault in fresh pages for each step's tensors, or else leave ever more holes as their shapes vary.
 
 namespace ckpt::train {
 namespace {

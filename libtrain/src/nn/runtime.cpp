@@ -9,15 +9,12 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "nn/arena.h"
 #include "report/host_memory.h"
 
 namespace ckpt::train {
+namespace {
 
-std::int64_t count_gpus(const RuntimeOptions& options) {
-  return options.cpu || !at::hasCUDA() ? 0 : at::accelerator::deviceCount();
-}
-
+/// Makes a GPU this process's own.
 c10::Device claim_gpu(std::int64_t local_rank) {
   if (const c10::DeviceIndex gpus = at::accelerator::deviceCount(); local_rank >= gpus)
     throw Error(
@@ -28,6 +25,12 @@ c10::Device claim_gpu(std::int64_t local_rank) {
   at::globalContext().lazyInitDevice(at::kCUDA);
   at::accelerator::setDeviceIndex(device.index());
   return device;
+}
+
+}  // namespace
+
+std::int64_t count_gpus(const RuntimeOptions& options) {
+  return options.cpu || !at::hasCUDA() ? 0 : at::accelerator::deviceCount();
 }
 
 Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank,
@@ -48,7 +51,6 @@ Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank,
   } else if (cores && !std::getenv("OMP_NUM_THREADS")) {
     at::set_num_threads(std::min(static_cast<int>(*cores), at::get_num_threads()));
   }
-  use_tensor_arena();
   seed_generators(options.seed);
   return runtime;
 }

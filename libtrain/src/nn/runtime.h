@@ -34,8 +34,6 @@ struct Runtime {
 
 /// Those of this machine, or none under --cpu.
 std::int64_t count_gpus(const RuntimeOptions& options);
-/// Makes a GPU this process's own. Throws if there is none for a rank of that number on this machine.
-c10::Device claim_gpu(std::int64_t local_rank);
 
 /// Picks the device, sets the number of threads and seeds LibTorch. A rank has its number on this machine,
 /// and its part of the `cores`.

@@ -44,6 +44,8 @@ struct UpdateSettings {
   double sample_size = 1;
   /// Zero for no clipping.
   double max_norm = 0;
+  /// What the gradients have been divided by already.
+  double divisor = 1;
 };
 
 /// Clips the gradients, steps the weights and clears the gradients. Returns their norm before clipping, or

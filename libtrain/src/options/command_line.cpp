@@ -31,6 +31,13 @@ bool is_flag(std::string_view argument) {
          (argument[1] == '-' || std::isalpha(static_cast<unsigned char>(argument[1])));
 }
 
+std::map<std::string, Arity> flags_in(std::span<const Declaration> catalogue) {
+  std::map<std::string, Arity> known;
+  for (const Declaration& option : catalogue)
+    for (const std::string& name : option.names) known[flag_of(name)] = option.arity;
+  return known;
+}
+
 Error unknown_flag(const std::string& flag, const std::map<std::string, Arity>& known) {
   std::vector<std::string> flags;
   flags.reserve(known.size());
@@ -43,10 +50,7 @@ Error unknown_flag(const std::string& flag, const std::map<std::string, Arity>& 
 }  // namespace
 
 CommandLine::CommandLine(std::span<const std::string> arguments, std::span<const Declaration> catalogue) {
-  std::map<std::string, Arity> known;
-  for (const Declaration& option : catalogue)
-    for (const std::string& name : option.names) known[flag_of(name)] = option.arity;
-
+  std::map<std::string, Arity> known = flags_in(catalogue);
   for (auto next = arguments.begin(); next != arguments.end();) {
     const std::string& argument = *next++;
     if (!is_flag(argument)) {
@@ -68,6 +72,21 @@ CommandLine::CommandLine(std::span<const std::string> arguments, std::span<const
       throw Error(flag + " needs a value");
     }
     flags_[flag.substr(flag.find_first_not_of('-'))] = value;
+  }
+}
+
+CommandLine::CommandLine(const Dict& settings, std::span<const Declaration> catalogue) {
+  const std::map<std::string, Arity> known = flags_in(catalogue);
+  for (const auto& [key, value] : settings.entries) {
+    std::string name(key.text().value_or(""));
+    std::ranges::replace(name, '_', '-');
+    if (name != "data" && !known.contains(flag_of(name))) throw unknown_flag(flag_of(name), known);
+    if (value.is_none()) continue;
+    if (name == "data") {
+      operands_ = {value.text() ? std::string(*value.text()) : repr(value)};
+    } else {
+      flags_[name] = value.dict() ? Value(repr(value, 1 << 20)) : value;
+    }
   }
 }
 

@@ -16,6 +16,8 @@ class CommandLine {
   CommandLine() = default;
   /// Refuses a flag that is not in `catalogue`, and suggests the nearest that is.
   CommandLine(std::span<const std::string> arguments, std::span<const Declaration> catalogue);
+  /// The same from values by their flags' names, with the operand under `data`.
+  CommandLine(const Dict& settings, std::span<const Declaration> catalogue);
 
   bool contains(const std::string& name) const { return flags_.contains(name); }
   /// Removes a flag and returns its text, or True if it came without any.

@@ -7,6 +7,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "report/host_scope.h"
 #include "report/messages.h"
 #include "support/strings.h"
 
@@ -67,6 +68,7 @@ Log::Log(const LogOptions& options) : options_(options), format_(choose_format(o
 }
 
 void Log::write(const Event& event) {
+  if (const HostScope& call = HostScope::current(); !call.is_quiet) call.host.on_event(event);
   if (format_ == "json") {
     print_output(to_json(event));
   } else if (format_ == "simple" || event.kind != "update") {

@@ -22,18 +22,10 @@ struct LogOptions {
       in.text("tensorboard-logdir", "also write TensorBoard events here");
 };
 
-struct Event {
-  /// `update`, `epoch`, `valid` or `plan`.
-  std::string kind;
-  /// The split that was validated.
-  std::string subset;
-  Metrics metrics;
-};
-
 /// One line of JSON.
 std::string to_json(const Event& event);
 
-/// Sends the metrics of a run to standard output, to a file and to TensorBoard.
+/// Sends the metrics of a run to the host, to a file and to TensorBoard.
 class Log {
  public:
   explicit Log(const LogOptions& options);

@@ -1,58 +1,59 @@
 #include "report/messages.h"
 
-#include <unistd.h>
+#include <mutex>
+#include <utility>
+#include <vector>
 
-#include <atomic>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
-#include "ckpt/error.h"
-#include "ckpt/text.h"
+#include "report/host_scope.h"
 
 namespace ckpt::train {
 namespace {
 
-std::atomic<bool> status_shown = false;
-std::atomic<bool> is_quiet = false;
+thread_local HostScope* innermost = nullptr;
+/// Guards `calls`, and lets hosts get one message at a time.
+std::recursive_mutex calls_mutex;
+std::vector<HostScope*> calls;
 
-void write_error_stream(std::string_view text) {
-  if (!is_quiet) std::fwrite(text.data(), 1, text.size(), stderr);
-}
+Console console;
 
-void clear_status() {
-  if (status_shown.exchange(false)) write_error_stream("\r\033[K");
-}
-
-/// Messages and translations quote names, settings and words from other people's files.
-std::string printable_lines(std::string_view text) {
-  std::string shown;
-  for (std::size_t end = 0; (end = text.find_first_of("\t\n")) != text.npos; text.remove_prefix(end + 1))
-    shown += printable(text.substr(0, end)) + text[end];
-  return shown + printable(text);
-}
+HostScope& listener() { return innermost || calls.empty() ? HostScope::current() : *calls.front(); }
 
 }  // namespace
 
+HostScope::HostScope() : host(console) {}
+
+HostScope::HostScope(Host& caller) : host(caller), outer_(std::exchange(innermost, this)) {
+  const std::scoped_lock lock(calls_mutex);
+  calls.push_back(this);
+}
+
+HostScope::~HostScope() {
+  innermost = outer_;
+  const std::scoped_lock lock(calls_mutex);
+  std::erase(calls, this);
+}
+
+HostScope& HostScope::current() {
+  static HostScope outside;
+  return innermost ? *innermost : outside;
+}
+
 void print_message(std::string_view line) {
-  clear_status();
-  write_error_stream(printable_lines(line) + '\n');
+  const std::scoped_lock lock(calls_mutex);
+  if (!listener().is_quiet) listener().host.on_message(line);
+}
+
+void print_failure(std::string_view line) {
+  const std::scoped_lock lock(calls_mutex);
+  listener().host.on_message(line);
 }
 
 void print_output(std::string_view text) {
-  if (is_quiet) return;
-  clear_status();
-  static const bool is_terminal = isatty(STDOUT_FILENO);
-  const std::string shown = is_terminal ? printable_lines(text) : std::string(text);
-  if (std::fwrite(shown.data(), 1, shown.size(), stdout) != shown.size() || std::fflush(stdout) != 0)
-    throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
+  if (const HostScope& call = HostScope::current(); !call.is_quiet) call.host.on_output(text);
 }
 
 void print_status(std::string_view line) {
-  write_error_stream(fmt::format("\r{}\033[K", line));
-  status_shown = true;
+  if (const HostScope& call = HostScope::current(); !call.is_quiet) call.host.on_status(line);
 }
-
-void set_quiet(bool quiet) { is_quiet = quiet; }
 
 }  // namespace ckpt::train

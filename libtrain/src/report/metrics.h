@@ -5,17 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "train/events.h"
+
 namespace ckpt::train {
-
-/// Under fairseq's name.
-struct Metric {
-  std::string name;
-  double value = 0;
-};
-
-using Metrics = std::vector<Metric>;
-
-std::optional<double> find_metric(const Metrics& metrics, std::string_view name);
 
 /// Sums over batches, from which metrics follow.
 struct Tally {

@@ -96,7 +96,7 @@ std::optional<SummedGradients> Differentiator::sum_over_ranks(Sums& sums) {
 
   for (std::size_t index = 0; index < touches.size(); ++index)
     store.parameters()[index].touched = touches[index] > 0;
-  return SummedGradients{tally, std::sqrt(squares)};
+  return SummedGradients{tally, std::sqrt(squares), gradient_sum_.divisor()};
 }
 
 }  // namespace ckpt::train

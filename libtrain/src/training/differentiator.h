@@ -15,6 +15,8 @@ struct SummedGradients {
   Tally tally;
   /// Of the sum as it stands, before any averaging or loss scale is taken out.
   double norm = 0;
+  /// What the ranks have divided it by.
+  double divisor = 1;
 };
 
 /// Runs the forward and backward passes of an update, and sums their gradients over all batches and ranks.

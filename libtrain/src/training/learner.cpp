@@ -93,7 +93,7 @@ std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunSt
   Tally tally = gradients.tally;
   tally.steps = 1;
   tally.gradient_norm = apply_update(
-      store, optimizer_, {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm});
+      store, optimizer_, {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm, gradients.divisor});
   if (!tally.gradient_norm) return std::nullopt;
   if (is_sharded()) exchange_shares(group_, store.weights());
   if (ema_.defined()) step_ema(ema_, store.weights(), options_.ema, state.updates + 1);

@@ -7,7 +7,6 @@
 #include "ckpt/text.h"
 #include "report/messages.h"
 #include "training/memory_metrics.h"
-#include "training/stop_signals.h"
 
 namespace ckpt::train {
 namespace {
@@ -18,12 +17,18 @@ bool has_reached(std::int64_t count, std::int64_t limit) { return limit > 0 && c
 
 }  // namespace
 
-int Trainer::run() {
-  const StopSignals signals;
+TrainResult Trainer::run(Host& host) {
+  host_ = &host;
+  host.on_training_start();
   while (!stop_reason_) run_epoch();
+  group_.finish();
   saver_.finish();
   note("stopped after {}: {}", format_count(state_.updates, "update"), *stop_reason_);
-  return signal_;
+  return {.status = signal_ > 0 ? 128 + *signal_ : 0,
+          .updates = state_.updates,
+          .best_score = state_.best_score,
+          .stop_reason = *stop_reason_,
+          .is_interrupted = signal_.has_value()};
 }
 
 void Trainer::run_epoch() {
@@ -105,7 +110,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   const SaveOptions& saving = options_.saving;
   const bool may_validate = state_.updates >= epochs.first_validation;
   const bool interval_save = updated && may_validate && is_due(state_.updates, saving.update_interval);
-  int signal = agree_on_time_and_signal();
+  std::optional<int> signal = agree_on_time_and_stop();
   stop_reason_ = limit_reached(ends_epoch);
   if ((ends_epoch || stop_reason_) && epoch_.steps > 0) write_log("epoch", std::exchange(epoch_, {}));
 
@@ -116,7 +121,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
        (ends_epoch && is_due(state_.epoch, epochs.validation_epochs)));
   if (validates) {
     validate(point);
-    signal = agree_on_time_and_signal();
+    if (const auto later = agree_on_time_and_stop()) signal = later;
   }
 
   if (ends_epoch) {
@@ -127,9 +132,9 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
     if (learner_.rate(state_) <= options_.optimization.min_rate)
       stop_reason_ = "the learning rate fell to --stop-min-lr";
   }
-  if (!stop_reason_ && signal != 0) {
+  if (!stop_reason_ && signal) {
     signal_ = signal;
-    stop_reason_ = fmt::format("signal {} ({})", signal_, strsignal(signal_));
+    stop_reason_ = *signal ? fmt::format("signal {} ({})", *signal, strsignal(*signal)) : "the host asked for it";
     point.is_interrupted = true;
   }
 
@@ -144,10 +149,10 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   return validates;
 }
 
-int Trainer::agree_on_time_and_signal() {
-  double signal = StopSignals::received();
+std::optional<int> Trainer::agree_on_time_and_stop() {
+  double signal = host_->should_stop() ? host_->stop_signal() : -1;
   group_.keep_largest({&state_.seconds, &signal});
-  return static_cast<int>(signal);
+  return signal < 0 ? std::nullopt : std::optional(static_cast<int>(signal));
 }
 
 void Trainer::save(const SavePoint& point) {

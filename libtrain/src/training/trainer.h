@@ -4,6 +4,7 @@
 #include <string>
 
 #include "checkpoints/background_saver.h"
+#include "train/train.h"
 #include "training/learner.h"
 #include "training/validator.h"
 
@@ -25,8 +26,7 @@ class Trainer {
         seed_(seed),
         earlier_seconds_(state.seconds) {}
 
-  /// Returns the signal that stopped the run, or 0 if it came to its end.
-  int run();
+  TrainResult run(Host& host);
 
  private:
   void run_epoch();
@@ -38,8 +38,8 @@ class Trainer {
 
   /// Validates, saves and stops as is due. True if it validated.
   bool take_stock(bool updated, bool ends_epoch);
-  /// Makes all ranks go by one clock. Returns a stop signal that any of them has had, or 0.
-  int agree_on_time_and_signal();
+  /// Makes all ranks go by one clock. If any of their hosts says stop, returns its signal or 0.
+  std::optional<int> agree_on_time_and_stop();
   void validate(SavePoint& point);
   void save(const SavePoint& point);
   std::optional<std::string> limit_reached(bool ends_epoch) const;
@@ -59,7 +59,9 @@ class Trainer {
   Tally recent_;
   Tally epoch_;
   std::optional<std::string> stop_reason_;
-  int signal_ = 0;
+  Host* host_ = nullptr;
+  /// Once a host has stopped the run.
+  std::optional<int> signal_;
 };
 
 }  // namespace ckpt::train

@@ -113,9 +113,10 @@ def test_buckets_that_leave_during_the_backward_pass_are_complete(run):
 @pytest.mark.parametrize("precision", ["--fp16 --fp16-init-scale 4096", "--memory-efficient-bf16"])
 def test_half_precision_is_summed_and_sharding_changes_no_bit(precision):
     train = f"{TRANSLATION} {precision} --disable-validation"
-    one = ckpt(f"{train} {ONE} --update-freq 2 --max-update 6 --no-save")
+    # The mean of two ranks overflows later than the sum of one, so they are compared where neither does.
+    calm = f"{train} --fp16-init-scale 8 --max-update 6 --no-save"
+    assert_same_log(ckpt(f"{calm} {TWO}").records, ckpt(f"{calm} {ONE} --update-freq 2").records, 2e-2)
     two = ckpt(f"{train} {TWO} --max-update 6 --save-dir whole")
-    assert_same_log(two.records, one.records, tolerance=2e-2)
     assert ("overflowed" in two.messages) == ("--fp16" in precision)
     for updates in (3, 6):
         ckpt(f"{train} {TWO} --max-update {updates} --save-dir sharded --zero-sharding os")
@@ -227,9 +228,9 @@ def test_an_error_in_the_ranks_is_reported():
     ("variables", "cause"),
     [
         ("PMI_SIZE=4 PMI_RANK=0", "the launcher started 4 ranks"),
-        ("SLURM_STEP_NUM_TASKS=2", "srun --mpi=pmi2"),
+        ("SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_NODELIST is not"),
+        ("OMPI_COMM_WORLD_SIZE=2", "Open MPI"),
         ("WORLD_SIZE=2 RANK=2 MASTER_ADDR=localhost", "RANK must be a number below 2"),
-        ("WORLD_SIZE=2 RANK=0 LOCAL_RANK=0 MASTER_ADDR=localhost MASTER_PORT=0", "on GPUs only"),
     ],
 )
 def test_a_launch_that_cannot_work_is_refused(variables, cause, monkeypatch):
