@@ -32,8 +32,6 @@ set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS
 # at::parallel_for is a template that runs on one thread unless its caller is compiled for OpenMP.
 set_source_files_properties(src/nn/parallel.cpp PROPERTIES COMPILE_OPTIONS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(train PRIVATE ${OpenMP_CXX_LIBRARIES})
-# It maps Hugging Face models to fairseq's names, which the converters do not offer in public.
-set_source_files_properties(src/checkpoints/saved_run.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/converters/src")
 
 # The only files that know MPI, and the only one that needs CUDA's headers: all else reaches a GPU through
 # LibTorch, at run time.

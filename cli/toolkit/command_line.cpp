@@ -114,6 +114,9 @@ class CommandLine {
            "--compress", [&](int level) { save.compression = level; }, "HDF5: the deflate level, from 1 to 9")
         ->check(CLI::Range(1, 9))
         ->option_text("LEVEL");
+    one_of({"int8"}, app.add_option_function<std::string>(
+                         "--quantize,--quantization", [&](const std::string&) { save.quantize = true; },
+                         "CTranslate2: store the matrices in this type"));
     app.option_defaults()->group(own_flags);
     return app;
   }

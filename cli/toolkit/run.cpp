@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "converters/models.h"
 #include "progress_display.h"
 #include "reports.h"
 #include "terminal.h"
@@ -71,8 +72,9 @@ int dispatch(const Invocation& invocation) {
       return 0;
     case Command::config: report(invocation, [&] { return configuration(open_input(invocation)); }); return 0;
     case Command::diff: {
-      const Checkpoint before = open_input(invocation, 0);
-      const Checkpoint after = open_input(invocation, 1);
+      Checkpoint before = open_input(invocation, 0);
+      Checkpoint after = open_input(invocation, 1);
+      std::ranges::for_each(align_layouts(before, after), print_warning);
       return report(invocation, [&] { return diff(before, after, invocation.diff, progress); }).differs() ? 1
                                                                                                           : 0;
     }

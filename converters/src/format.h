@@ -61,6 +61,8 @@ struct Writer {
   bool shards = false;
   /// It takes SaveOptions::compression.
   bool compresses = false;
+  /// It takes SaveOptions::quantize.
+  bool quantizes = false;
 
   bool writes_folder() const { return extensions.empty(); }
 };

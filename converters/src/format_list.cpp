@@ -5,6 +5,7 @@
 #include "gguf/gguf.h"
 #include "hdf5/hdf5_files.h"
 #include "huggingface/huggingface.h"
+#include "models/exports.h"
 #include "numpy/numpy_files.h"
 #include "safetensors/safetensors.h"
 #include "torch/torch_file.h"
@@ -60,6 +61,11 @@ std::span<const Writer> all_writers() {
        .extensions = ".pt",
        .description = "fairseq checkpoint",
        .write = write_fairseq_file},
+      {.name = "ctranslate2",
+       .description = "CTranslate2 model folder",
+       .write = export_to_ctranslate2,
+       .weights_only = true,
+       .quantizes = true},
   });
   return writers;
 }

@@ -75,6 +75,7 @@ void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
   refuse_unless(writer.shards, !options.prefer_names.empty(), "--prefer-name");
   refuse_unless(writer.shards, options.copy_tied, "--copy-tied");
   refuse_unless(writer.compresses, options.compression.has_value(), "--compress");
+  refuse_unless(writer.quantizes, options.quantize, "--quantize");
 }
 
 void check_in_place(const Source& source, const Writer& writer, const fs::path& path,

@@ -40,6 +40,8 @@ struct SaveOptions {
   bool copy_tied = false;
   /// HDF5: the deflate level, from 1 to 9.
   std::optional<int> compression;
+  /// CTranslate2: store the matrices as int8, with a scale for each row.
+  bool quantize = false;
 };
 
 struct SaveReport {

@@ -9,7 +9,7 @@
 namespace ckpt {
 
 std::uint64_t export_to_huggingface(WriteJob& job) {
-  map_to_huggingface(job.draft);
+  const FileContents beside = map_to_huggingface(job.draft);
   Checkpoint& checkpoint = job.draft.checkpoint;
   const Value config = std::exchange(checkpoint.source.metadata, {})["config"];
   if (const auto dtype = main_dtype(take_inventory(checkpoint), 2))
@@ -19,7 +19,8 @@ std::uint64_t export_to_huggingface(WriteJob& job) {
   std::vector<PlannedFile> files =
       plan_safetensors(job, "model.safetensors", [](std::string_view) { return false; }).all();
   files.push_back({"config.json", {make_storage(to_json(config, JsonStyle::indented))}});
-  return write_folder(files, job);
+  for (const auto& [name, contents] : beside) files.push_back({name, {make_storage(contents)}});
+  return write_folder(std::move(files), job);
 }
 
 }  // namespace ckpt

@@ -1,41 +1,64 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ckpt/rewrite.h"
+#include "models/families.h"
+#include "tokenizers/vocabulary.h"
 
 namespace ckpt {
 
-enum class Side { fairseq, huggingface };
+enum class Direction { to_fairseq, from_fairseq };
 
-/// One thing under its two names.
+/// One thing as fairseq names it, and as the other side does.
 struct NamePair {
-  std::string_view fairseq;
-  std::string_view huggingface;
+  std::string fairseq;
+  std::string other;
 
-  std::string_view on(Side side) const { return side == Side::fairseq ? fairseq : huggingface; }
+  NamePair operator+(const NamePair& rest) const { return {fairseq + rest.fairseq, other + rest.other}; }
 };
+
+inline NamePair same_name(const std::string& name) { return {name, name}; }
+
+/// Where transformers has <s>, <pad>, </s> and <unk>, as in Vocabulary::huggingface_specials.
+using SpecialIds = std::array<std::int32_t, 4>;
+inline constexpr SpecialIds fairseq_special_ids{0, 1, 2, 3};
+enum Special : std::uint8_t { bos_id, pad_id, eos_id, unk_id };
 
 /// One model on its way from one layout to the other. Faults are collected, so that all can be told at once.
 class Mapping {
  public:
-  Mapping(Rewrite& draft, Side source, Value settings);
+  Mapping(Rewrite& draft, Direction direction, Value settings);
 
-  Side source() const { return source_; }
-  Side target() const { return source_ == Side::fairseq ? Side::huggingface : Side::fairseq; }
-  bool to_fairseq() const { return source_ == Side::huggingface; }
+  bool to_fairseq() const { return direction_ == Direction::to_fairseq; }
+  const std::string& from(const NamePair& name) const { return to_fairseq() ? name.other : name.fairseq; }
+  const std::string& to(const NamePair& name) const { return to_fairseq() ? name.fairseq : name.other; }
 
   /// fairseq's flat flags or config.json, as read and as they will be written.
   const Value settings;
   Dict new_settings;
+  /// In fairseq's numbering, whichever the direction.
+  std::optional<ModelText> text;
+  /// Those that have a token in a Hugging Face folder's vocabulary.
+  std::vector<std::string> languages;
+  /// Of the source's vocabulary, and of the target's.
+  std::array<SpecialIds, 2> specials{fairseq_special_ids, fairseq_special_ids};
+
+  bool is_on(std::string_view setting) const { return settings[setting].boolean() == true; }
+  void set(const Dict& values);
 
   /// A source weight that has not been taken yet, or null.
   const Tensor* find(const std::string& name) const;
+  /// The names of those that start so.
+  std::vector<std::string> names_below(const std::string& prefix) const;
   std::optional<Tensor> take(const std::string& name);
+  /// Takes a matrix without which there is no model, and throws at once if there is none.
+  Tensor take_matrix(const std::string& name);
   void put(std::string name, Tensor tensor);
   /// The size of a dimension of a source weight, or 0.
   std::int64_t size_of(const std::string& name, std::size_t axis) const;
@@ -43,25 +66,27 @@ class Mapping {
   std::int64_t count_layers(const std::string& prefix) const;
 
   /// Moves one weight, which must exist.
-  void move_weight(std::string_view from, std::string_view to);
-  /// Moves the weight and the bias of each module below `prefix`.
-  void move_modules(NamePair prefix, std::span<const NamePair> modules);
-  /// The same for each numbered layer below `prefix`. Returns their number.
-  std::int64_t move_layers(NamePair prefix, std::span<const NamePair> modules);
+  void move_weight(const NamePair& name);
+  /// Moves a module's weight and bias.
+  void move_module(const NamePair& name);
+  /// Moves the numbered layers below `prefix`, and sets `count` to their number. transformers builds only as
+  /// many as its config says.
+  void move_layers(const NamePair& prefix, const NamePair& count, Column column, bool reads_encoder);
   /// Drops the source weights whose names start so, and lists them in the report.
   void leave_out(const std::string& prefix);
-  /// Takes a name that must hold the same values as `twin`. False if it is there and does not.
-  bool take_alias(const std::string& name, const Tensor& twin);
-  /// Gives every source weight that matches `from` a name that starts with `to` instead.
-  void rename(std::string_view from, std::string_view to);
+  /// Gives every source weight that starts with `old` a name that starts with `replacement` instead.
+  void rename(std::string_view old, std::string_view replacement);
 
-  /// Copies the settings that the source has.
-  void copy_settings(std::span<const NamePair> names);
+  /// Copies a setting, or else `fallback` if that is not None.
+  void copy_setting(const NamePair& name, const Value& fallback = {});
   /// Copies a number that the target cannot do without.
-  void copy_required(NamePair name);
-  void copy_activation(NamePair name, std::string_view fallback);
+  void copy_required(const NamePair& name);
+  /// `fallback` is in the source's words. Returns the activation in fairseq's.
+  std::string copy_activation(const NamePair& name, std::string_view fallback);
 
   void require(bool condition, std::string reason);
+  /// Refuses a source whose settings give `key` another value.
+  void require_setting(std::string_view key, const Value& value);
   void warn(std::string warning) { draft_.warnings.push_back(std::move(warning)); }
   void note(std::string note) { draft_.notes.push_back(std::move(note)); }
 
@@ -69,20 +94,16 @@ class Mapping {
   Value finish(std::string_view target_model);
 
  private:
+  void move_fused(const NamePair& prefix, std::span<const Module> parts, Column column,
+                  const std::string& kind);
+
   Rewrite& draft_;
-  Side source_;
+  Direction direction_;
   std::map<std::string, Tensor> weights_;
   Dict mapped_;
   std::vector<std::string> reasons_;
   std::vector<std::string> missing_;
   std::vector<std::string> left_out_;
 };
-
-/// A tensor of one repeated value.
-Tensor filled(float value, DType dtype, const Shape& shape);
-
-/// Each moves the weights and settings of one family of models, in either direction.
-Value map_roberta(Mapping& mapping);
-Value map_m2m100(Mapping& mapping);
 
 }  // namespace ckpt

@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "ckpt/error.h"
 #include "ckpt/fairseq.h"
+#include "io/input_file.h"
+#include "json_values.h"
 #include "layout/fairseq_groups.h"
 #include "layout/layout.h"
-#include "models/mapping.h"
+#include "models/generation.h"
 #include "rewrite/compact.h"
 #include "support/limits.h"
 #include "support/strings.h"
@@ -13,9 +16,135 @@
 namespace ckpt {
 namespace {
 
-constexpr const char* supported = "RoBERTa, XLM-R and M2M-100-style transformers";
+bool is_fairseq(const Checkpoint& checkpoint) { return detect_layout(checkpoint).name == "fairseq"; }
 
-/// Replaces the graph, and credits the change in size.
+std::string model_type_of(const Checkpoint& checkpoint) {
+  return std::string(checkpoint.source.metadata["config"]["model_type"].text().value_or(""));
+}
+
+void map_family(Mapping& mapping, const Family& family) {
+  switch (family.structure) {
+    case Structure::encoder: return map_encoder(mapping, family);
+    case Structure::decoder: return map_decoder(mapping, family);
+    case Structure::encoder_decoder: return map_encoder_decoder(mapping, family);
+  }
+}
+
+/// For a folder without a tokenizer. Only GPT-2 and Marian number them otherwise than fairseq.
+SpecialIds specials_in_config(const Value& config, const Family& family) {
+  if (!is_one_of(family.model_type, {"gpt2", "marian"})) return fairseq_special_ids;
+  const bool is_marian = family.model_type == "marian";
+  SpecialIds ids{};
+  ids.fill(Vocabulary::absent);
+  const auto claim = [&](Special special, std::optional<std::int64_t> id) {
+    if (id >= 0 && id < config["vocab_size"].integer() && std::ranges::count(ids, *id) == 0)
+      ids.at(special) = static_cast<std::int32_t>(*id);
+  };
+  claim(eos_id, config["eos_token_id"].integer().value_or(is_marian ? 0 : 50256));
+  claim(pad_id, config["pad_token_id"].integer());
+  claim(bos_id, config["bos_token_id"].integer());
+  if (is_marian) claim(unk_id, 1);
+  return ids == SpecialIds{0, 1, 2, Vocabulary::absent} ? fairseq_special_ids : ids;
+}
+
+void read_folder_text(Mapping& mapping, const Family& family, const std::filesystem::path& folder) {
+  mapping.specials.fill(specials_in_config(mapping.settings, family));
+  try {
+    if (std::optional<HuggingFaceText> found = read_huggingface_text(folder)) {
+      mapping.specials = {found->text.source.huggingface_specials, found->text.target.huggingface_specials};
+      mapping.text = std::move(found->text);
+      mapping.languages = std::move(found->languages);
+    }
+  } catch (const Error& error) {
+    mapping.warn(fmt::format("its tokenizer is left out: {}", error.what()));
+  }
+  if (const SpecialIds& ids = mapping.specials[1]; ids != fairseq_special_ids) {
+    mapping.new_settings.set("huggingface_special_ids", make_list({ids.begin(), ids.end()}));
+    mapping.note("Its symbols are renumbered, so that <s>, <pad>, </s> and <unk> come first.");
+  }
+}
+
+Value generation_config_of(const Checkpoint& checkpoint) {
+  const std::filesystem::path path = checkpoint.source.path / "generation_config.json";
+  if (std::error_code ignored; !exists(path, ignored)) return checkpoint.source.metadata["config"];
+  return blaming(path, [&] { return read_json(InputFile(path)); });
+}
+
+/// The least that fairseq loads: it wants a history and an extra_state even to evaluate.
+Dict fairseq_root(Dict settings, const Value& model) {
+  const Value history = Dict{{"criterion_name", "CrossEntropyCriterion"},
+                             {"optimizer_name", "FairseqAdam"},
+                             {"lr_scheduler_state", Dict()},
+                             {"num_updates", 0}};
+  const bool is_bart = Value(settings)["arch"].text()->ends_with("bart_large");
+  Dict groups = fairseq_groups(std::move(settings));
+  // BART reads the name of the task from its own settings, which it keeps only if they are a Namespace.
+  if (is_bart) groups.set("model", make_namespace(*groups.find("model")->dict()));
+  return {{"args", {}},
+          {"cfg", std::move(groups)},
+          {"model", model},
+          {"optimizer_history", make_list({history})},
+          {"extra_state", Dict()}};
+}
+
+/// The family that comes nearest. Its mapping then names whatever does not fit.
+const Family& choose_family(const Mapping& mapping) {
+  const Value& settings = mapping.settings;
+  switch (structure_of(mapping, "Hugging Face")) {
+    case Structure::decoder: return *family_named("gpt2");
+    case Structure::encoder: {
+      const bool has_sentencepiece =
+          settings["bpe"].text() == "sentencepiece" ||
+          (mapping.text && mapping.text->source.tokenizer.subwords == Subwords::sentencepiece);
+      const bool is_xlm = settings["huggingface_model_type"].text()
+                              ? settings["huggingface_model_type"].text() == "xlm-roberta"
+                              : has_sentencepiece || settings["task"].text() == "multilingual_masked_lm";
+      return *family_named(is_xlm ? "xlm-roberta" : "roberta");
+    }
+    case Structure::encoder_decoder: break;
+  }
+  if (settings["arch"].text() == "marian") return *family_named("marian");
+  return *std::ranges::find_if(families(), [&](const Family& family) {
+    return family.structure == Structure::encoder_decoder &&
+           family.is_pre_norm == mapping.is_on("decoder_normalize_before") &&
+           family.normalizes_embeddings == (mapping.find("decoder.layernorm_embedding.weight") != nullptr);
+  });
+}
+
+FileContents tokenizer_files(Mapping& mapping, Framing framing) {
+  if (!mapping.text) {
+    mapping.warn(
+        "it holds no vocabulary, so the folder has no tokenizer, and transformers would make up an empty "
+        "one; "
+        "copy the model's tokenizer in, or put its dictionaries beside the checkpoint and convert again");
+    return {};
+  }
+  const Value config = mapping.new_settings;
+  const std::int64_t reserved = config["type_vocab_size"].is_none() ? 0 : 2;
+  framing.source.max_length =
+      config["max_position_embeddings"].integer().value_or(config["n_positions"].integer().value_or(0)) -
+      reserved;
+  HuggingFaceTokenizer tokenizer = huggingface_tokenizer(*mapping.text, framing.source);
+  for (std::string& warning : tokenizer.warnings) mapping.warn(std::move(warning));
+  return std::move(tokenizer.files);
+}
+
+}  // namespace
+
+std::vector<std::string> model_types() {
+  std::vector<std::string> types;
+  for (const Family& family : families()) types.emplace_back(family.model_type);
+  return types;
+}
+
+Dict model_settings(const Value& root) {
+  Dict settings = fairseq_settings(root);
+  const Value task = Value(settings)["own_task"];
+  if (task.text()) settings.set("task", task);
+  if (task.text() == "sentence_prediction") settings.set("criterion", task);
+  return settings;
+}
+
 void replace_root(Rewrite& draft, const Value& root) {
   const std::uint64_t before = data_size(draft.checkpoint.root).plain;
   draft.checkpoint.root = root;
@@ -23,16 +152,20 @@ void replace_root(Rewrite& draft, const Value& root) {
   draft.steps.push_back({"removed", growth(data_size(root).plain, before)});
 }
 
-}  // namespace
-
-void map_to_huggingface(Rewrite& draft) {
-  if (detect_layout(draft.checkpoint).name != "fairseq") {
-    throw Error(
-        "a Hugging Face folder needs a config.json, and this is neither a fairseq checkpoint nor a folder "
-        "that has one; "
-        "open the model's folder, or write the weights alone with --to safetensors");
+Mapping start_export(Rewrite& draft, std::string_view target) {
+  if (!is_fairseq(draft.checkpoint) && model_type_of(draft.checkpoint).empty())
+    throw Error(fmt::format("{} needs the model's settings, and this is neither a fairseq checkpoint nor a "
+                            "folder with a config.json",
+                            target),
+                Hint{"open the model's folder, or write the weights alone with --to safetensors"});
+  if (!is_fairseq(draft.checkpoint)) {
+    const std::vector<std::string> notes = draft.notes;
+    draft = to_fairseq(std::move(draft));
+    draft.notes = notes;  // the others are about a file that is not written
   }
-  const Value settings = fairseq_settings(draft.checkpoint.root);
+  Dict settings = model_settings(draft.checkpoint.root);
+  settings.set("label_names", find_label_names(settings));
+
   RewriteOptions options = strip_options();
   options.tie = true;
   Rewrite stripped = rewrite(draft.checkpoint, options);
@@ -42,42 +175,96 @@ void map_to_huggingface(Rewrite& draft) {
   draft.warnings.insert(draft.warnings.end(), stripped.warnings.begin(), stripped.warnings.end());
   std::swap(draft.checkpoint, stripped.checkpoint);
 
-  Mapping mapping(draft, Side::fairseq, settings);
-  const bool is_roberta = mapping.count_layers("encoder.sentence_encoder.layers.") > 0;
-  if (!is_roberta && mapping.count_layers("encoder.layers.") == 0) {
-    throw Error(fmt::format("its architecture, {}, has no mapping to Hugging Face; there are ones for {}",
-                            repr(settings["arch"]), supported));
-  }
-  replace_root(draft, is_roberta ? map_roberta(mapping) : map_m2m100(mapping));
-  mapping.new_settings.set("torch_dtype",
-                           "float32");  // the folder's writer corrects it to that of the weights
-  draft.checkpoint.source.metadata = Dict{{"config", std::move(mapping.new_settings)}};
-  draft.notes.emplace_back(
-      "It holds the model and its config.json. The training state and the tokenizer are not in it.");
+  Mapping mapping(draft, Direction::from_fairseq, std::move(settings));
+  structure_of(mapping, target);
+  find_text(mapping, draft.checkpoint);
+  return mapping;
 }
 
-void map_to_fairseq(Rewrite& draft) {
-  const Value config = draft.checkpoint.source.metadata["config"];
-  const std::string type(config["model_type"].text().value_or(""));
+Structure structure_of(const Mapping& mapping, std::string_view target) {
+  if (mapping.count_layers("encoder.sentence_encoder.layers.") > 0) return Structure::encoder;
+  if (mapping.count_layers("encoder.layers.") > 0) return Structure::encoder_decoder;
+  if (mapping.count_layers("decoder.layers.") > 0 && mapping.find("decoder.embed_tokens.weight"))
+    return Structure::decoder;
+  throw Error(
+      fmt::format("its architecture, {}, has no mapping to {}; there are ones for the transformer, BART, "
+                  "Marian, RoBERTa, "
+                  "and transformer_lm without adaptive inputs",
+                  repr(mapping.settings["arch"]), target));
+}
+
+FileContents map_to_huggingface(Rewrite& draft) {
+  Mapping mapping = start_export(draft, "Hugging Face");
+  const Family& family = choose_family(mapping);
+  mapping.new_settings = {{"architectures", {}}, {"model_type", family.model_type}};
+  map_family(mapping, family);
+  replace_root(draft, mapping.finish(fmt::format("transformers' {}", family.title)));
+
+  const Framing framing = framing_of(mapping.settings, mapping.text);
+  const Dict generation = generation_from_fairseq(mapping, family, framing);
+  FileContents files = tokenizer_files(mapping, framing);
+  if (family.structure != Structure::encoder && !mapping.new_settings.find("num_labels"))
+    files["generation_config.json"] = to_json(generation, JsonStyle::indented);
+  if (!framing.left_to_caller.empty())
+    mapping.note(fmt::format("It has several directions, so give it {}.", framing.left_to_caller));
+  mapping.note(fmt::format("It is a {} for transformers, without the training state.",
+                           *Value(mapping.new_settings).at("architectures/0").text()));
+  draft.checkpoint.source.metadata = Dict{{"config", std::move(mapping.new_settings)}};
+  return files;
+}
+
+Rewrite to_huggingface(Rewrite draft) {
+  map_to_huggingface(draft);
+  return draft;
+}
+
+Rewrite to_fairseq(Rewrite draft) {
+  const std::string type = model_type_of(draft.checkpoint);
   if (type.empty())
-    throw Error("--to fairseq takes a Hugging Face folder with its config.json; open that folder");
-  if (!is_one_of(type, {"roberta", "xlm-roberta", "m2m_100"})) {
-    throw Error(
-        fmt::format("its model_type, {}, has no mapping to fairseq; there are ones for {}", type, supported));
-  }
-  Mapping mapping(draft, Side::huggingface, config);
-  const Value model = type == "m2m_100" ? map_m2m100(mapping) : map_roberta(mapping);
-  // The least that fairseq loads: it wants a history and an extra_state even to evaluate.
-  const Value history = Dict{{"criterion_name", "CrossEntropyCriterion"},
-                             {"optimizer_name", "FairseqAdam"},
-                             {"lr_scheduler_state", Dict()},
-                             {"num_updates", 0}};
-  replace_root(draft, Dict{{"args", {}},
-                           {"cfg", fairseq_groups(std::move(mapping.new_settings))},
-                           {"model", model},
-                           {"optimizer_history", make_list({history})},
-                           {"extra_state", Dict()}});
+    throw Error("--to fairseq takes a Hugging Face folder with its config.json", Hint{"open that folder"});
+  const Family* family = family_named(type);
+  if (!family)
+    throw Error(fmt::format("its model_type, {}, has no mapping to fairseq; there are ones for {}", type,
+                            join(model_types(), ", ")));
+
+  Mapping mapping(draft, Direction::to_fairseq, draft.checkpoint.source.metadata["config"]);
+  mapping.new_settings = {{"arch", family->fairseq_arch},
+                          {"criterion", "cross_entropy"},
+                          {"data", "."},
+                          {"huggingface_model_type", type}};
+  mapping.require(mapping.settings["auto_map"].is_none(), "its auto_map names code of its own");
+  mapping.require(mapping.settings["quantization_config"].is_none(), "it has a quantization_config");
+  mapping.require_setting("pruned_heads", Dict());
+  mapping.require_setting("add_cross_attention", false);
+  read_folder_text(mapping, *family, draft.checkpoint.source.path);
+  map_family(mapping, *family);
+  if (family->structure != Structure::encoder)
+    generation_to_fairseq(mapping, *family, generation_config_of(draft.checkpoint));
+
+  const Value model =
+      mapping.finish(family->structure == Structure::encoder ? "fairseq's RoBERTa" : "fairseq's transformer");
+  Dict root = fairseq_root(std::move(mapping.new_settings), model);
+  if (mapping.text) root.set(text_key, to_value(*mapping.text));
+  replace_root(draft, std::move(root));
   draft.checkpoint.source.metadata = {};
+  return draft;
+}
+
+std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second) {
+  const bool first_is_folder = family_named(model_type_of(first)) != nullptr;
+  Checkpoint& folder = first_is_folder ? first : second;
+  if (!family_named(model_type_of(folder)) || !is_fairseq(first_is_folder ? second : first)) return {};
+  const std::string name = folder.source.path.string();
+  try {
+    Rewrite mapped = to_fairseq({folder});
+    folder = std::move(mapped.checkpoint);
+    mapped.warnings.insert(mapped.warnings.begin(),
+                           "it is compared as `convert --to fairseq` would write it");
+    for (std::string& warning : mapped.warnings) warning = fmt::format("{}: {}", name, warning);
+    return std::move(mapped.warnings);
+  } catch (const Error& error) {
+    return {fmt::format("{}: it is compared under its own names, as {}", name, error.cause())};
+  }
 }
 
 }  // namespace ckpt

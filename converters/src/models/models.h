@@ -1,15 +1,19 @@
 #pragma once
 
-#include "ckpt/rewrite.h"
+#include "converters/models.h"
+#include "models/mapping.h"
 
 namespace ckpt {
 
-// Each replaces the draft's checkpoint with the same model in the other layout, or throws with every reason
-// why that layout cannot express it.
+/// Starts the mapping of a fairseq model to another side, which `target` names in errors. It first takes the
+/// training state out of the draft, and maps a Hugging Face folder to fairseq's layout.
+Mapping start_export(Rewrite& draft, std::string_view target);
+/// Throws if the weights are of no structure that has a mapping.
+Structure structure_of(const Mapping& mapping, std::string_view target);
+/// Replaces the draft's graph, and credits the change in size.
+void replace_root(Rewrite& draft, const Value& root);
 
-/// From fairseq. The result is a state dict, with config.json as the metadata entry `config`.
-void map_to_huggingface(Rewrite& draft);
-/// From such a state dict.
-void map_to_fairseq(Rewrite& draft);
+/// to_huggingface(), which also returns the files that go beside the weights and config.json.
+FileContents map_to_huggingface(Rewrite& draft);
 
 }  // namespace ckpt

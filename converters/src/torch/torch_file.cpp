@@ -1,8 +1,8 @@
 #include "torch/torch_file.h"
 
+#include "converters/models.h"
 #include "flat_weights.h"
 #include "layout/layout.h"
-#include "models/models.h"
 #include "torch/containers.h"
 
 namespace ckpt {
@@ -23,7 +23,7 @@ std::uint64_t write_torch_file(WriteJob& job) {
 }
 
 std::uint64_t write_fairseq_file(WriteJob& job) {
-  if (detect_layout(job.draft.checkpoint).name != "fairseq") map_to_fairseq(job.draft);
+  if (detect_layout(job.draft.checkpoint).name != "fairseq") job.draft = to_fairseq(std::move(job.draft));
   return write_torch_file(job);
 }
 

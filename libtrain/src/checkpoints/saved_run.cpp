@@ -1,9 +1,8 @@
 #include "checkpoints/saved_run.h"
 
 #include "ckpt/error.h"
-#include "ckpt/fairseq.h"
 #include "converters/formats.h"
-#include "models/models.h"
+#include "converters/models.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
@@ -20,7 +19,7 @@ std::optional<double> only_value(const Tensor& tensor) {
 Checkpoint open_as_fairseq(const std::filesystem::path& path) {
   Rewrite draft{open_checkpoint(path)};
   if (draft.checkpoint.source.metadata.at("config/model_type").text())
-    blaming(path, [&] { map_to_fairseq(draft); });
+    draft = blaming(path, [&] { return to_fairseq(std::move(draft)); });
   for (const std::string& warning : draft.checkpoint.source.warnings) warn("{}: {}", path.string(), warning);
   for (const std::string& warning : draft.warnings) note("{}: {}", path.string(), warning);
   return std::move(draft.checkpoint);
@@ -42,7 +41,7 @@ std::optional<double> StoredWeights::scalar(const std::string& name) const {
 
 SavedRun open_saved_run(const std::filesystem::path& path, const LoadOptions& options) {
   SavedRun run{open_as_fairseq(path)};
-  run.settings = blaming(path, [&] { return fairseq_settings(run.root()); });
+  run.settings = blaming(path, [&] { return model_settings(run.root()); });
   for (const auto& [key, value] : options.overrides.entries) run.settings.set(*key.text(), value);
   run.weights = StoredWeights::from(run.root()["model"].is_none() ? run.root() : run.root()["model"], path);
   if (run.weights.tensors.empty())

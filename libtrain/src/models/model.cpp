@@ -48,6 +48,21 @@ ModelFactory for_its_goals(const Family& family, const std::string& architecture
   };
 }
 
+/// What a Hugging Face folder said beyond the architecture goes on to the checkpoints, and so to an export.
+void carry_origin(const OptionGroup& in) {
+  const Value stored = in.options().stored().values;
+  for (const char* key : {"huggingface_model_type", "huggingface_special_ids", "huggingface_generation"})
+    if (!stored[key].is_none()) in.record(key, stored[key]);
+  if (!stored["generation_defaults"].dict()) return;
+
+  Dict defaults = *stored["generation_defaults"].dict();
+  // transformers stops after 20 tokens where a model names no limit, which would cut most outputs short.
+  const Value stated = stored["huggingface_generation"];
+  if (stated["max_length"].is_none() && stated["max_new_tokens"].is_none()) defaults.erase("max_new_tokens");
+  if (Value(in.options().settings("task"))["prepend_bos"].boolean() != true) defaults.erase("forced_bos");
+  in.record("generation_defaults", std::move(defaults));
+}
+
 }  // namespace
 
 Dict with(Dict preset, const Dict& changes) {
@@ -72,9 +87,7 @@ ModelFactory configure_model(Options& options) {
     for (const Architecture& architecture : family.architectures) names.push_back(architecture.name);
   const std::string chosen = in.choice("arch|a", "", names, "the model, with defaults for its options");
   in.record("_name", chosen);
-  // What a Hugging Face folder said beyond the architecture goes on to the checkpoints, and so to an export.
-  for (const char* key : {"huggingface_model_type", "huggingface_special_ids", "generation_defaults"})
-    if (const Value* value = options.stored().values.find(key)) in.record(key, *value);
+  carry_origin(in);
 
   for (const Family& family : families()) {
     const OptionGroup own = in.under("--arch " + family.name + "...");

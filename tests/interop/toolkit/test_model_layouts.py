@@ -141,12 +141,110 @@ def test_a_pre_norm_translation_model_is_an_m2m100_and_back(name, fairseq, trans
     assert torch.equal(back(source, torch.tensor([6]), target)[0], theirs)
 
 
-def test_a_model_that_does_not_fit_is_refused_with_every_reason(transformers, tmp_path):
-    message = refusal("convert", fixture("multi_shards"), "--to", "huggingface", "-o", tmp_path / "hf")
-    assert all(
-        reason in message
-        for reason in ("encoder normalises after", "decoder normalises after", "not the shared embedding")
+@torch.no_grad()
+def test_fairseq_s_default_transformer_is_an_fsmt(fairseq, transformers, tmp_path):
+    run("convert", fixture("multi_shards"), "--to", "huggingface", "-o", tmp_path / "hf")
+    source, target = TOKENS[:1, 1:], torch.tensor([[2, 64, 10, 25, 10]])
+    model = fairseq.load_model(fixture("multi_shards"), FAIRSEQ / "multi_shards/data-bin")
+    ours = load_strictly(transformers.FSMTForConditionalGeneration, tmp_path / "hf")
+    logits = ours(source, decoder_input_ids=target, use_cache=False).logits
+    torch.testing.assert_close(logits, model(source, torch.tensor([6]), target)[0], atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("family", ["Bart", "MBart"])
+def test_fairseq_runs_a_bart_from_transformers(family, fairseq, transformers, tmp_path):
+    sizes = {
+        f"{side}_{size}": 2
+        for side in ("encoder", "decoder")
+        for size in ("layers", "attention_heads", "ffn_dim")
+    }
+    config = getattr(transformers, f"{family}Config")(vocab_size=50, d_model=8, init_std=0.5, **sizes)
+    original = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
+    original.save_pretrained(tmp_path / "hf")
+    run("convert", tmp_path / "hf", "--to", "fairseq", "-o", tmp_path / "a.pt")
+    data = dictionary_in(tmp_path, 46, ["dict.de.txt", "dict.en.txt"])
+    model = fairseq.load_model(tmp_path / "a.pt", data, source_lang="de", target_lang="en")
+    source, target = TOKENS[:1], torch.tensor([[2, 0, 10, 25, 10]])
+    theirs = original(source, decoder_input_ids=target).logits
+    torch.testing.assert_close(model(source, torch.tensor([7]), target)[0], theirs, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_fairseq_runs_a_gpt2_with_its_symbols_renumbered(fairseq, transformers, tmp_path):
+    sizes = {
+        "vocab_size": 50,
+        "n_embd": 8,
+        "n_layer": 2,
+        "n_head": 2,
+        "n_positions": 8,
+        "initializer_range": 0.5,
+    }
+    original = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(**sizes, bos_token_id=49, eos_token_id=49)
+    ).eval()
+    original.save_pretrained(tmp_path / "hf")
+    run("convert", tmp_path / "hf", "--to", "fairseq", "-o", tmp_path / "a.pt")
+    places = torch.tensor([*range(4, 53), 2])
+    tokens = torch.tensor([[49, 0, 1, 2, 3, 30]])
+    ours = fairseq.load_model(tmp_path / "a.pt", dictionary_in(tmp_path, 49))(places[tokens])[0]
+    torch.testing.assert_close(ours[..., places], original(tokens).logits, atol=1e-4, rtol=0)
+
+
+def small_roberta(transformers, **changes):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    return transformers.RobertaConfig(
+        vocab_size=50, type_vocab_size=1, layer_norm_eps=1e-5, initializer_range=0.5, **sizes | changes
     )
+
+
+@torch.no_grad()
+def test_only_a_classifier_may_have_another_activation_than_gelu(fairseq, transformers, tmp_path):
+    config = small_roberta(transformers, hidden_act="relu")
+    transformers.RobertaForMaskedLM(config).save_pretrained(tmp_path / "masked")
+    assert "masked-LM head" in refusal(
+        "convert", tmp_path / "masked", "--to", "fairseq", "-o", tmp_path / "a.pt"
+    )
+
+    original = transformers.RobertaForSequenceClassification(config).eval()
+    original.save_pretrained(tmp_path / "classifier")
+    run("convert", tmp_path / "classifier", "--to", "fairseq", "-o", tmp_path / "a.pt")
+    model = fairseq.load_model(tmp_path / "a.pt", dictionary_in(tmp_path, 45))
+    ours = model(TOKENS[:1], classification_head_name="sentence_classification_head")[0]
+    torch.testing.assert_close(ours, original(TOKENS[:1]).logits, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_ctranslate2_encodes_as_roberta_does(fairseq, tmp_path):
+    import ctranslate2
+    import numpy
+
+    data = FAIRSEQ / "roberta_mlm/data-bin"
+    run(
+        "edit", fixture("roberta_mlm"), "--set", f"data={data}", "--to", "ctranslate2", "-o", tmp_path / "ct2"
+    )
+    ours = ctranslate2.Encoder(str(tmp_path / "ct2")).forward_batch(TOKENS[:1].tolist()).last_hidden_state
+    theirs = fairseq.load_model(fixture("roberta_mlm"), data)(TOKENS[:1], features_only=True)[0]
+    torch.testing.assert_close(torch.from_numpy(numpy.array(ours)), theirs, atol=1e-4, rtol=0)
+
+
+def test_diff_pairs_a_folder_with_a_fairseq_checkpoint_of_it(transformers, tmp_path):
+    transformers.RobertaForMaskedLM(small_roberta(transformers)).save_pretrained(tmp_path / "hf")
+    run("convert", tmp_path / "hf", "--to", "fairseq", "-o", tmp_path / "a.pt")
+    checkpoint = torch.load(tmp_path / "a.pt", weights_only=False)
+    checkpoint["model"]["encoder.sentence_encoder.layers.1.fc1.weight"] += 1
+    torch.save(checkpoint, tmp_path / "b.pt")
+    for pair in ("hf", "b.pt"), ("b.pt", "hf"):
+        text = run("diff", *(tmp_path / name for name in pair), status=1).stdout
+        assert "1 changed" in text and "removed" not in text and "added" not in text
+
+
+def test_a_model_that_does_not_fit_is_refused_with_every_reason(transformers, tmp_path):
+    changes = ["--set", "encoder_normalize_before=True", "--set", "activation_fn=mish"]
+    run("edit", fixture("multi_shards"), *changes, "-o", tmp_path / "mixed.pt")
+    message = refusal("convert", tmp_path / "mixed.pt", "--to", "huggingface", "-o", tmp_path / "hf")
+    assert all(reason in message for reason in ("normalise at different places", "activation is mish"))
+    (tmp_path / "mixed.pt").unlink()
     assert "no mapping" in refusal(
         "convert", fixture("fconv_wp"), "--to", "huggingface", "-o", tmp_path / "hf"
     )

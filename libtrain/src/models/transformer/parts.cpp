@@ -28,7 +28,7 @@ Tokens absent_specials(const OptionGroup& in) {
   const Value ids = Value(in.options().stored().values)["huggingface_special_ids"];
   Tokens absent;
   for (Token token = 0; token < special_token_count; ++token)
-    if (ids[std::to_string(token)].integer() == -1) absent.push_back(token);
+    if (token != eos_token && ids[std::to_string(token)].integer() == -1) absent.push_back(token);
   return absent;
 }
 

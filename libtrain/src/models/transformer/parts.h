@@ -21,7 +21,7 @@ std::unique_ptr<Linear> resizing(const Scope& scope, std::int64_t inputs, std::i
 const Parameter& declare_projection(const Scope& scope, std::int64_t symbols, std::int64_t width,
                                     const Embedding* shared);
 
-/// The special tokens that a model from Hugging Face never had, and so must not predict.
+/// The special tokens that a model from Hugging Face never had, and so must not predict. It may always end.
 Tokens absent_specials(const OptionGroup& in);
 
 /// BERT's initialisation, for what has been declared so far.
