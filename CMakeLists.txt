@@ -11,6 +11,7 @@ option(CKPT_UNITY_BUILD "Compile each folder of the toolkit as one file, which i
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(CkptFindLibrary)
+include(CkptLoadOnNeed)
 include(CkptTargets)
 
 find_package(fmt 9 REQUIRED)

@@ -1,6 +1,7 @@
 find_package(Deflate REQUIRED)
 find_package(Highway REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)  # loaded on need
+find_package(PCRE2_8 REQUIRED)  # loaded on need
 find_package(TBB REQUIRED)
 find_package(XXHash REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -12,7 +13,9 @@ ckpt_target(ckpt)
 ckpt_unite_by_folder(ckpt)
 target_include_directories(ckpt PUBLIC include PRIVATE src)
 target_link_libraries(ckpt PRIVATE
-  Deflate::Deflate fmt::fmt Highway::Highway OpenSSL::Crypto TBB::tbb XXHash::XXHash ZLIB::ZLIB)
+  Deflate::Deflate fmt::fmt Highway::Highway TBB::tbb XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+ckpt_load_on_need(ckpt src/support/libcrypto.cpp LIBRARY ${OPENSSL_CRYPTO_LIBRARY} INCLUDES ${OPENSSL_INCLUDE_DIR})
+ckpt_load_on_need(ckpt src/surgery/substitution.cpp LIBRARY ${PCRE2_8_LIBRARY} INCLUDES ${PCRE2_8_INCLUDE_DIR})
 
 # The headers under src/, for this project's other libraries and tests. They are no stable interface.
 add_library(ckpt_internal INTERFACE)

@@ -66,6 +66,11 @@ def libraries_of(files: Iterable[Path], environment: Path) -> set[Path]:
     return {path for path in paths if path.is_relative_to(environment)}
 
 
+def loaded_on_need(build: Path) -> set[Path]:
+    """The libraries that the toolkit loads only for the files that need them."""
+    return set(map(Path, (build / "loaded-on-need.txt").read_text().splitlines()))
+
+
 def copy_with_links(source: Path, environment: Path, prefix: Path) -> Path:
     """Two names of one library must stay one file, or it would be loaded twice. Returns its real path."""
     real = source.resolve().relative_to(environment)
@@ -118,6 +123,7 @@ def make_archive(kind: str, stage: Path) -> Path:
     name = f"ckpt{'' if is_full else '-toolkit'}-{version_of(prefix)}-linux-{platform.machine()}"
     programs = sorted((prefix / "bin").iterdir())
     extras = {path for pattern in LOADED_LATER for path in environment.glob(pattern)} if is_full else set()
+    extras |= loaded_on_need(ROOT / "build")
     libraries = extras | libraries_of([*programs, *extras], environment)
     copied = {copy_with_links(library, environment, prefix) for library in libraries}
     conda_notices(copied, environment, prefix / "share/doc/ckpt")
@@ -160,10 +166,12 @@ def make_deb(stage: Path) -> Path:
         .strip()
         .removeprefix("shlibs:Depends=")
     )
+    for library in sorted(loaded_on_need(ROOT / "build/deb")):
+        depends += ", " + output_of("dpkg", "--search", library.resolve()).split(":")[0]
     development = [
         name
         for name in (ROOT / "environments/debian.txt").read_text().split()
-        if name.endswith("-dev") and not re.search("cli11|gtest", name)
+        if name.endswith("-dev") and not re.search("cli11|gtest|hdf5|pcre2|ssl", name)
     ]
     fields = {
         "Package": "ckpt",

@@ -13,8 +13,21 @@ namespace {
 const std::map<std::string, std::optional<DType>> dtypes = {
     {"fp16", DType::float16}, {"bf16", DType::bfloat16}, {"fp32", DType::float32}, {"keep", std::nullopt}};
 
+/// The `=` that ends a pattern: not that of a lookahead, nor one that is escaped or in brackets.
+std::size_t end_of_pattern(const std::string& text) {
+  int depth = 0;
+  bool in_brackets = false;
+  for (std::size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    in_brackets = in_brackets ? text[at] != ']' : text[at] == '[';
+    if (in_brackets) continue;
+    depth += text[at] == '(' ? 1 : text[at] == ')' ? -1 : 0;
+    if (text[at] == '=' && depth == 0) return at;
+  }
+  return text.rfind('=');  // the pattern is malformed, and compiling it will say how
+}
+
 std::pair<std::string, std::string> split_assignment(const std::string& flag, const std::string& text) {
-  const std::size_t equals = text.find('=');
+  const std::size_t equals = flag == "--rename" ? end_of_pattern(text) : text.find('=');
   if (equals == 0 || equals == std::string::npos)
     throw Error(flag + " " + text + " lacks the form LEFT=RIGHT");
   return {text.substr(0, equals), text.substr(equals + 1)};
@@ -55,8 +68,13 @@ class CommandLine {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
-      throw Error(std::string(error.what()) + "; see `ckpt " + (first.starts_with('-') ? "" : first + " ") +
-                  "--help`");
+      const Hint help{"see `ckpt " + (first.starts_with('-') ? "" : first + " ") + "--help`"};
+      // An unknown flag's value is taken for a file, and CLI11 would complain of that instead.
+      for (const std::string& word : app_.remaining(true)) {
+        if (word.starts_with('-') && word != "--")
+          throw Error("there is no flag " + word.substr(0, word.find('=')), help);
+      }
+      throw Error(error.what(), help);
     }
     finish();
     return std::move(result_);
@@ -219,7 +237,7 @@ class CommandLine {
     add_list(app, "--strip-prefix", edit.strip_prefixes, "PREFIX",
              "Remove it from weight names, however it is stacked");
     add_list(app, "--rename", renames_, "REGEX=NEW",
-             "Replace a pattern in weight names; $1 is its first group");
+             "Replace a pattern in weight names; \\1 or $1 is its first group");
     app.add_option("--add-prefix", edit.add_prefix, "Put it before every weight name")->option_text("PREFIX");
     add_list(app, "--set", settings_, "KEY=VALUE", "Set a setting, by its name or path, to a Python literal");
     CLI::Option* old_dictionary =

@@ -4,10 +4,10 @@
 #include <cstdio>
 #include <new>
 
+#include "failure.h"
 #include "hand_over.h"
 #include "invocation.h"
 #include "progress_display.h"
-#include "terminal.h"
 
 namespace {
 
@@ -36,10 +36,12 @@ int main(int argc, char** argv) {
       throw ckpt::Error("cannot write the report to standard output");
     return status;
   } catch (const ckpt::Cancelled&) {
-    print_error("interrupted; nothing was written");
+    report_failure(ckpt::Error("interrupted; nothing was written"), argc, argv);
     resume_interruption();
+  } catch (const ckpt::Error& error) {
+    report_failure(error, argc, argv);
   } catch (const std::exception& error) {
-    print_error(error.what());
+    report_failure(ckpt::Error(error.what()), argc, argv);
   }
   return error_status;
 }

@@ -1,5 +1,8 @@
 #include "json_values.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -40,8 +43,28 @@ std::string quote_python_numbers(std::string_view text) {
   return out;
 }
 
+/// Names the usual slips of someone who edits JSON by hand. The parser stopped at the byte `at`.
+std::string describe_fault(std::string_view text, std::size_t at) {
+  constexpr std::string_view blanks = " \t\r\n";
+  if (text.find_first_not_of(blanks) == text.npos) return "it is empty, where JSON should be";
+  const std::string_view before = text.substr(0, at);
+  const char found = at < text.size() ? text[at] : '\0';
+  const bool follows_comma = before.substr(0, before.find_last_not_of(blanks) + 1).ends_with(',');
+  const char* cause = at == text.size()              ? ": it ends too early"
+                      : found == '/' || found == '#' ? ": JSON has no comments"
+                      : follows_comma && (found == '}' || found == ']')
+                          ? ": no comma may follow the last item"
+                      : found == '\''                                ? ": JSON takes double quotes only"
+                      : found == 'T' || found == 'F' || found == 'N' ? ": JSON spells true, false and null"
+                                                                     : "";
+  return fmt::format("its JSON is malformed at line {}, column {}{}", 1 + std::ranges::count(before, '\n'),
+                     at - (before.rfind('\n') + 1) + 1, cause);
+}
+
 class Builder final : public Json::json_sax_t {
  public:
+  explicit Builder(std::string_view text) : text_(text) {}
+
   Value root;
 
   bool null() override { return add({}); }
@@ -68,7 +91,7 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool parse_error(std::size_t position, const std::string&, const Json::exception&) override {
-    throw Error("its JSON is malformed at byte " + std::to_string(position));
+    throw Error(describe_fault(text_, std::min(position - 1, text_.size())));
   }
 
  private:
@@ -96,6 +119,7 @@ class Builder final : public Json::json_sax_t {
     return true;
   }
 
+  std::string_view text_;
   std::vector<Value> open_;
   std::uint64_t count_ = 0;
 };
@@ -141,10 +165,12 @@ void append_json(std::string& out, const Value& value, JsonStyle style, std::siz
 }  // namespace
 
 Value parse_json(const std::string& text) {
-  Builder builder;
   const bool may_need_quoting =
       text.find("NaN") != std::string::npos || text.find("Infinity") != std::string::npos;
-  Json::sax_parse(may_need_quoting ? quote_python_numbers(text) : text, &builder);
+  const std::string quoted = may_need_quoting ? quote_python_numbers(text) : "";
+  const std::string_view json = may_need_quoting ? quoted : text;
+  Builder builder(json);
+  Json::sax_parse(json, &builder);
   return builder.root;
 }
 

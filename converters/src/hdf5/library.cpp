@@ -102,6 +102,7 @@ std::size_t lzf_filter(unsigned flags, std::size_t count, const unsigned* option
 }  // namespace
 
 std::unique_lock<std::mutex> lock_library() {
+  libhdf5.load();
   static std::mutex mutex;
   return std::unique_lock(mutex);
 }

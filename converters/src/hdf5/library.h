@@ -2,8 +2,6 @@
 
 // libhdf5's C interface, made safe to use from C++.
 
-#include <hdf5.h>
-
 #include <mutex>
 #include <span>
 #include <string>
@@ -11,10 +9,12 @@
 #include <utility>
 
 #include "ckpt/tensor.h"
+#include "hdf5/imports.h"
 
 namespace ckpt::hdf5 {
 
-/// libhdf5 may have been built without thread safety. Hold this around all use of it, and across fork().
+/// Loads libhdf5, which may have been built without thread safety. Hold this around all use of it, and across
+/// fork().
 std::unique_lock<std::mutex> lock_library();
 
 /// Throws, with the cause that libhdf5 gives.

@@ -25,7 +25,7 @@ struct EditOptions {
   std::vector<std::string> drop;
   /// Removed from the front of weight names for as long as any of them is there.
   std::vector<std::string> strip_prefixes;
-  /// An ECMAScript pattern and its replacement, in which `$1` is the first group.
+  /// A Perl-compatible pattern and its replacement, in which `\1` or `$1` is the first group.
   std::vector<std::pair<std::string, std::string>> renames;
   std::string add_prefix;
   /// A setting's name or path, and its new value as a Python literal or as bare text.

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <openssl/evp.h>
 #include <xxhash.h>
 
 #include <array>
 
 #include "support/bytes.h"
 #include "support/chunks.h"
+#include "support/libcrypto.h"
 
 namespace ckpt {
 namespace {
@@ -28,7 +28,7 @@ void stream(const Tensor& tensor, Progress& progress, Consume consume) {
 }  // namespace
 
 std::string sha256(const Tensor& tensor, Progress& progress) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   const auto check = [](int status) {
     if (status != 1) throw Error("OpenSSL could not compute a SHA-256 hash");
   };

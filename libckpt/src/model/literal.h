@@ -6,8 +6,8 @@
 
 namespace ckpt {
 
-/// Reads what fairseq hands to Python's eval or to json.loads: numbers, strings, True, False, None, and
-/// tuples, lists and dicts of them. As in Python, `1,2` is a tuple.
+/// What Python's `ast.literal_eval` makes of the text. Since fairseq hands some flags to json.loads or to
+/// float(), it also takes `true`, `false`, `null`, `inf` and `nan`.
 Value parse_literal(std::string_view text);
 
 }  // namespace ckpt

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <regex>
 #include <set>
 #include <unordered_map>
 
@@ -8,21 +7,27 @@
 #include "layout/inventory.h"
 #include "model/paths.h"
 #include "surgery/edits.h"
+#include "surgery/substitution.h"
 
 namespace ckpt {
 namespace {
 
+/// Runs `work`, and makes its errors name the flag.
+template <typename Work>
+auto for_pattern(const std::string& pattern, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(fmt::format("--rename {}: {}", shell_quote(pattern), error.cause()), Hint{error.hint()});
+  }
+}
+
 class Renamer {
  public:
   explicit Renamer(const EditOptions& options) : options_(options) {
-    for (const auto& [pattern, replacement] : options.renames) {
-      try {
-        patterns_.emplace_back(pattern);
-      } catch (const std::regex_error& error) {
-        throw Error(fmt::format("--rename {} is no valid regular expression: {}", shell_quote(pattern),
-                                error.what()));
-      }
-      idle_.insert("--rename " + shell_quote(pattern));
+    for (const auto& rule : options.renames) {
+      patterns_.push_back(for_pattern(rule.first, [&] { return Substitution(rule.first, rule.second); }));
+      idle_.insert("--rename " + shell_quote(rule.first));
     }
     for (const std::string& prefix : options.strip_prefixes) {
       if (prefix.empty()) throw Error("--strip-prefix is empty");
@@ -37,13 +42,14 @@ class Renamer {
     while (strip_one_prefix(name)) {
     }
     for (std::size_t index = 0; index < patterns_.size(); ++index) {
-      // std::regex recurses once for each character.
+      // The limit on steps holds for each place in the name.
       constexpr std::size_t longest = 2000;
       if (name.size() > longest)
         throw Error("a weight's name is longer than the 2,000 bytes that --rename takes");
-      const auto& [pattern, replacement] = options_.renames[index];
-      if (!std::regex_search(name, patterns_[index])) continue;
-      name = std::regex_replace(name, patterns_[index], replacement);
+      const std::string& pattern = options_.renames[index].first;
+      std::optional<std::string> renamed = for_pattern(pattern, [&] { return patterns_[index].apply(name); });
+      if (!renamed) continue;
+      name = std::move(*renamed);
       idle_.erase("--rename " + shell_quote(pattern));
     }
     return options_.add_prefix + name;
@@ -64,7 +70,7 @@ class Renamer {
   }
 
   const EditOptions& options_;
-  std::vector<std::regex> patterns_;
+  std::vector<Substitution> patterns_;
   std::set<std::string> idle_;
 };
 

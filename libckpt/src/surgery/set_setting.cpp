@@ -36,7 +36,9 @@ Value* slot_in(const Value& node, const std::string& key) {
 /// Reads the text in the light of the old value: `data=7` stays a string, `lr=1` a float, and `langs=en,de` a
 /// list.
 Value interpret(const std::string& text, const Value& old) {
-  const bool is_quoted = text.starts_with('\'') || text.starts_with('"');
+  const std::size_t quote = text.find_first_of("'\"");
+  const bool is_quoted =
+      quote != text.npos && is_one_of(lower_case(text.substr(0, quote)), {"", "r", "u", "b", "br", "rb"});
   if (old.text() && !is_quoted && text != "None") return text;
   if (old["0"].text() && text.find_first_of("[(") != 0 && !is_quoted && text != "None") {
     const std::vector<std::string_view> words = split(text, ",");

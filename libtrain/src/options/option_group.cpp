@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "ckpt/error.h"
@@ -196,7 +197,10 @@ std::vector<std::string> OptionGroup::texts(Text names, Text help) const {
 
 Dict OptionGroup::dict(Text names, Text help) const {
   const auto parse = [](const Value& value) {
-    if (!parse_literal(*to_text(value).text()).dict()) throw expected("a dict such as {'key': 1}", value);
+    const Value parsed = parse_literal(*to_text(value).text());
+    const auto is_named = [](const Dict::Entry& entry) { return entry.first.text().has_value(); };
+    if (!parsed.dict() || !std::ranges::all_of(parsed.dict()->entries, is_named))
+      throw expected("a dict such as {'key': 1}", value);
     return value;
   };
   return *parse_literal(*declare(names, Arity::one, "{}", help, parse).text()).dict();

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "support/libcrypto.h"
 #include "support/strings.h"
 #include "tokenizers/words.h"
 #include "vocabulary/json_file.h"
@@ -16,9 +16,9 @@ using PieceKind = SentencePieceFile::Piece::Kind;
 
 std::string from_base64(const std::string& text) {
   std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
+  const int size =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
   const auto padding = std::ranges::count(text, '=');
   if (size < padding) throw Error("its precompiled_charsmap is not base64");
   bytes.resize(size - padding);
@@ -26,8 +26,9 @@ std::string from_base64(const std::string& text) {
 }
 
 Error foreign_step(const TokenizerJson& step) {
-  return Error(fmt::format("it has a step that SentencePiece lacks, {}", printable(step.dump().substr(0, 80))),
-               Hint{"tokenize the text beforehand"});
+  return Error(
+      fmt::format("it has a step that SentencePiece lacks, {}", printable(step.dump().substr(0, 80))),
+      Hint{"tokenize the text beforehand"});
 }
 
 /// Applies a normalizer or a pre-tokenizer, or each of a sequence of them.
@@ -38,10 +39,13 @@ void apply_step(SentencePieceFile& model, const TokenizerJson& step) {
     for (const auto& part : step.at(step.contains("normalizers") ? "normalizers" : "pretokenizers"))
       apply_step(model, part);
   } else if (type == "Precompiled") {
-    if (const auto& map = step.at("precompiled_charsmap"); !map.is_null()) model.character_map = from_base64(map);
+    if (const auto& map = step.at("precompiled_charsmap"); !map.is_null())
+      model.character_map = from_base64(map);
   } else if (type == "Metaspace") {
-    model.adds_leading_space = step.value("add_prefix_space", true) && step.value("prepend_scheme", "") != "never";
-  } else if (type == "WhitespaceSplit" || (type == "Replace" && step.at("pattern").value("Regex", "") == " {2,}")) {
+    model.adds_leading_space =
+        step.value("add_prefix_space", true) && step.value("prepend_scheme", "") != "never";
+  } else if (type == "WhitespaceSplit" ||
+             (type == "Replace" && step.at("pattern").value("Regex", "") == " {2,}")) {
     model.merges_spaces = true;
   } else if (type != "Strip") {
     throw foreign_step(step);
@@ -60,14 +64,16 @@ void read_merged_pieces(SentencePieceFile& model, const TokenizerJson& bpe) {
   model.algorithm = SentencePieceFile::Algorithm::bpe;
   WordMap<float> scores;
   for (const TokenizerJson& merge : bpe.at("merges")) {
-    const std::string piece = merge.is_string() ? replace_all(merge.get<std::string>(), " ", "")
-                                                : merge.at(0).get<std::string>() + merge.at(1).get<std::string>();
+    const std::string piece = merge.is_string()
+                                  ? replace_all(merge.get<std::string>(), " ", "")
+                                  : merge.at(0).get<std::string>() + merge.at(1).get<std::string>();
     scores.emplace(piece, -static_cast<float>(scores.size()));
   }
   for (std::string& symbol : symbols_by_id(bpe.at("vocab"))) {
     std::string_view after_first_letter = symbol;
     take_utf8(after_first_letter);
-    PieceKind kind = scores.contains(symbol) || after_first_letter.empty() ? PieceKind::normal : PieceKind::control;
+    PieceKind kind =
+        scores.contains(symbol) || after_first_letter.empty() ? PieceKind::normal : PieceKind::control;
     if (bpe.at("unk_token") == symbol) kind = PieceKind::unknown;
     const float score = scores.contains(symbol) ? scores.at(symbol) : 0;
     model.pieces.push_back({std::move(symbol), score, kind});

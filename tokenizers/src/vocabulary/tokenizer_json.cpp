@@ -1,11 +1,11 @@
 #include "vocabulary/tokenizer_json.h"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "support/libcrypto.h"
 #include "support/strings.h"
 #include "vocabulary/bpe_codes.h"
 #include "vocabulary/byte_pair_rules.h"
@@ -27,7 +27,8 @@ std::string to_base64(const std::string& bytes) {
 
 /// Every way to make a piece from two others, the piece of the highest score first.
 MergeList merges_of_pieces(std::vector<SentencePieceFile::Piece> pieces) {
-  std::erase_if(pieces, [](const auto& piece) { return piece.kind != SentencePieceFile::Piece::Kind::normal; });
+  std::erase_if(pieces,
+                [](const auto& piece) { return piece.kind != SentencePieceFile::Piece::Kind::normal; });
   std::ranges::stable_sort(pieces, std::greater(), &SentencePieceFile::Piece::score);
   WordMap<bool> known;
   for (const auto& piece : pieces) known.emplace(piece.text, true);
@@ -82,16 +83,18 @@ class TokenizerJsonWriter {
     std::size_t next_id = symbols_.size();
     TokenizerJson list = TokenizerJson::array();
     for (const auto& [left, right] : merges) {
-      for (const std::string& piece : {left, right, left + right}) next_id += ids.emplace(piece, next_id).second;
+      for (const std::string& piece : {left, right, left + right})
+        next_id += ids.emplace(piece, next_id).second;
       list.push_back(TokenizerJson::array({left, right}));
     }
     json_["model"] = {{"type", "BPE"}, {"vocab", ids}, {"merges", list}};
     if (ids.contains("<unk>")) json_["model"]["unk_token"] = "<unk>";
     if (next_id == symbols_.size()) return;
-    warnings_.push_back(fmt::format(
-        "the dictionary lacks {} of the tokenizer. ckpt reads those as <unk>; transformers gives them ids from "
-        "{} on, for which the model has no row",
-        format_count(next_id - symbols_.size(), "piece"), symbols_.size()));
+    warnings_.push_back(
+        fmt::format("the dictionary lacks {} of the tokenizer. ckpt reads those as <unk>; transformers gives "
+                    "them ids from "
+                    "{} on, for which the model has no row",
+                    format_count(next_id - symbols_.size(), "piece"), symbols_.size()));
   }
 
   void describe_byte_pairs(const BytePairRules& rules) {
@@ -148,13 +151,15 @@ class TokenizerJsonWriter {
           !is_control_symbol(piece.text))
         add_token(piece.text, false, false);
     if (!model.character_map.empty())
-      json_["normalizer"] = {{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(model.character_map)}};
+      json_["normalizer"] = {{"type", "Precompiled"},
+                             {"precompiled_charsmap", to_base64(model.character_map)}};
     const TokenizerJson marks_spaces{{"type", "Metaspace"},
                                      {"replacement", SentencePieceFile::space},
                                      {"prepend_scheme", model.adds_leading_space ? "always" : "never"}};
     json_["pre_tokenizer"] = json_["decoder"] = marks_spaces;
     if (model.merges_spaces && model.adds_leading_space)
-      json_["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {{{"type", "WhitespaceSplit"}}, marks_spaces}}};
+      json_["pre_tokenizer"] = {{"type", "Sequence"},
+                                {"pretokenizers", {{{"type", "WhitespaceSplit"}}, marks_spaces}}};
     if (model.falls_back_to_bytes)
       json_["decoder"] = {{"type", "Sequence"}, {"decoders", {{{"type", "ByteFallback"}}, marks_spaces}}};
   }
@@ -220,7 +225,8 @@ std::vector<std::string> huggingface_spellings(const Vocabulary& vocabulary) {
 
 std::vector<std::string> symbols_for_huggingface(const Vocabulary& vocabulary) {
   const TokenizerSpec& tokenizer = vocabulary.tokenizer;
-  const bool has_codes = tokenizer.subwords == Subwords::subword_nmt || tokenizer.subwords == Subwords::fastbpe;
+  const bool has_codes =
+      tokenizer.subwords == Subwords::subword_nmt || tokenizer.subwords == Subwords::fastbpe;
   const std::vector<std::int32_t> ids = vocabulary.huggingface_ids();
   std::vector<std::string> symbols(std::ranges::max(ids) + 1);
   for (auto id = ids.begin(); std::string& symbol : huggingface_spellings(vocabulary)) {
