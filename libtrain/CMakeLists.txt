@@ -2,8 +2,6 @@ find_package(Highway REQUIRED)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI 3 REQUIRED COMPONENTS CXX)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(PCRE2 10.40 CONFIG REQUIRED COMPONENTS 8BIT)
-find_package(sentencepiece REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Torch 2.10 REQUIRED)
@@ -15,9 +13,8 @@ add_library(train_plain STATIC ${plain_sources})
 ckpt_target(train_plain)
 target_include_directories(train_plain PUBLIC include src)
 target_link_libraries(train_plain
-  PUBLIC ckpt::internal fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT sentencepiece TBB::tbb)
-set_source_files_properties(src/text/pattern.cpp PROPERTIES COMPILE_DEFINITIONS PCRE2_CODE_UNIT_WIDTH=8)
+  PUBLIC ckpt::internal ckpt::tokenizers fmt::fmt
+  PRIVATE nlohmann_json::nlohmann_json TBB::tbb)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${plain_sources} "${CMAKE_CURRENT_SOURCE_DIR}/src/distributed/nccl_group.cpp")

@@ -1,7 +1,7 @@
 add_library(fuzz_targets STATIC checkpoint_targets.cpp exercise.cpp targets.cpp training_targets.cpp)
 ckpt_target(fuzz_targets)
 ckpt_unite_by_folder(fuzz_targets)
-target_link_libraries(fuzz_targets PUBLIC ckpt::converters ckpt::internal)
+target_link_libraries(fuzz_targets PUBLIC ckpt::converters ckpt::internal ckpt::vocabulary)
 
 if(TARGET train_plain)
   target_link_libraries(fuzz_targets PRIVATE train_plain)
@@ -9,7 +9,7 @@ else()
   # The trainer's parsers need none of its libraries, so the instrumented builds take just these files.
   set(parsers data/dictionary.cpp data/labels.cpp data/token_file.cpp options/command_line.cpp
               options/expression.cpp options/option_group.cpp options/options.cpp report/messages.cpp
-              text/byte_pair_rules.cpp text/table_file.cpp)
+              text/json_lines.cpp text/table_file.cpp text/table_head.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/libtrain/src/")
   target_sources(fuzz_targets PRIVATE ${parsers})
   target_include_directories(fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/libtrain/src")

@@ -8,8 +8,8 @@
 #include "options/option_group.h"
 #include "support/strings.h"
 #include "targets.h"
-#include "text/byte_pair_rules.h"
 #include "text/table_file.h"
+#include "tokenizers/huggingface.h"
 
 namespace ckpt::fuzz {
 namespace {
@@ -74,18 +74,20 @@ void number_labels(std::string_view input) {
   }
 }
 
-void check_rules(const BytePairRules& rules) {
-  const auto is_known = [&](Token token) { return token >= 0 && token < std::ssize(rules.symbols); };
-  for (const auto& special : rules.specials) expect(is_known(special.token), "a special token has a symbol");
-  for (const auto& merge : rules.merges) expect(is_known(merge.second.result), "a merge has a symbol");
-}
-
-/// As tokenizer.json, and as vocab.json and merges.txt with a zero byte between them.
-void byte_pair_rules(std::string_view input) {
+/// As tokenizer.json, as a SentencePiece model, and as vocab.json and merges.txt with a zero byte between
+/// them.
+void tokenizer_files(std::string_view input) {
   const std::vector<std::string_view> parts = split(input, std::string_view("\0", 1));
-  put(parts.size() == 1 ? "tokenizer.json" : "vocab.json", parts.front());
-  put("merges.txt", parts.back());
-  check_rules(BytePairRules::read_folder(scratch_folder()));
+  if (input.starts_with('\n')) {
+    put("sentencepiece.bpe.model", input);
+  } else {
+    put(parts.size() == 1 ? "tokenizer.json" : "vocab.json", parts.front());
+    put("merges.txt", parts.back());
+  }
+  const ModelText text = read_huggingface_text(scratch_folder()).value().text;
+  const std::optional<ModelText> stored = stored_text(Dict{{text_key, to_value(text)}});
+  expect(stored && stored->source == text.source, "a checkpoint gives a vocabulary back as it was");
+  huggingface_tokenizer(text, {.prefix = {"</s>"}});
 }
 
 void declare_each_kind(Options& options) {
@@ -129,7 +131,7 @@ void option_literals(std::string_view input) {
 
 std::vector<Target> training_targets() {
   return {{"idx", token_index},      {"dictionary", dictionary}, {"table", table},
-          {"labels", number_labels}, {"bpe", byte_pair_rules},   {"options", option_literals}};
+          {"labels", number_labels}, {"bpe", tokenizer_files},   {"options", option_literals}};
 }
 
 }  // namespace ckpt::fuzz

@@ -4,7 +4,8 @@
 #include "support.h"
 #include "text/bleu.h"
 #include "text/tokenizers.h"
-#include "text/words.h"
+#include "tokenizers/tokenizer.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {
@@ -31,7 +32,8 @@ TEST(Tokenizers, ThirteenAKeepsNumbersWhole) {
 }
 
 TEST(Tokenizers, MosesJoinsPunctuationQuotesAndContractions) {
-  EXPECT_EQ(detokenize_moses("he said , &quot; it &apos;s a well @-@ known ( $ 5 ) dogs &apos; toy . &quot;"),
+  EXPECT_EQ(Tokenizer({.moses = MosesOptions()})
+                .decode("he said , &quot; it &apos;s a well @-@ known ( $ 5 ) dogs &apos; toy . &quot;"),
             "he said, \"it's a well-known ($5) dogs' toy.\"");
 }
 

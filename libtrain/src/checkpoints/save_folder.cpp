@@ -60,9 +60,9 @@ std::vector<std::string> due_names(const SavePoint& point, const SaveOptions& op
   std::vector<std::string> names;
   if (point.ends_epoch && !options.omits_epochs && point.epoch % options.epoch_interval == 0)
     names.push_back(fmt::format("checkpoint{}.pt", point.epoch));
-  if (!point.ends_epoch && options.update_interval > 0 && point.updates % options.update_interval == 0)
+  if (options.update_interval > 0 && point.updates % options.update_interval == 0)
     names.push_back(fmt::format("checkpoint_{}_{}.pt", point.epoch, point.updates));
-  if (point.is_best) names.emplace_back("checkpoint_best.pt");
+  if (point.is_best) names.push_back(options.best_path().filename());
   if (point.score && options.kept_best > 0)
     if (const auto name = ranked_name(*point.score, options)) names.push_back(*name);
   // Last of all, so that a run which is killed between these resumes from before them and writes them again.
@@ -93,9 +93,18 @@ void prune(const SavePoint& point, const SaveOptions& options) {
 
 }  // namespace
 
-void prepare_save_folder(const SaveOptions& options) {
+bool SaveOptions::declare_maximizing() const {
+  const bool is_flagged =
+      in.flag("maximize-best-checkpoint-metric", "higher scores are better; implied by bleu and accuracy");
+  const bool result = is_flagged || metric == "bleu" || metric == "accuracy";
+  in.record("maximize_best_checkpoint_metric", result);
+  return result;
+}
+
+std::unique_ptr<SaveFolderLock> prepare_save_folder(const SaveOptions& options) {
   create_directories(options.folder);
   const OutputFile never_committed(options.last_path(), true);
+  return std::make_unique<SaveFolderLock>(options.folder);
 }
 
 void save_checkpoint(const Value& root, const SavePoint& point, const SaveOptions& options,

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "checkpoints/save_folder_lock.h"
 #include "ckpt/progress.h"
 #include "ckpt/value.h"
 #include "options/option_group.h"
@@ -34,10 +36,12 @@ struct SaveOptions {
   std::string metric =
       in.choice("best-checkpoint-metric", "loss", {"loss", "nll_loss", "ppl", "accuracy", "bleu"},
                 "the validation score that counts");
-  bool maximizes = in.flag("maximize-best-checkpoint-metric", "higher scores are better");
+  bool maximizes = declare_maximizing();
 
   bool is_better(double score, double than) const { return maximizes ? score > than : score < than; }
   std::filesystem::path last_path() const { return folder / "checkpoint_last.pt"; }
+  std::filesystem::path best_path() const { return folder / "checkpoint_best.pt"; }
+  bool declare_maximizing() const;
 };
 
 /// The point of a run at which it saves.
@@ -51,8 +55,8 @@ struct SavePoint {
   bool is_best = false;
 };
 
-/// Creates the folder, and throws if nothing can be written there.
-void prepare_save_folder(const SaveOptions& options);
+/// Creates the folder and takes it for this run. Throws if another has it, or nothing can be written there.
+[[nodiscard]] std::unique_ptr<SaveFolderLock> prepare_save_folder(const SaveOptions& options);
 
 /// Writes `root` under each name that is due, then removes the files that the --keep flags do not cover.
 /// It reads the tensors only for the first file, whose `progress` can be watched.

@@ -4,6 +4,7 @@
 #include "converters/formats.h"
 #include "converters/models.h"
 #include "report/messages.h"
+#include "tokenizers/vocabulary.h"
 
 namespace ckpt::train {
 namespace {
@@ -44,6 +45,8 @@ SavedRun open_saved_run(const std::filesystem::path& path, const LoadOptions& op
   run.settings = blaming(path, [&] { return model_settings(run.root()); });
   for (const auto& [key, value] : options.overrides.entries) run.settings.set(*key.text(), value);
   run.weights = StoredWeights::from(run.root()["model"].is_none() ? run.root() : run.root()["model"], path);
+  run.weights.text = run.root()[text_key];
+  if (run.weights.text.dict()) run.settings.set(text_key, run.weights.text);
   if (run.weights.tensors.empty())
     throw Error(path, "it has no weights under 'model' or at its top; `ckpt inspect` shows what it holds");
   return run;

@@ -12,8 +12,14 @@ namespace ckpt::train {
 
 /// A state dict whose values are still in their file.
 struct StoredWeights {
+  static constexpr std::int32_t new_row = -1;
+
   std::filesystem::path file;
   std::map<std::string, Tensor> tensors;
+  /// The vocabularies that the embeddings have rows for, if the checkpoint holds them.
+  Value text;
+  /// For the tensors of another vocabulary than the model's: the stored row for each of the model's.
+  std::map<std::string, std::vector<std::int32_t>> rows;
 
   /// The tensors among the fields of `state_dict`.
   static StoredWeights from(const Value& state_dict, std::filesystem::path file);
@@ -24,7 +30,7 @@ struct StoredWeights {
 /// A checkpoint in fairseq's layout, of any generation, a bare state dict, or a Hugging Face folder.
 struct SavedRun {
   Checkpoint checkpoint;
-  /// Flat, by the names of the flags.
+  /// Flat, by the names of the flags. The vocabularies are among them, under `text_key`.
   Dict settings;
   StoredWeights weights;
 

@@ -1,12 +1,15 @@
 #include "checkpoints/weights.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/full.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 #include <utility>
 
+#include "checkpoints/embedding_rows.h"
 #include "checkpoints/tensors.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
@@ -42,16 +45,8 @@ void check_names(const ParameterStore& store, const StoredWeights& stored) {
                             join(faults, ", and ")));
 }
 
-/// The dictionary whose symbols a parameter has rows for, or null.
-const Dictionary* dictionary_of(const std::string& name, const Task& task) {
-  if (name.ends_with("embed_tokens.weight") || name.ends_with("output_projection.weight") ||
-      name.ends_with("lm_head.weight") || name.ends_with("lm_head.bias"))
-    return name.starts_with("encoder.") ? &task.source_dictionary() : &task.target_dictionary();
-  return nullptr;
-}
-
 void check_shape(const std::string& name, const Tensor& tensor, const Shape& wanted,
-                 const Dictionary* dictionary, bool resizes_embeddings) {
+                 const Dictionary* dictionary, bool resizes_embeddings, bool is_matched) {
   if (!is_floating(tensor.dtype))
     throw Error(fmt::format("{} is of type {}, which cannot be trained or run", name, name_of(tensor.dtype)));
   if (tensor.shape == wanted) return;
@@ -60,6 +55,7 @@ void check_shape(const std::string& name, const Tensor& tensor, const Shape& wan
     throw Error(fmt::format("{} is {}, but the model's flags make it {}", name, format_shape(tensor.shape),
                             format_shape(wanted)));
 
+  if (is_matched) return;
   const bool trims = tensor.shape[0] > wanted[0];
   const std::string rows = format_count(std::abs(tensor.shape[0] - wanted[0]), "row");
   if (!resizes_embeddings)
@@ -86,12 +82,39 @@ void check_ties(const Parameter& parameter, const StoredWeights& stored, const a
   for (const std::string& name : parameter.names) {
     const auto other = stored.tensors.find(name);
     if (other == stored.tensors.end() || same_view(other->second, first)) continue;
-    const at::Tensor copy = covered_by(other->second, at::empty({parameter.size}, at::kFloat));
+    const at::Tensor copy = covered_by(other->second, at::empty_like(values));
     read_into(copy, other->second);
     if (!copy.view(at::kInt).equal(values.view(at::kInt)))
       throw Error(fmt::format("its {} differ, but the model shares them; leave out the --share-... flag",
                               join(parameter.names, " and ")));
   }
+}
+
+const std::vector<std::int32_t>* matched_rows(const StoredWeights& stored, const Parameter& parameter) {
+  for (const std::string& name : parameter.names)
+    if (const auto found = stored.rows.find(name); found != stored.rows.end()) return &found->second;
+  return nullptr;
+}
+
+void read_parameter(const Parameter& parameter, const StoredWeights& stored, const at::Tensor& destination) {
+  const Tensor& tensor = *find_weight(stored, parameter);
+  const std::vector<std::int32_t>* rows = matched_rows(stored, parameter);
+  const at::Tensor values = covered_by(tensor, rows ? at::empty(tensor.shape, at::kFloat) : destination);
+  read_into(values, tensor);
+  tensor.storage->verify();
+  check_ties(parameter, stored, values);
+  if (!rows) return;
+  const at::Tensor table = values.view(tensor.shape);
+  for (std::int64_t row = 0; row < std::min(std::ssize(*rows), destination.size(0)); ++row)
+    if (const std::int32_t from = (*rows)[row]; from != StoredWeights::new_row && from < table.size(0))
+      destination[row].copy_(table[from]);
+}
+
+/// It takes no memory, unlike isfinite(), and NaN passes through it.
+bool is_finite(const at::Tensor& values) {
+  if (values.numel() == 0) return true;
+  const auto [lowest, highest] = values.aminmax();
+  return std::isfinite(lowest.item<double>()) && std::isfinite(highest.item<double>());
 }
 
 }  // namespace
@@ -102,32 +125,44 @@ const Tensor* find_weight(const StoredWeights& stored, const Parameter& paramete
   return nullptr;
 }
 
-void check_weights(const ParameterStore& store, const StoredWeights& stored, const Task& task,
+void check_weights(const ParameterStore& store, StoredWeights& stored, const Task& task,
                    bool resizes_embeddings) {
   check_names(store, stored);
+  match_embedding_rows(stored, task, resizes_embeddings);
   blaming(stored.file, [&] {
     for (const auto& [name, parameter, marker, is_integer] : store.entries())
       if (parameter && stored.tensors.contains(name))
         check_shape(name, stored.tensors.at(name), parameter->shape, dictionary_of(name, task),
-                    resizes_embeddings);
+                    resizes_embeddings, stored.rows.contains(name));
   });
 }
 
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored) {
-  const bool has_gaps = std::ranges::any_of(store.parameters(), [&](const Parameter& parameter) {
-    return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
-  });
+  const bool has_gaps =
+      !stored.rows.empty() || std::ranges::any_of(store.parameters(), [&](const Parameter& parameter) {
+        return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
+      });
   at::Tensor flat = has_gaps ? store.draw() : at::empty({store.size()}, at::kFloat);
   blaming(stored.file, [&] {
-    for (const Parameter& parameter : store.parameters()) {
-      const Tensor& tensor = *find_weight(stored, parameter);
-      const at::Tensor values = covered_by(tensor, parameter.view_of(flat));
-      read_into(values, tensor);
-      tensor.storage->verify();
-      check_ties(parameter, stored, values);
-    }
+    for (const Parameter& parameter : store.parameters())
+      read_parameter(parameter, stored, parameter.view_of(flat));
+    if (const Parameter* bad = find_nonfinite(store, flat))
+      throw Error(bad->names.front() + " holds NaN or an infinity", Hint{"use an earlier checkpoint"});
   });
   return flat;
+}
+
+const Parameter* find_nonfinite(const ParameterStore& store, const at::Tensor& flat) {
+  for (const Parameter& parameter : store.parameters())
+    if (!is_finite(parameter.view_of(flat))) return &parameter;
+  return nullptr;
+}
+
+void check_no_overflow(const ParameterStore& store, const std::filesystem::path& file) {
+  if (store.weights().scalar_type() != at::kHalf) return;
+  if (const Parameter* bad = find_nonfinite(store, store.weights()))
+    throw Error(file, bad->names.front() + " has values beyond the range of fp16",
+                Hint{"use --bf16, or neither"});
 }
 
 Value state_dict(const ParameterStore& store, const at::Tensor& flat) {

@@ -9,12 +9,19 @@
 namespace ckpt::train {
 
 /// Throws unless `stored` has exactly the parameters of `store`, in their shapes. If `resizes_embeddings`, a
-/// table with a row for each symbol may have another number of rows. No weight is read.
-void check_weights(const ParameterStore& store, const StoredWeights& stored, const Task& task,
+/// table with a row for each symbol may be of another vocabulary. No weight is read.
+void check_weights(const ParameterStore& store, StoredWeights& stored, const Task& task,
                    bool resizes_embeddings);
 
 /// Flat fp32 weights on the CPU, from weights that passed check_weights. Missing rows are drawn afresh.
+/// Throws, naming it, if one is not finite.
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored);
+
+/// The first parameter that holds NaN or an infinity among the `flat` values, or null.
+const Parameter* find_nonfinite(const ParameterStore& store, const at::Tensor& flat);
+
+/// Throws, blaming `file`, if a weight that came from there has overflowed the precision that `store` holds.
+void check_no_overflow(const ParameterStore& store, const std::filesystem::path& file);
 
 /// What `stored` holds under the first of a parameter's names that it has, or null.
 const Tensor* find_weight(const StoredWeights& stored, const Parameter& parameter);

@@ -14,6 +14,7 @@
 #include "search/search.h"
 #include "search/translation_report.h"
 #include "tasks/data_folders.h"
+#include "text/text_options.h"
 #include "training/batch_options.h"
 
 namespace ckpt::train {
@@ -38,16 +39,15 @@ class Generate : public Command {
   int run() override {
     check_flags();
     const Runtime runtime = start_runtime(runtime_options_);
-    task_ = open_task_(data_folders(options_));
+    task_ = open_task_(input_ ? optional_data_folders(options_) : data_folders(options_));
     if (task_->goal() != Goal::translation)
       throw Error(
           "generate needs a translation task; use `ckpt eval-lm` for a language model, and `ckpt predict` "
           "for labels");
-    subwords_ = load_subwords_();
-    if (subwords_ && input_) check_pieces(task_->source_dictionary(), *subwords_);
+    source_text_ = text_.source(*task_);
     const auto models = checkpoints_.load(*task_, runtime);
     for (const auto& model : models) ensemble_.push_back(model.get());
-    report_.emplace(*task_, reporting_, subwords_.get());
+    report_.emplace(*task_, reporting_, source_text_.tokenizer(), text_.target(*task_).tokenizer());
     if (results_folder_) {
       std::filesystem::create_directories(*results_folder_);
       results_.emplace(std::filesystem::path(*results_folder_) /
@@ -99,7 +99,7 @@ class Generate : public Command {
       first_id += std::ssize(std::exchange(buffer, {}));
     };
     read_lines(*input_, [&](std::string_view line, std::int64_t) {
-      task_->source_dictionary().encode(subwords_ ? subwords_->encode(line) : line, buffer.emplace_back());
+      buffer.push_back(blaming(*input_, [&] { return source_text_.encode(line); }));
       if (std::ssize(buffer) >= capacity) flush();
     });
     if (!buffer.empty()) flush();
@@ -135,18 +135,18 @@ class Generate : public Command {
   std::optional<std::string> input_ = in_.text("input", "translate this text instead; - for standard input");
   std::optional<std::int64_t> buffer_size_ = in_.integer(
       "buffer-size", "lines of --input to read ahead (default: 2000, or 1 on a terminal)", at_least(1));
-  SubwordLoader load_subwords_ = configure_subwords(in_);
   std::optional<std::string> results_folder_ =
       in_.text("results-path", "write generate-SPLIT.txt into this folder");
   bool hides_bar_ = in_.flag("no-progress-bar", "show no progress bar");
   ReportOptions reporting_{in_};
+  TextOptions text_{in_.under("Tokenizing")};
   SearchOptions search_{in_.under("Search")};
   TaskFactory open_task_ = configure_task(options_);
   BatchOptions batching_{{options_, "dataset", "Batches"}};
   RuntimeOptions runtime_options_{{options_, "common", "Precision and device"}};
 
   std::unique_ptr<Task> task_;
-  std::unique_ptr<SubwordModel> subwords_;
+  TextCodec source_text_;
   std::vector<const Model*> ensemble_;
   std::optional<TranslationReport> report_;
   std::optional<OutputFile> results_;

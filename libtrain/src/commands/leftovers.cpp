@@ -6,16 +6,18 @@ namespace {
 void declare_shared_leftovers(Options& options) {
   declare_common_leftovers(options);
   const OptionGroup in(options, "", "");
-  in.without_effect({"num-workers", "data-buffer-size", "required-seq-len-multiple", "fixed-validation-seed",
-                     "ddp-backend", "ddp-comm-hook", "distributed-backend", "distributed-num-procs", "nprocs-per-node"},
-                    Arity::one);
   in.without_effect(
-      {"find-unused-parameters", "fast-stat-sync", "broadcast-buffers", "gradient-as-bucket-view",
-       "fix-batches-to-gpus", "ignore-unused-valid-subsets"},
-      Arity::none);
+      {"num-workers", "data-buffer-size", "required-seq-len-multiple", "fixed-validation-seed", "ddp-backend",
+       "ddp-comm-hook", "distributed-backend", "distributed-num-procs", "nprocs-per-node"},
+      Arity::one);
+  in.without_effect({"find-unused-parameters", "fast-stat-sync", "broadcast-buffers",
+                     "gradient-as-bucket-view", "fix-batches-to-gpus", "ignore-unused-valid-subsets"},
+                    Arity::none);
   const std::string_view whole_models = "each process holds a whole model";
   in.unsupported({"pipeline-model-parallel"}, false, whole_models);
-  in.unsupported({"pipeline-balance", "pipeline-devices", "pipeline-encoder-balance", "pipeline-encoder-devices", "pipeline-decoder-balance", "pipeline-decoder-devices"}, {}, whole_models);
+  in.unsupported({"pipeline-balance", "pipeline-devices", "pipeline-encoder-balance",
+                  "pipeline-encoder-devices", "pipeline-decoder-balance", "pipeline-decoder-devices"},
+                 {}, whole_models);
   in.unsupported({"pipeline-chunks"}, 0, whole_models);
   in.unsupported({"shard-id"}, 0);
   in.unsupported({"num-shards", "checkpoint-shard-count"}, 1);
@@ -56,15 +58,18 @@ void declare_training_leftovers(Options& options) {
                  false);
   in.unsupported({"optimizer-overrides"}, {}, "the optimizer's own flags apply on resume");
   in.unsupported({"ema-seed-model"}, {});
-  in.unsupported({"eval-bleu-detok-args"}, {}, "Moses' rules for English apply");
+  in.without_effect({"scoring"}, Arity::one);
 }
 
 void declare_model_leftovers(Options& options) {
   declare_shared_leftovers(options);
   const OptionGroup in(options, "", "");
-  in.without_effect({"bucket-cap-mb", "heartbeat-timeout", "zero-sharding", "distributed-init-method", "distributed-port"}, Arity::one);
+  in.without_effect(
+      {"bucket-cap-mb", "heartbeat-timeout", "zero-sharding", "distributed-init-method", "distributed-port"},
+      Arity::one);
   in.without_effect({"distributed-no-spawn"}, Arity::none);
-  in.unsupported({"distributed-rank", "device-id|local_rank|local-rank"}, 0, "choose a GPU with CUDA_VISIBLE_DEVICES");
+  in.unsupported({"distributed-rank", "device-id|local_rank|local-rank"}, 0,
+                 "choose a GPU with CUDA_VISIBLE_DEVICES");
   in.unsupported({"distributed-world-size"}, 1, "only `ckpt train` runs as several processes");
 }
 

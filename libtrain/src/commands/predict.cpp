@@ -10,17 +10,23 @@
 #include "io/output_file.h"
 #include "io/text_file.h"
 #include "report/messages.h"
+#include "support/strings.h"
 #include "tasks/data_folders.h"
-#include "text/subwords.h"
+#include "text/text_options.h"
 #include "training/batch_options.h"
 
 namespace ckpt::train {
 namespace {
 
+/// A reader of tables would take a quote at the start of a cell for the opening of one that is quoted.
+std::string quoted_if_needed(const std::string& cell) {
+  return cell.starts_with('"') ? '"' + replace_all(cell, "\"", "\"\"") + '"' : cell;
+}
+
 /// A spreadsheet would take a cell that starts with one of these for a formula.
 std::string as_cell(std::string_view name) {
   const bool is_number = name.find_first_not_of("+-.0123456789") == std::string_view::npos;
-  return (!is_number && name.find_first_of("=+-@") == 0 ? "'" : "") + printable(name);
+  return quoted_if_needed((!is_number && name.find_first_of("=+-@") == 0 ? "'" : "") + printable(name));
 }
 
 class Predict : public Command {
@@ -29,10 +35,11 @@ class Predict : public Command {
 
   int run() override {
     options_.report_idle(input_.has_value(), "with --input", {"gen-subset"});
-    report_idle_subwords(options_, !input_, "without --input");
+    text_.report_idle(!input_, "without --input");
     options_.report_idle(!output_, "without --output", {"force"});
     const Runtime runtime = start_runtime(runtime_options_);
-    const std::unique_ptr<Task> task = open_task_(data_folders(options_));
+    const std::unique_ptr<Task> task =
+        open_task_(input_ ? optional_data_folders(options_) : data_folders(options_));
     labels_ = task->labels();
     if (labels_.count == 0)
       throw Error("predict needs a model that was finetuned for sentence_prediction or sentence_ranking");
@@ -60,11 +67,10 @@ class Predict : public Command {
 
  private:
   Split read_input(const Task& task) const {
-    const std::unique_ptr<SubwordModel> subwords = load_subwords_();
-    if (subwords) check_pieces(task.source_dictionary(), *subwords);
+    const TextCodec codec = text_.source(task);
     std::vector<Tokens> sentences;
     read_lines(*input_, [&](std::string_view line, std::int64_t) {
-      task.source_dictionary().encode(subwords ? subwords->encode(line) : line, sentences.emplace_back());
+      sentences.push_back(blaming(*input_, [&] { return codec.encode(line); }));
     });
     if (sentences.empty()) throw Error(*input_, "it has no sentences");
     return task.wrap_input(sentences, 0);
@@ -120,10 +126,10 @@ class Predict : public Command {
   std::string subset_ = in_.text("gen-subset", "test", "the split to predict");
   std::optional<std::string> input_ =
       in_.text("input", "classify each line of this text instead; - for standard input");
-  SubwordLoader load_subwords_ = configure_subwords(in_);
   std::optional<std::string> output_ = in_.text("output|o", "write the table to this file");
   bool overwrites_ = in_.flag("force", "replace that file if it exists");
   bool shows_logits_ = in_.flag("logits", "add a column for each class or choice");
+  TextOptions text_{in_.under("Tokenizing")};
   TaskFactory open_task_ = configure_task(options_);
   BatchOptions batching_{{options_, "dataset", "Batches"}};
   RuntimeOptions runtime_options_{{options_, "common", "Precision and device"}};

@@ -9,6 +9,7 @@
 #include "distributed/launch.h"
 #include "report/messages.h"
 #include "tasks/data_folders.h"
+#include "text/text_options.h"
 #include "training/plan_report.h"
 #include "training/trainer.h"
 
@@ -43,7 +44,8 @@ class Train : public Command {
     try {
       return as_errors([&] {
         const Place& place = ranks->place();
-        const Runtime runtime = start_runtime(runtime_options_, launch.gpu.value_or(place.local_rank), place.cores);
+        const Runtime runtime =
+            start_runtime(runtime_options_, launch.gpu.value_or(place.local_rank), place.cores);
         devices = join_devices(*ranks, runtime.device);
         return train(devices ? *devices : *ranks, runtime, launch.place.ranks);
       });
@@ -58,6 +60,7 @@ class Train : public Command {
   TrainResult train(Group& group, const Runtime& runtime, std::int64_t ranks) {
     const Folders folders = data_folders(options_);
     const std::unique_ptr<Task> task = open_task_(folders);
+    const DataWatch watch(folders, training_.epochs.subset);
     RunState state = resumption_ ? resumption_->state : RunState();
     LearnerParts parts = make_parts(*task);
     if (const auto limit = parts.model->size_limit()) task->limit_size(*limit);
@@ -84,18 +87,20 @@ class Train : public Command {
     warn_if_beyond_memory(plan, runtime);
     if (is_dry_run_) return {};
 
+    std::unique_ptr<SaveFolderLock> lock;
     if (!group.is_first()) {
       logging_.file.reset();
       logging_.tensorboard.reset();
     } else if (!saving_.disabled) {
-      prepare_save_folder(saving_);
+      lock = prepare_save_folder(saving_);
     }
     Log log(logging_);
     Learner learner(std::move(parts), training_, runtime, group, resumption());
     resumption_.reset();  // an open checkpoint would hold its disk space after it is replaced
 
-    return Trainer(training_, *task, learner, validator ? &*validator : nullptr, log, group, state, runtime.seed)
-            .run(HostScope::current().host);
+    return Trainer(training_, *task, watch, learner, validator ? &*validator : nullptr, log, group, state,
+                   runtime.seed)
+        .run(HostScope::current().host);
   }
 
   const Resumption* resumption() const { return resumption_ ? &*resumption_ : nullptr; }
@@ -139,7 +144,7 @@ class Train : public Command {
           "label_smoothed_cross_entropy with --report-accuracy");
     if (metric == "ppl" && task.labels().count > 0)
       throw Error("--best-checkpoint-metric ppl: labels have no perplexity; use loss or accuracy");
-    if ((metric == "bleu" || metric == "accuracy") != saving_.maximizes)
+    if (saving_.maximizes && metric != "bleu" && metric != "accuracy")
       warn("the worst {} will count as the best; check --maximize-best-checkpoint-metric", metric);
   }
 
@@ -149,6 +154,7 @@ class Train : public Command {
         make_model_({task, task.max_size(), resumption_ ? &resumption_->run.weights : nullptr, true}),
         std::move(criterion_), std::move(optimizer_),
         make_schedule_({optimization.rates, optimization.max_update, saving_.maximizes})};
+    parts.text = to_value(text_.model_text(task));
     parts.criterion->prepare(task, *parts.model);
     check_metric(task, *parts.criterion);
     if (!resumption_) return parts;
@@ -174,6 +180,7 @@ class Train : public Command {
   std::optional<Resumption> resumption_ = open_checkpoint();
 
   TaskFactory open_task_ = configure_task(options_);
+  TextOptions text_{{options_, "", "The tokenizer to store, for data that was tokenized beforehand"}};
   ModelFactory make_model_ = configure_model(options_);
   std::unique_ptr<Criterion> criterion_ = configure_criterion(options_);
   std::unique_ptr<Optimizer> optimizer_ = configure_optimizer(options_);

@@ -68,6 +68,7 @@ std::unique_ptr<Model> TrainedModels::load_one(SavedRun& run, const Task& task,
   ParameterStore& store = model->parameters();
   check_weights(store, run.weights, task, loading_.resizes_embeddings);
   store.bind(read_weights(store, run.weights).to(runtime.device, runtime.dtype));
+  check_no_overflow(store, run.path());
   return model;
 }
 

@@ -12,10 +12,22 @@ namespace ckpt::train {
 /// All that a checkpoint needs to go on from the same batch. It is equal on all ranks, and any number of
 /// ranks can resume from it.
 struct Bookmark {
+  /// A part of a planned pass that was dealt before the run was resumed with other limits.
+  struct Stage {
+    BatchLimits limits;
+    std::int64_t batches = 0;
+
+    bool operator==(const Stage&) const = default;
+  };
+
   /// Those that are done, of all ranks together.
   std::int64_t batches = 0;
   /// Only a streamed pass has one. Store it as it is.
   std::vector<std::int64_t> cursor;
+  /// `batches` counts those of the samples that these have left.
+  std::vector<Stage> earlier;
+  /// Those that `batches` had, if they may differ from the limits of the pass that resumes.
+  std::optional<BatchLimits> limits;
 
   bool operator==(const Bookmark&) const = default;
 };

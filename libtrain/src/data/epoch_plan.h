@@ -15,6 +15,8 @@ struct BatchLimits {
   std::optional<std::int64_t> max_sentences;
   /// Larger batches have a multiple of this many rows, where the limits allow.
   std::int64_t size_multiple = 1;
+
+  bool operator==(const BatchLimits&) const = default;
 };
 
 /// The samples of one epoch, or of a window of it, cut into batches.

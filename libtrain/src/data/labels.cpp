@@ -8,7 +8,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "text/words.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ckpt/error.h"
+#include "tokenizers/huggingface.h"
 
 namespace ckpt::train {
 namespace {
@@ -26,9 +27,10 @@ std::vector<double> replacement_shares(const Dictionary& dictionary, bool by_fre
 
 std::vector<bool> word_starts(const Dictionary& dictionary) {
   std::vector<bool> starts(dictionary.size());
+  const std::vector<std::string> spellings = huggingface_spellings(dictionary.vocabulary());
   bool has_marks = false;
   for (Token token = 0; token < dictionary.size(); ++token) {
-    const std::string& symbol = dictionary.symbol(token);
+    const std::string& symbol = spellings[token];
     // How GPT-2 and SentencePiece spell the space before a word.
     const bool is_marked = symbol.starts_with("\u0120") || symbol.starts_with("\u2581");
     has_marks |= is_marked;

@@ -56,8 +56,15 @@ TokenFile::TokenFile(const std::filesystem::path& prefix, Token vocabulary_size)
     throw Error(index_.path(),
                 explain_foreign_file(head).value_or("it is no index of the mmap, lazy or cached kind"));
   }
-  // Finds a truncated .bin now, and not hours into an epoch.
-  if (size_ > 0) locate(size_ - 1, stored_lengths(size_ - 1, 1).front());
+  // Finds a .bin of another size now, and not hours into an epoch.
+  const std::int64_t last_length = size_ > 0 ? stored_lengths(size_ - 1, 1).front() : 0;
+  const std::uint64_t end = size_ > 0 ? locate(size_ - 1, last_length) + last_length * token_bytes_ : 0;
+  if (end < data_.size()) {
+    throw Error(data_.path(),
+                fmt::format("it has {} bytes, but its .idx accounts for {}, so it belongs to another",
+                            data_.size(), end),
+                Hint{"run preprocess again"});
+  }
 }
 
 bool TokenFile::exists(const std::filesystem::path& prefix) {

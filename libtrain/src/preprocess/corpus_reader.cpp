@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ckpt/error.h"
 #include "io/text_file.h"
 #include "preprocess/pipeline.h"
 
@@ -14,7 +15,7 @@ void process_blocks(const std::filesystem::path& path, Work work, Collect collec
   TextFile file(path);
   const auto check_and_work = [&](const TextBlock& block) {
     file.check_encoding(block);
-    return work(block);
+    return blaming(path, [&] { return work(block); });
   };
   run_pipeline([&] { return file.next_block(); }, check_and_work, collect);
 }
@@ -30,7 +31,7 @@ EncodedBlock encode_block(const TextBlock& block, const RawText& text, const Dic
   for_each_line(block.text, [&](std::string_view line, bool ends_in_lone_cr) {
     if (ends_in_lone_cr && !encoded.lone_cr_line)
       encoded.lone_cr_line = block.first_line + std::ssize(encoded.lengths);
-    encoded.add(line, text.subwords, dictionary);
+    encoded.add(line, text.codec, dictionary);
   });
   for (; !encoded.lengths.empty() && encoded.lengths.back() == 1; ++encoded.trailing_blank_lines) {
     encoded.lengths.pop_back();
@@ -41,12 +42,12 @@ EncodedBlock encode_block(const TextBlock& block, const RawText& text, const Dic
 
 }  // namespace
 
-void count_words(const std::filesystem::path& path, WordCounter& counter) {
+void count_words(const RawText& text, WordCounter& counter) {
   const auto count_block = [&](const TextBlock& block) {
-    for_each_line(block.text, [&](std::string_view line, bool) { counter.add(line); });
+    for_each_line(block.text, [&](std::string_view line, bool) { counter.add(line, text.codec); });
     return true;
   };
-  process_blocks(path, count_block, [](bool) {});
+  process_blocks(text.path, count_block, [](bool) {});
 }
 
 TextStatistics binarize(const RawText& text, const Dictionary& dictionary, TokenFileWriter& writer) {

@@ -7,15 +7,13 @@
 #include "data/dictionary.h"
 #include "data/token_file_writer.h"
 #include "preprocess/sentences.h"
-#include "text/subwords.h"
 
 namespace ckpt::train {
 
 /// A text file of one sentence a line.
 struct RawText {
   std::filesystem::path path;
-  /// Null if the text is in pieces already.
-  const SubwordModel* subwords = nullptr;
+  const TextCodec& codec;
 };
 
 struct TextStatistics {
@@ -29,7 +27,7 @@ struct TextStatistics {
 };
 
 /// Adds the lines of a file to `counter`, on all the threads of the current task arena.
-void count_words(const std::filesystem::path& path, WordCounter& counter);
+void count_words(const RawText& text, WordCounter& counter);
 
 /// Appends the sentences of `text` to `writer`, except for the blank lines at its end.
 TextStatistics binarize(const RawText& text, const Dictionary& dictionary, TokenFileWriter& writer);

@@ -5,45 +5,69 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "io/output_file.h"
+#include "io/text_file.h"
+#include "preprocess/alignments.h"
 #include "preprocess/corpus_reader.h"
 #include "report/messages.h"
 
 namespace ckpt::train {
 namespace {
 
-using Side = DataBinRequest::Side;
 using Input = DataBinRequest::Input;
 
 std::string dotted(const std::string& language) { return language.empty() ? "" : '.' + language; }
 
-RawText find_text(const DataBinRequest& request, const Input& input, const Side& side) {
-  return {find_text_file(input.prefix + dotted(side.language)), request.subwords};
+RawText find_text(const Input& input, const TextSide& side) {
+  return {find_text_file(input.prefix + dotted(side.language)), side.codec};
 }
 
-std::filesystem::path dictionary_path(const DataBinRequest& request, const Side& side) {
-  return request.folder / ("dict" + dotted(side.language) + ".txt");
+std::string tokens_name(const DataBinRequest& request, const Input& input, const TextSide& side) {
+  return input.name + (side.language.empty() ? "" : '.' + request.pair_name) + dotted(side.language);
 }
 
-/// The one dictionary of `sides`: the one given for the first, or else that of their training text.
-Dictionary make_dictionary(const DataBinRequest& request, std::span<const Side> sides) {
-  if (auto given = given_dictionary(sides.front().dictionary, request.subwords)) return std::move(*given);
+std::string alignments_name(const DataBinRequest& request, const Input& input) {
+  return fmt::format("{}.align.{}", input.name, request.pair_name);
+}
 
-  const auto training = std::ranges::find(request.inputs, "train", &Input::name);
-  if (training == request.inputs.end())
-    throw Error("a dictionary is built from --trainpref; give that, or --srcdict and --tgtdict");
-  WordCounter counter(request.subwords);
-  for (const Side& side : sides) count_words(find_text(request, *training, side).path, counter);
-  const WordCounts counts = counter.total();
-  if (counts.empty()) throw Error(find_text(request, *training, sides.front()).path, "it has no words");
-  return Dictionary::from_counts(counts, sides.front().limits);
+/// As in fairseq, a split may go without.
+std::optional<std::filesystem::path> find_alignments(const DataBinRequest& request, const Input& input) {
+  const std::filesystem::path path = input.prefix + dotted(request.alignment_suffix.value_or(""));
+  return request.alignment_suffix && exists(path) ? std::optional(path) : std::nullopt;
+}
+
+const Input& training_text(const DataBinRequest& request) {
+  if (request.training()) return *request.training();
+  throw Error("a dictionary is built from --trainpref", Hint{"give that, or --srcdict and --tgtdict"});
+}
+
+LineSample sample_training_text(const DataBinRequest& request) {
+  LineSample sample;
+  for (const TextSide& side : request.sides) {
+    const std::filesystem::path path = find_text(training_text(request), side).path;
+    read_lines(path, [&](std::string_view line, std::int64_t) { sample.add(side.codec.pieces(line)); });
+    if (sample.lines().empty()) throw Error(path, "it has no words");
+  }
+  return sample;
+}
+
+/// Those of the training text of `sides` together, if the first side needs them.
+WordCounts count_training_words(const DataBinRequest& request, std::span<const TextSide> sides) {
+  if (!sides.front().needs_counting()) return {};
+  WordCounter counter;
+  for (const TextSide& side : sides) count_words(find_text(training_text(request), side), counter);
+  WordCounts counts = counter.total();
+  if (counts.empty()) throw Error(find_text(training_text(request), sides.front()).path, "it has no words");
+  return counts;
 }
 
 std::vector<Dictionary> make_dictionaries(const DataBinRequest& request) {
-  if (request.joins_dictionaries) return {request.sides.size(), make_dictionary(request, request.sides)};
+  const bool are_joined = request.joins_dictionaries || request.learning;
+  const WordCounts joint = are_joined ? count_training_words(request, request.sides) : WordCounts();
   std::vector<Dictionary> dictionaries;
   dictionaries.reserve(request.sides.size());
-  for (const Side& side : request.sides) dictionaries.push_back(make_dictionary(request, {&side, 1}));
+  for (const TextSide& side : request.sides)
+    dictionaries.push_back(
+        side.make_dictionary(are_joined ? joint : count_training_words(request, {&side, 1})));
   return dictionaries;
 }
 
@@ -86,43 +110,61 @@ void report(const BinarizedText& text) {
        describe_tokens(counted.tokens, counted.unknown_tokens));
 }
 
-std::deque<BinarizedText> binarize_inputs(const DataBinRequest& request,
-                                          std::span<const Dictionary> dictionaries) {
+void write_split(const DataBinRequest& request, const Input& input, std::span<const Dictionary> dictionaries,
+                 const std::filesystem::path& folder) {
   std::deque<BinarizedText> texts;
-  for (const Input& input : request.inputs) {
-    for (std::size_t index = 0; index < request.sides.size(); ++index) {
-      const Side& side = request.sides[index];
-      const std::string name = input.name + (side.language.empty() ? "" : '.' + request.pair_name);
-      texts.emplace_back(find_text(request, input, side), dictionaries[index],
-                         request.folder / (name + dotted(side.language)));
-    }
-    if (request.sides.size() == 2) align(texts[texts.size() - 2], texts.back());
+  for (const TextSide& side : request.sides)
+    texts.emplace_back(find_text(input, side), dictionaries[texts.size()],
+                       folder / tokens_name(request, input, side));
+  if (texts.size() == 2) align(texts.front(), texts.back());
+  for (BinarizedText& text : texts) {
+    report(text);
+    text.writer.commit();
   }
-  return texts;
+  const auto alignments = find_alignments(request, input);
+  if (!alignments) return;
+  const std::int64_t lines = binarize_alignments(*alignments, folder / alignments_name(request, input));
+  if (lines != texts.front().writer.size()) {
+    throw Error(*alignments,
+                fmt::format("it has {}, but {} has {}", format_count(lines, "line"),
+                            texts.front().path.string(), format_count(texts.front().writer.size())));
+  }
 }
 
 }  // namespace
 
-void write_data_bin(const DataBinRequest& request) {
+const Input* DataBinRequest::training() const {
+  const auto found = std::ranges::find(inputs, "train", &Input::name);
+  return found == inputs.end() ? nullptr : &*found;
+}
+
+void write_data_bin(DataBinRequest request) {
+  DataBinOutput output(request.folder, request.replaces_dictionaries);
   for (const Input& input : request.inputs)
-    for (const Side& side : request.sides) find_text(request, input, side);
+    for (const TextSide& side : request.sides) output.watch_input(find_text(input, side).path);
+  if (request.learning) learn_subwords(request.sides, sample_training_text(request), *request.learning);
 
   std::vector<Dictionary> dictionaries = make_dictionaries(request);
-  create_directories(request.folder);
-  std::deque<OutputFile> dictionary_files;
-  for (std::size_t index = 0; index < dictionaries.size(); ++index) {
-    const std::filesystem::path path = dictionary_path(request, request.sides[index]);
-    if (!request.replaces_dictionaries) protect_dictionary(path, dictionaries[index]);
-    dictionary_files.emplace_back(path, true).write(0, dictionaries[index].text());
-    note("{}: {}", path.string(), format_count(dictionaries[index].size(), "symbol"));
-    dictionaries[index] = with_mask(std::move(dictionaries[index]), request.subwords);
+  for (auto dictionary = dictionaries.begin(); const TextSide& side : request.sides) {
+    const std::string name = "dict" + dotted(side.language) + ".txt";
+    output.add_dictionary(name, *dictionary);
+    note("{}: {}", (request.folder / name).string(), format_count(dictionary->size(), "symbol"));
+    *dictionary = side.with_mask(std::move(*dictionary));
+    ++dictionary;
   }
 
-  auto texts =
-      request.dictionaries_only ? std::deque<BinarizedText>() : binarize_inputs(request, dictionaries);
-  for (const BinarizedText& text : texts) report(text);
-  for (OutputFile& file : dictionary_files) file.commit();
-  for (BinarizedText& text : texts) text.writer.commit();
+  if (request.dictionaries_only) request.inputs.clear();
+  for (const Input& input : request.inputs) {
+    for (const TextSide& side : request.sides) output.add_tokens(tokens_name(request, input, side));
+    if (find_alignments(request, input)) {
+      output.add_tokens(alignments_name(request, input));
+    } else if (request.alignment_suffix) {
+      warn("there is no {}.{}, so {} has no alignments", input.prefix, *request.alignment_suffix, input.name);
+    }
+  }
+  output.commit([&](const std::filesystem::path& staging) {
+    for (const Input& input : request.inputs) write_split(request, input, dictionaries, staging);
+  });
 }
 
 }  // namespace ckpt::train

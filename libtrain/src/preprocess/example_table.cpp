@@ -7,7 +7,7 @@
 
 #include "ckpt/text.h"
 #include "support/strings.h"
-#include "text/words.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {
@@ -17,9 +17,14 @@ constexpr std::int64_t longest_range = 1000;
 std::optional<std::size_t> find_column(const TableFile& file, const TableRow& first, const Column& column) {
   if (const auto number = parse_integer(column))
     return *number >= 1 && *number <= std::ssize(first.cells) ? std::optional(*number - 1) : std::nullopt;
-  if (std::ranges::count(first.cells, column, trimmed) > 1)
+  // Case counts only where it tells two columns apart.
+  const bool is_exact = std::ranges::count(first.cells, column, trimmed) > 0;
+  const auto matches = [&](const std::string& cell) {
+    return is_exact ? trimmed(cell) == column : column_key(cell) == column_key(column);
+  };
+  if (std::ranges::count_if(first.cells, matches) > 1)
     throw file.error_at(first, fmt::format("two columns are named '{}'; give a number", printable(column)));
-  const auto found = std::ranges::find(first.cells, column, trimmed);
+  const auto found = std::ranges::find_if(first.cells, matches);
   return found == first.cells.end() ? std::nullopt : std::optional(found - first.cells.begin());
 }
 
@@ -75,7 +80,7 @@ ExampleTable::ExampleTable(const std::filesystem::path& path, const TableLayout&
   if (std::ranges::find_first_of(texts_, labels_) != texts_.end())
     throw Error(path, "the same column is named as text and as label");
 
-  if (layout.dialect.has_header) first_rows_.erase(first_rows_.begin());
+  if (file_.has_header()) first_rows_.erase(first_rows_.begin());
   if (first_rows_.empty()) first_rows_ = file_.next_rows();
   if (first_rows_.empty()) throw Error(path, "it has no rows below its header");
   if (!needs_labels && has_labels() && trimmed(first_rows_.front().cells[labels_.front()]).empty())

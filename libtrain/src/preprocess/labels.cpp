@@ -9,6 +9,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "io/dictionary_file.h"
 #include "support/strings.h"
 
 namespace ckpt::train {
@@ -33,10 +34,11 @@ Token class_token(std::string_view name, const Dictionary& classes) {
       fmt::format("the label '{}' is not among those of training: {}", shown(name), list_some(names, 5)));
 }
 
-std::string regression_line(const std::vector<std::string_view>& cells) {
+std::string regression_line(const std::vector<std::string_view>& cells, bool has_decimal_commas) {
   std::vector<double> values;
   for (const std::string_view cell : cells) {
-    const auto value = parse_number(cell.substr(cell.starts_with('+') ? 1 : 0));
+    const std::string_view number = cell.substr(cell.starts_with('+') ? 1 : 0);
+    const auto value = parse_number(has_decimal_commas ? replace_all(number, ",", ".") : number);
     if (!value || std::isnan(*value) || std::abs(*value) > std::numeric_limits<float>::max())
       throw Error(fmt::format("the label '{}' is not a finite number such as -1.5", shown(cell)));
     values.push_back(*value);

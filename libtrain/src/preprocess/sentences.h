@@ -4,16 +4,42 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "data/dictionary.h"
-#include "text/subwords.h"
+#include "preprocess/line_sample.h"
+#include "text/text_codec.h"
 
-// What plain text and tables share. A null SubwordModel means that the text is in pieces already.
+// What plain text and tables share.
 namespace ckpt::train {
+
+/// One language of the text.
+struct TextSide {
+  /// Empty for text whose files have no language extension.
+  std::string language;
+  TokenizerSpec tokenizer;
+  TextCodec codec;
+  /// The symbols, unless they are to be found in the training text.
+  std::optional<Vocabulary> vocabulary;
+  /// They are the tokenizer's own. A <mask> at their end is left out of the dictionary, since tasks append it.
+  bool has_own_vocabulary = false;
+  /// They were learned, and have yet to be counted.
+  bool lacks_counts = false;
+  DictionaryLimits limits;
+
+  bool needs_counting() const { return !vocabulary || lacks_counts; }
+  /// The dictionary to store, from the counts of the training text if it needs them.
+  Dictionary make_dictionary(const WordCounts& counts) const;
+  /// `dictionary`, with any <mask> that was left out.
+  Dictionary with_mask(Dictionary dictionary) const;
+};
+
+/// Gives all sides the SentencePiece model of `sample`, and its vocabulary.
+void learn_subwords(std::span<TextSide> sides, const LineSample& sample, const SentencePieceTraining& training);
 
 /// `path`, or else the same with `.gz`.
 std::filesystem::path find_text_file(const std::filesystem::path& path);
@@ -21,19 +47,16 @@ std::filesystem::path find_text_file(const std::filesystem::path& path);
 /// Counts the words of lines that any thread may add.
 class WordCounter {
  public:
-  explicit WordCounter(const SubwordModel* subwords) : subwords_(subwords) {}
-
-  void add(std::string_view line);
+  void add(std::string_view line, const TextCodec& codec);
   WordCounts total() const;
 
  private:
-  const SubwordModel* subwords_;
   tbb::enumerable_thread_specific<WordCounts> counts_by_thread_;
 };
 
 /// Sentences that lie end to end.
 struct Sentences {
-  void add(std::string_view line, const SubwordModel* subwords, const Dictionary& dictionary);
+  void add(std::string_view line, const TextCodec& codec, const Dictionary& dictionary);
 
   Tokens tokens;
   std::vector<std::int32_t> lengths;
@@ -41,15 +64,5 @@ struct Sentences {
 
 /// Such as `1,204 tokens, 0.5% replaced by <unk>`.
 std::string describe_tokens(std::int64_t tokens, std::int64_t unknown_tokens);
-
-/// The dictionary in `file`, or else the subword model's own. None if one must be built from the text.
-std::optional<Dictionary> given_dictionary(const std::optional<std::filesystem::path>& file,
-                                           const SubwordModel* subwords);
-
-/// Throws if a different dictionary is at `path`: the data and models made with it would become useless.
-void protect_dictionary(const std::filesystem::path& path, const Dictionary& replacement);
-
-/// `dictionary` with the <mask> that ends the subword model's own, which tasks append and files leave out.
-Dictionary with_mask(Dictionary dictionary, const SubwordModel* subwords);
 
 }  // namespace ckpt::train

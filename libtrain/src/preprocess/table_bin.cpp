@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ckpt/text.h"
-#include "data/token_file.h"
 #include "data/token_file_writer.h"
 #include "preprocess/labels.h"
 #include "preprocess/pipeline.h"
@@ -26,12 +25,16 @@ struct EncodedRows {
   std::int64_t empty_texts = 0;
 };
 
-/// The files of one split, which appear on commit().
 struct SplitFiles {
-  std::string name;
   std::deque<TokenFileWriter> inputs;
   std::optional<TokenFileWriter> classes;
   std::optional<OutputFile> label_lines;
+
+  void commit() {
+    for (TokenFileWriter& writer : inputs) writer.commit();
+    if (classes) classes->commit();
+    if (label_lines) label_lines->commit();
+  }
 };
 
 class TableBin {
@@ -39,49 +42,41 @@ class TableBin {
   TableBin(const DataBinRequest& request, const TableRequest& tables) : request_(request), tables_(tables) {}
 
   void write() {
+    DataBinOutput output(request_.folder, request_.replaces_dictionaries);
+    for (const Input& input : request_.inputs) output.watch_input(find_text_file(input.prefix));
     check_widths();
-    const Dictionary words = make_word_dictionary();
-    words_ = with_mask(words, request_.subwords);
+    if (request_.learning) learn_subwords({&side_, 1}, sample_training_text(), *request_.learning);
+    const Dictionary words = side_.make_dictionary(side_.needs_counting() ? count_words() : WordCounts());
+    words_ = side_.with_mask(words);
     classes_ = make_class_dictionary();
     for (const Input& input : request_.inputs) check_labels(input);
 
-    std::vector<std::pair<std::filesystem::path, const Dictionary*>> dictionaries;
-    dictionaries.reserve(input_count() + 1);
     for (std::size_t index = 0; index < input_count(); ++index)
-      dictionaries.emplace_back(input_folder(index) / "dict.txt", &words);
-    if (classes_) dictionaries.emplace_back(label_folder() / "dict.txt", &*classes_);
-    for (const auto& [path, dictionary] : dictionaries)
-      if (!request_.replaces_dictionaries) protect_dictionary(path, *dictionary);
-
-    std::deque<OutputFile> dictionary_files;
-    for (const auto& [path, dictionary] : dictionaries) {
-      create_directories(path.parent_path());
-      dictionary_files.emplace_back(path, true).write(0, dictionary->text());
-    }
-    note("{}: {}", dictionaries.front().first.string(), format_count(words.size(), "symbol"));
-    std::deque<SplitFiles> splits;
-    for (const Input& input : request_.inputs)
-      if (!request_.dictionaries_only) binarize(input, splits.emplace_back());
-    for (OutputFile& file : dictionary_files) file.commit();
-    for (SplitFiles& split : splits) commit(split);
+      output.add_dictionary(input_folder(index) / "dict.txt", words);
+    if (classes_) output.add_dictionary(label_folder() / "dict.txt", *classes_);
+    note("{}: {}", (request_.folder / input_folder(0) / "dict.txt").string(),
+         format_count(words.size(), "symbol"));
+    const std::vector<Input> inputs = request_.dictionaries_only ? std::vector<Input>() : request_.inputs;
+    for (const Input& input : inputs) announce(input, output);
+    output.commit([&](const std::filesystem::path& staging) {
+      for (const Input& input : inputs) binarize(input, staging);
+    });
     describe_task();
   }
 
  private:
   std::size_t input_count() const { return tables_.layout.texts.size(); }
   std::int64_t option_count() const { return std::ssize(tables_.layout.texts) - 1; }
-  std::filesystem::path label_folder() const { return request_.folder / "label"; }
-  std::filesystem::path input_folder(std::size_t index) const {
-    return request_.folder / fmt::format("input{}", index);
-  }
-
-  const Input* training() const {
-    const auto found = std::ranges::find(request_.inputs, "train", &Input::name);
-    return found == request_.inputs.end() ? nullptr : &*found;
-  }
+  static std::filesystem::path label_folder() { return "label"; }
+  static std::filesystem::path input_folder(std::size_t index) { return fmt::format("input{}", index); }
 
   ExampleTable open(const Input& input) const {
     return {find_text_file(input.prefix), tables_.layout, !input.name.starts_with("test")};
+  }
+
+  ExampleTable open_training() const {
+    if (request_.training()) return open(*request_.training());
+    throw Error("a dictionary is built from --trainpref", Hint{"give that, or --srcdict"});
   }
 
   /// Calls `visit` with the labels of each row, and blames the row for any error.
@@ -116,42 +111,65 @@ class TableBin {
     }
   }
 
-  Dictionary make_word_dictionary() const {
-    const DataBinRequest::Side& side = request_.sides.front();
-    if (auto given = given_dictionary(side.dictionary, request_.subwords)) return std::move(*given);
-    if (!training()) throw Error("a dictionary is built from --trainpref; give that, or --srcdict");
-    ExampleTable table = open(*training());
-    WordCounter counter(request_.subwords);
+  LineSample sample_training_text() const {
+    LineSample sample;
+    for (ExampleTable table = open_training(); const auto rows = table.next_rows();)
+      for (const TableRow& row : *rows)
+        for (std::size_t index = 0; index < input_count(); ++index)
+          sample.add(side_.codec.pieces(table.text(row, index)));
+    return sample;
+  }
+
+  WordCounts count_words() const {
+    ExampleTable table = open_training();
+    WordCounter counter;
     const auto count = [&](const Rows& rows) {
       for (const TableRow& row : rows)
-        for (std::size_t index = 0; index < input_count(); ++index) counter.add(table.text(row, index));
+        for (std::size_t index = 0; index < input_count(); ++index)
+          counter.add(table.text(row, index), side_.codec);
       return true;
     };
     run_pipeline([&] { return table.next_rows(); }, count, [](bool) {});
-    const WordCounts counts = counter.total();
+    WordCounts counts = counter.total();
     if (counts.empty()) throw Error(table.file().path(), "its text has no words");
-    return Dictionary::from_counts(counts, side.limits);
+    return counts;
+  }
+
+  /// A class that only the first row has is the name of the column, if the others have many examples.
+  static void suspect_header(const ExampleTable& table, std::string_view name, std::int64_t rows,
+                             std::int64_t classes) {
+    const Error suspicion(
+        table.file().path(),
+        fmt::format("only the first row has the label '{}', so it seems to be a header", printable(name)),
+        Hint{"give --header, or --no-header if it is an example"});
+    if (rows > 3 * classes) throw Error(suspicion);
+    warn("{}", suspicion.what());
   }
 
   std::optional<Dictionary> make_class_dictionary() const {
     if (tables_.label_kind != LabelKind::classes) return std::nullopt;
     if (tables_.label_dictionary) return Dictionary::read(*tables_.label_dictionary);
-    if (!training()) return std::nullopt;
-    ExampleTable table = open(*training());
+    if (!request_.training()) return std::nullopt;
+    ExampleTable table = open_training();
     if (!table.has_labels()) return std::nullopt;
 
     WordCounts counts;
-    std::string first_name;
+    std::optional<TableRow> first;
+    std::int64_t rows_like_first = 0;
+    std::int64_t all_rows = 0;
     while (const auto rows = table.next_rows()) {
       for_each_label(table, *rows, [&](const auto& labels) {
         check_class_name(labels.front());
-        if (counts.empty()) first_name = labels.front();
         ++counts[std::string(labels.front())];
       });
+      if (!first) first = rows->front();
+      rows_like_first += std::ranges::count(*rows, first->cells, &TableRow::cells);
+      all_rows += std::ssize(*rows);
     }
-    if (!tables_.layout.dialect.has_header && counts[first_name] == 1) {
-      warn("{}: only the first row has the label '{}'; if that row is a header, give --header",
-           table.file().path().string(), printable(first_name));
+    if (first && !table.file().has_header() && !tables_.trusts_first_row) {
+      const std::string name(table.labels(*first).front());
+      if (counts[name] == rows_like_first)
+        suspect_header(table, name, all_rows / rows_like_first, std::ssize(counts));
     }
     return Dictionary::from_counts(counts, {});
   }
@@ -159,7 +177,8 @@ class TableBin {
   void encode_labels(const ExampleTable& table, const Rows& rows, EncodedRows& encoded) const {
     for_each_label(table, rows, [&](const auto& labels) {
       if (tables_.label_kind == LabelKind::regression) {
-        encoded.label_lines += regression_line(labels);
+        // A spreadsheet separates with semicolons where the comma is the decimal mark.
+        encoded.label_lines += regression_line(labels, table.file().delimiter() == ';');
       } else if (tables_.label_kind == LabelKind::answers) {
         encoded.label_lines += answer_line(labels.front(), option_count(), tables_.first_answer);
       } else if (classes_) {
@@ -185,7 +204,7 @@ class TableBin {
     EncodedRows encoded{.inputs = std::vector<Sentences>(input_count())};
     for (const TableRow& row : rows) {
       for (std::size_t index = 0; index < input_count(); ++index) {
-        encoded.inputs[index].add(table.text(row, index), request_.subwords, words_);
+        encoded.inputs[index].add(table.text(row, index), side_.codec, words_);
         encoded.empty_texts += trimmed(table.text(row, index)).empty() ? 1 : 0;
       }
     }
@@ -193,16 +212,29 @@ class TableBin {
     return encoded;
   }
 
-  void binarize(const Input& input, SplitFiles& files) const {
-    ExampleTable table = open(input);
-    files.name = input.name;
+  /// What only an earlier run wrote for this split is dropped, or it would be read with the new files.
+  void announce(const Input& input, DataBinOutput& output) const {
     for (std::size_t index = 0; index < input_count(); ++index)
-      files.inputs.emplace_back(input_folder(index) / input.name, words_.size());
+      output.add_tokens(input_folder(index) / input.name);
+    for (std::size_t index = input_count(); exists(request_.folder / input_folder(index)); ++index)
+      for (const char* extension : {".idx", ".bin"})
+        output.drop(input_folder(index) / (input.name + extension));
+    for (const char* extension : {".idx", ".bin", ".label"})
+      output.drop(label_folder() / (input.name + extension));
+    if (!open(input).has_labels()) return;
+    classes_ ? output.add_tokens(label_folder() / input.name)
+             : output.add_file(label_folder() / (input.name + ".label"));
+  }
+
+  void binarize(const Input& input, const std::filesystem::path& folder) const {
+    ExampleTable table = open(input);
+    SplitFiles files;
+    for (std::size_t index = 0; index < input_count(); ++index)
+      files.inputs.emplace_back(folder / input_folder(index) / input.name, words_.size());
     if (table.has_labels() && classes_) {
-      files.classes.emplace(label_folder() / input.name, classes_->size());
+      files.classes.emplace(folder / label_folder() / input.name, classes_->size());
     } else if (table.has_labels()) {
-      create_directories(label_folder());
-      files.label_lines.emplace(label_folder() / (input.name + ".label"), true);
+      files.label_lines.emplace(folder / label_folder() / (input.name + ".label"), true);
     }
 
     std::int64_t tokens = 0;
@@ -222,26 +254,15 @@ class TableBin {
     };
     run_pipeline([&] { return table.next_rows(); }, [&](const Rows& rows) { return encode(table, rows); },
                  write);
+    files.commit();
 
     const std::string path = table.file().path().string();
     note("{}: {}{}, {}", path, format_count(files.inputs.front().size(), "example"),
          table.has_labels() ? "" : " without labels", describe_tokens(tokens, unknown_tokens));
     if (empty_texts > 0) warn("{}: no text in {}", path, format_count(empty_texts, "cell"));
     if (table.file().skipped_rows() > 0)
-      warn("{}: left out {}", path, format_count(table.file().skipped_rows(), "blank row"));
-  }
-
-  /// Also removes what only an earlier run wrote for this split, or it would be read with the new files.
-  void commit(SplitFiles& files) const {
-    const auto remove_tokens = [&](const std::filesystem::path& folder) {
-      for (const char* extension : {".idx", ".bin"}) remove(folder / (files.name + extension));
-    };
-    for (TokenFileWriter& writer : files.inputs) writer.commit();
-    for (std::size_t index = input_count(); exists(input_folder(index)); ++index)
-      remove_tokens(input_folder(index));
-    files.classes ? files.classes->commit() : remove_tokens(label_folder());
-    if (files.label_lines) return files.label_lines->commit();
-    remove(label_folder() / (files.name + ".label"));
+      warn("{}: left out {}: blank, above the header, or the header again", path,
+           format_count(table.file().skipped_rows(), "row"));
   }
 
   void describe_task() const {
@@ -258,6 +279,7 @@ class TableBin {
 
   const DataBinRequest& request_;
   const TableRequest& tables_;
+  TextSide side_ = request_.sides.front();
   Dictionary words_;
   std::optional<Dictionary> classes_;
 };

@@ -19,6 +19,8 @@ struct TableRequest {
   std::optional<std::filesystem::path> label_dictionary;
   /// The number by which the answers name the first option.
   std::int64_t first_answer = 0;
+  /// The user has said that the first row is no header.
+  bool trusts_first_row = false;
 };
 
 /// Reads the request's inputs as tables, and writes the folders of sentence_prediction and sentence_ranking.

@@ -11,9 +11,9 @@ namespace {
 
 struct TableOptions {
   OptionGroup in;
-  std::vector<Column> texts =
-      parse_columns(in.texts("text-column|text-columns",
-                             "read CSV or TSV: the one or two columns of text, by name or by number from 1"));
+  std::vector<Column> texts = parse_columns(
+      in.texts("text-column|text-columns",
+               "read CSV, TSV or JSON Lines: the one or two columns of text, by name or by number from 1"));
   std::vector<Column> options =
       parse_columns(in.texts("option-columns", "for multiple choice, the options, such as a,b,c or 3-6"));
   std::vector<Column> labels = parse_columns(
@@ -22,6 +22,7 @@ struct TableOptions {
   std::optional<std::string> label_dictionary = in.text("labeldict", "use this dictionary of classes");
   std::int64_t first_answer = in.integer("first-answer", 0, "the number that names the first option", {0, 1});
   bool has_header = in.flag("header", "the first row is a header; implied by a column's name");
+  bool has_no_header = in.flag("no-header", "the first row is an example, though it looks like a header");
   std::optional<std::string> delimiter =
       in.text("delimiter", "one character, or tab (default: by the header or the file's extension)");
   bool has_no_quoting = in.flag("no-quoting", "quotes are plain text, as in GLUE's files");
@@ -59,7 +60,7 @@ std::optional<TableRequest> configure_tables(const OptionGroup& in) {
   const TableOptions flags{in};
   if (flags.texts.empty()) {
     for (const char* name : {"option-columns", "label-column", "regression-target", "labeldict",
-                             "first-answer", "header", "delimiter", "no-quoting"}) {
+                             "first-answer", "header", "no-header", "delimiter", "no-quoting"}) {
       if (in.options().given(name))
         throw Error(fmt::format("--{} is for tables; give --text-column too", name));
     }
@@ -74,9 +75,12 @@ std::optional<TableRequest> configure_tables(const OptionGroup& in) {
   inputs.insert(inputs.end(), flags.options.begin(), flags.options.end());
   const bool has_names =
       !std::ranges::all_of(inputs, is_numbered) || !std::ranges::all_of(flags.labels, is_numbered);
-  const TableDialect dialect{flags.delimiter_character(), flags.has_header || has_names,
-                             !flags.has_no_quoting};
-  return TableRequest{{dialect, inputs, flags.labels}, kind, flags.label_dictionary, flags.first_answer};
+  if (flags.has_no_header && (flags.has_header || has_names))
+    throw Error("--no-header goes with numbered columns only, and not with --header");
+  TableDialect dialect{flags.delimiter_character(), flags.has_header || has_names, !flags.has_no_quoting};
+  std::ranges::remove_copy_if(inputs, std::back_inserter(dialect.names), is_numbered);
+  return TableRequest{
+      {dialect, inputs, flags.labels}, kind, flags.label_dictionary, flags.first_answer, flags.has_no_header};
 }
 
 }  // namespace ckpt::train

@@ -25,21 +25,26 @@ std::vector<float> token_scores(const Hypothesis& hypothesis) {
 
 }  // namespace
 
-TranslationReport::TranslationReport(const Task& task, const ReportOptions& options,
-                                     const SubwordModel* subwords)
-    : task_(task), options_(options), subwords_(subwords) {}
+TranslationReport::TranslationReport(const Task& task, const ReportOptions& options, Tokenizer source,
+                                     Tokenizer target)
+    : task_(task), options_(options), source_(std::move(source)), target_(std::move(target)) {}
 
-TranslationReport::Text TranslationReport::text_of(const Tokens& tokens, const Dictionary& dictionary,
-                                                   std::string_view unknown, const Tokens& prefix) const {
+TranslationReport::Text TranslationReport::text_of(const Tokens& tokens, Side side, std::string_view unknown,
+                                                   const Tokens& prefix) const {
+  const Dictionary& dictionary = side == Side::source ? task_.source_dictionary() : task_.target_dictionary();
+  const Tokenizer& tokenizer = side == Side::source ? source_ : target_;
   Text text{sentence_text(tokens, dictionary, unknown),
             sentence_text(tokens, dictionary, unknown, options_.shows_prefix ? Tokens() : prefix)};
   if (options_.post_process) text.processed = options_.post_process(text.processed);
   // Once a post-process has made words, decoding them as pieces would run them together.
-  text.detokenized = subwords_ && !options_.post_process ? subwords_->decode(text.processed) : text.processed;
+  text.detokenized =
+      options_.post_process ? tokenizer.detokenize(text.processed) : tokenizer.decode(text.processed);
   return text;
 }
 
-std::vector<std::string> TranslationReport::scored_words(const Text& text) const {
+std::vector<std::string> TranslationReport::scored_words(const Tokens& tokens, std::string_view unknown,
+                                                         const Tokens& prefix) const {
+  const Text text = text_of(tokens, Side::target, unknown, prefix);
   if (options_.uses_sacrebleu) return tokenize_13a(text.detokenized);
   // fairseq scores the symbols themselves, language token and all, unless it has joined subwords.
   return split_words(options_.post_process ? text.detokenized : text.symbols);
@@ -47,15 +52,15 @@ std::vector<std::string> TranslationReport::scored_words(const Text& text) const
 
 std::string TranslationReport::add(const Sample& sample, std::span<const Hypothesis> hypotheses) {
   const auto target_text = [&](const Tokens& tokens, std::string_view unknown) {
-    return text_of(tokens, task_.target_dictionary(), unknown, sample.prefix);
+    return text_of(tokens, Side::target, unknown, sample.prefix);
   };
-  std::string lines = fmt::format("S-{}\t{}\n", sample.id,
-                                  text_of(sample.source, task_.source_dictionary(), "<unk>", {}).detokenized);
+  std::string lines =
+      fmt::format("S-{}\t{}\n", sample.id, text_of(sample.source, Side::source, "<unk>", {}).detokenized);
   if (!sample.target.empty()) {
-    const Text reference = target_text(sample.target, "<<unk>>");  // so that no hypothesis matches it
-    lines += fmt::format("T-{}\t{}\n", sample.id, reference.detokenized);
+    lines += fmt::format("T-{}\t{}\n", sample.id, target_text(sample.target, "<<unk>>").detokenized);
     if (!bleu_) bleu_.emplace(options_.uses_sacrebleu ? Bleu::Flavour::sacrebleu : Bleu::Flavour::fairseq);
-    bleu_->add(scored_words(reference), scored_words(target_text(hypotheses.front().tokens, "<unk>")));
+    bleu_->add(scored_words(sample.target, Bleu::unknown_in_reference, sample.prefix),
+               scored_words(hypotheses.front().tokens, Bleu::unknown_in_hypothesis, sample.prefix));
   }
   for (const Hypothesis& hypothesis : hypotheses | std::views::take(options_.nbest)) {
     const Text text = target_text(hypothesis.tokens, "<unk>");

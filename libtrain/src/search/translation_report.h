@@ -7,7 +7,8 @@
 #include "search/beams.h"
 #include "tasks/task.h"
 #include "text/bleu.h"
-#include "text/subwords.h"
+#include "text/post_process.h"
+#include "tokenizers/tokenizer.h"
 
 namespace ckpt::train {
 
@@ -27,8 +28,7 @@ struct ReportOptions {
 /// Writes translations as fairseq-generate does, and scores them against their references.
 class TranslationReport {
  public:
-  /// `subwords` may be null.
-  TranslationReport(const Task& task, const ReportOptions& options, const SubwordModel* subwords);
+  TranslationReport(const Task& task, const ReportOptions& options, Tokenizer source, Tokenizer target);
 
   /// Returns the S-, T-, H-, D- and P- lines of a sample.
   std::string add(const Sample& sample, std::span<const Hypothesis> hypotheses);
@@ -43,13 +43,13 @@ class TranslationReport {
     std::string detokenized;
   };
 
-  Text text_of(const Tokens& tokens, const Dictionary& dictionary, std::string_view unknown,
-               const Tokens& prefix) const;
-  std::vector<std::string> scored_words(const Text& text) const;
+  Text text_of(const Tokens& tokens, Side side, std::string_view unknown, const Tokens& prefix) const;
+  std::vector<std::string> scored_words(const Tokens& tokens, std::string_view unknown, const Tokens& prefix) const;
 
   const Task& task_;
   const ReportOptions& options_;
-  const SubwordModel* subwords_;
+  Tokenizer source_;
+  Tokenizer target_;
   std::optional<Bleu> bleu_;
 };
 

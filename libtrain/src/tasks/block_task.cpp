@@ -8,7 +8,7 @@ BlockTask::BlockTask(RunningTextOptions options, Folders folders, std::int64_t p
     : options_(std::move(options)),
       folders_(std::move(folders)),
       positions_(static_cast<std::int32_t>(positions)),
-      dictionary_(Dictionary::read(agreed_dictionary(folders_, "dict.txt"))) {
+      dictionary_(task_dictionary(options_.in.options(), folders_, "dict.txt", Side::target)) {
   options_.shortening.report_idle();
 }
 

@@ -37,7 +37,12 @@ Folders data_folders(Options& options) {
   return folders;
 }
 
+Folders optional_data_folders(Options& options) {
+  return options.operands().empty() ? Folders() : data_folders(options);
+}
+
 Folders folders_to_read(const Folders& folders, const SplitRequest& request) {
+  if (folders.empty()) return folders;
   if (request.streams) return folders;
   return {folders[request.purpose == Purpose::training ? (request.epoch - 1) % folders.size() : 0]};
 }
@@ -45,7 +50,7 @@ Folders folders_to_read(const Folders& folders, const SplitRequest& request) {
 std::filesystem::path agreed_dictionary(const std::vector<std::filesystem::path>& paths) {
   const auto is_there = [](const std::filesystem::path& path) { return exists(path); };
   const auto first = std::ranges::find_if(paths, is_there);
-  if (first == paths.end()) return paths.front();
+  if (first == paths.end()) return paths.empty() ? std::filesystem::path() : paths.front();
   for (const std::filesystem::path& other : std::span(first + 1, paths.end()))
     if (is_there(other) && !are_copies(InputFile(*first), InputFile(other)) &&
         !Dictionary::read(*first).same_symbols(Dictionary::read(other)))
@@ -59,6 +64,28 @@ std::filesystem::path agreed_dictionary(const Folders& folders, const std::files
   std::vector<std::filesystem::path> paths = folders;
   for (std::filesystem::path& path : paths) path /= name;
   return agreed_dictionary(paths);
+}
+
+Dictionary task_dictionary(const Options& options, const std::filesystem::path& file, Side side) {
+  const StoredSettings& checkpoint = options.stored();
+  std::optional<ModelText> text = blaming(checkpoint.file, [&] { return stored_text(checkpoint.values); });
+  if (!text && file.empty())
+    throw Error(checkpoint.file, "it does not hold its dictionary", Hint{"name the data folder that has it"});
+  if (!text) return Dictionary::read(file);
+
+  Vocabulary& trained = side == Side::source ? text->source : text->target;
+  if (file.empty()) return Dictionary(std::move(trained));
+  Vocabulary vocabulary = read_vocabulary(file);
+  if (!first_disagreement(vocabulary, trained)) {
+    vocabulary.huggingface_specials = trained.huggingface_specials;
+    if (vocabulary.tokenizer.empty()) vocabulary.tokenizer = std::move(trained.tokenizer);
+  }
+  return Dictionary(std::move(vocabulary));
+}
+
+Dictionary task_dictionary(const Options& options, const Folders& folders, const std::filesystem::path& name,
+                           Side side) {
+  return task_dictionary(options, agreed_dictionary(folders, name), side);
 }
 
 void warn_of_folders_without(const std::string& split, const Folders& folders) {

@@ -38,7 +38,7 @@ class MaskedTask : public BlockTask {
     options.check();
     options.in.record("max_positions", positions_);
     dictionary_.add(mask_symbol);
-    masker_ = blaming(folders_.front() / "dict.txt",
+    masker_ = blaming(agreed_dictionary(folders_, "dict.txt"),
                       [&] { return std::make_shared<Masker>(options.masks, dictionary_); });
   }
 

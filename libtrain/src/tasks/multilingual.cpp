@@ -114,7 +114,8 @@ class MultilingualTask : public ParallelTask {
 
   /// A file that only the checkpoint names may have stayed on the machine that trained it.
   bool is_usable(const std::string& flag, const std::optional<std::string>& path) const {
-    return path && (options_.in.options().given(flag) || std::filesystem::exists(*path));
+    return path &&
+           (options_.in.options().given(flag) || (!folders_.empty() && std::filesystem::exists(*path)));
   }
 
   /// The dictionary that all the languages on one side have, with the language tokens added.
@@ -132,14 +133,15 @@ class MultilingualTask : public ParallelTask {
       paths = {*multilingual_.fixed_dictionary};
     } else if (is_usable(flag, flagged)) {
       paths = {*flagged};
-    } else {
+    } else if (!folders_.empty()) {
       for (const std::string& language : languages) paths.push_back(dictionary_path(language));
     }
 
     for (const std::filesystem::path& path : paths)
       if (!exists(path))
         throw Error(path, "there is no such dictionary; --fixed-dictionary names one for all languages");
-    Dictionary dictionary = Dictionary::read(agreed_dictionary(paths));
+    Dictionary dictionary = task_dictionary(options_.in.options(), agreed_dictionary(paths),
+                                            side == &LanguagePair::source ? Side::source : Side::target);
     for (const std::string& language : languages_) dictionary.add(token_symbol(language));
     if (multilingual_.token_style == "mbart") dictionary.add(mask_symbol);
     return dictionary;

@@ -10,6 +10,10 @@ std::filesystem::path ParallelTask::dictionary_path(const std::string& language)
   return agreed_dictionary(folders_, "dict." + language + ".txt");
 }
 
+Dictionary ParallelTask::read_dictionary(const std::string& language, Side side) const {
+  return task_dictionary(options_.in.options(), dictionary_path(language), side);
+}
+
 ParallelSpec ParallelTask::plain_spec(const LanguagePair& languages, const SplitRequest& request) const {
   ParallelSpec spec{.folders = folders_to_read(folders_, request),
                     .split = request.name,

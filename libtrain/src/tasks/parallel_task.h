@@ -39,6 +39,7 @@ class ParallelTask : public Task {
       : options_(std::move(options)), folders_(std::move(folders)) {}
 
   std::filesystem::path dictionary_path(const std::string& language) const;
+  Dictionary read_dictionary(const std::string& language, Side side) const;
   /// Adds no prefix.
   ParallelSpec plain_spec(const LanguagePair& languages, const SplitRequest& request) const;
   Split empty_split(const SplitRequest& request) const;

@@ -57,6 +57,7 @@ class PredictionTask : public SentenceTask {
   }
 
   void count_values() {
+    if (folders_.empty()) return count_as_told(checkpoint().file, "give --num-classes");
     for (const char* split : {"train", "valid", "test"})
       if (const auto path = label_path({folders_.front(), split}); exists(path))
         return set_count(values_per_line(path), path, "values on a line");

@@ -18,6 +18,7 @@ class RankingTask : public SentenceTask {
  public:
   RankingTask(const RankingOptions& options, Folders folders)
       : SentenceTask(options.sentences, std::move(folders)) {
+    if (folders_.empty()) throw Error("--task sentence_ranking reads only a data folder", Hint{"name one"});
     layout_.ranks = true;
     layout_.option_limit = static_cast<std::int32_t>(options.option_limit.value_or(no_limit));
     labels_.head = options.head;

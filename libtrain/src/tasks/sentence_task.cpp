@@ -21,7 +21,7 @@ std::optional<Token> checked(std::optional<std::int64_t> token, std::string_view
 SentenceTask::SentenceTask(SentenceOptions options, Folders folders)
     : options_(std::move(options)),
       folders_(std::move(folders)),
-      dictionary_(Dictionary::read(dictionary_path())) {
+      dictionary_(task_dictionary(options_.in.options(), dictionary_path(), Side::source)) {
   dictionary_.add(mask_symbol);
   layout_ = {.init_token = checked(options_.init_token, "--init-token", dictionary_),
              .separator_token = checked(options_.separator_token, "--separator-token", dictionary_),

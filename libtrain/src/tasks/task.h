@@ -13,6 +13,8 @@
 
 namespace ckpt::train {
 
+enum class Side { source, target };
+
 /// Generation, which includes predicting labels, needs no targets or labels.
 enum class Purpose { training, validation, generation };
 

@@ -3,8 +3,11 @@
 namespace ckpt::train {
 
 std::int32_t declare_sample_limit(const OptionGroup& in) {
-  const auto limit = in.integer("max-sample-tokens", "cut longer samples to this many tokens, </s> included",
-                                {2, dimension.high});
+  // It fits training into memory, and is no property of the model.
+  const auto limit =
+      in.inheriting(Inheritance::never)
+          .integer("max-sample-tokens", "cut longer samples to this many tokens, </s> included",
+                   {2, dimension.high});
   return static_cast<std::int32_t>(limit.value_or(no_limit));
 }
 

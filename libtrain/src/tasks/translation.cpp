@@ -29,10 +29,10 @@ LanguagePair infer_languages(const std::filesystem::path& folder) {
   return *LanguagePair::named(*pairs.begin());
 }
 
-LanguagePair choose_languages(const ParallelOptions& options, const std::filesystem::path& folder) {
-  if (options.source_language && options.target_language)
-    return {*options.source_language, *options.target_language};
-  LanguagePair found = infer_languages(folder);
+LanguagePair choose_languages(const ParallelOptions& options, const Folders& folders) {
+  if ((options.source_language && options.target_language) || folders.empty())
+    return {options.source_language.value_or("source"), options.target_language.value_or("target")};
+  LanguagePair found = infer_languages(folders.front());
   if (options.source_language == found.target || options.target_language == found.source)
     std::swap(found.source, found.target);
   return {options.source_language.value_or(found.source), options.target_language.value_or(found.target)};
@@ -50,12 +50,12 @@ class TranslationTask : public ParallelTask {
  public:
   TranslationTask(ParallelOptions options, Folders folders)
       : ParallelTask(std::move(options), std::move(folders)),
-        languages_(choose_languages(options_, folders_.front())) {
+        languages_(choose_languages(options_, folders_)) {
     warn_if_reversed(languages_, options_.in.options().stored());
     options_.in.record("source_lang", languages_.source);
     options_.in.record("target_lang", languages_.target);
-    source_dictionary_ = Dictionary::read(dictionary_path(languages_.source));
-    target_dictionary_ = Dictionary::read(dictionary_path(languages_.target));
+    source_dictionary_ = read_dictionary(languages_.source, Side::source);
+    target_dictionary_ = read_dictionary(languages_.target, Side::target);
   }
 
   Split load(const SplitRequest& request) const override {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "text/words.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {

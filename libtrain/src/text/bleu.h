@@ -16,6 +16,10 @@ class Bleu {
     sacrebleu,  ///< a precision of zero is smoothed exponentially
   };
 
+  /// Words outside the dictionary must not match, and must stay one word each when the text is tokenized.
+  static constexpr std::string_view unknown_in_reference = "UNKNOWNTOKENINREF";
+  static constexpr std::string_view unknown_in_hypothesis = "UNKNOWNTOKENINHYP";
+
   explicit Bleu(Flavour flavour) : flavour_(flavour) {}
 
   void add(std::span<const std::string> reference, std::span<const std::string> hypothesis);

@@ -7,7 +7,8 @@
 
 #include "ckpt/text.h"
 #include "support/strings.h"
-#include "text/words.h"
+#include "text/json_lines.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {
@@ -23,12 +24,24 @@ Error TableFile::error_at(const TableRow& row, std::string_view cause) const {
   return {path(), fmt::format("row {}{}: {}", row.number, line, cause)};
 }
 
-char TableFile::choose_delimiter(std::string_view first_line) const {
-  const std::string name = lower_case(path().filename().string());
-  if (name.ends_with(".tsv") || name.ends_with(".tsv.gz")) return '\t';
-  for (const char delimiter : {'\t', ',', ';'})
-    if (dialect_.has_header && first_line.find(delimiter) != first_line.npos) return delimiter;
-  return ',';
+void TableFile::add_json_row(std::string_view line, std::vector<TableRow>& rows) {
+  if (is_blank(line)) return;
+  std::vector<std::pair<std::string, std::string>> fields;
+  try {
+    fields = json_fields(line);
+  } catch (const Error& error) {
+    throw error_at(row_, error.cause());
+  }
+  if (first_cells_.empty()) {
+    for (const auto& field : fields) first_cells_.push_back(field.first);
+    if (fields.empty()) throw error_at(row_, "its object is empty");
+    rows.push_back({first_cells_, row_.number, row_.line});
+  }
+  for (const std::string& key : first_cells_) {
+    const auto found = std::ranges::find(fields, key, [](const auto& field) { return field.first; });
+    row_.cells.push_back(found == fields.end() ? "" : std::move(found->second));
+  }
+  rows.push_back(std::move(row_));
 }
 
 void TableFile::parse_quoted(std::string_view& line) {
@@ -47,7 +60,7 @@ void TableFile::parse_quoted(std::string_view& line) {
 }
 
 bool TableFile::parse_line(std::string_view line) {
-  const char delimiter = dialect_.delimiter.value_or(',');
+  const char delimiter = head_.delimiter;
   while (true) {
     if (!in_quotes_) {
       row_.cells.emplace_back();
@@ -78,12 +91,13 @@ bool TableFile::parse_line(std::string_view line) {
 void TableFile::finish_row(std::vector<TableRow>& rows) {
   TableRow row = std::exchange(row_, {});
   if (std::ranges::all_of(row.cells, is_blank)) return;
-  if (width_ == 0) width_ = row.cells.size();
-  if (row.cells.size() != width_) {
-    throw error_at(
-        row, fmt::format("it has {}, but the first row has {}. Put quotes around text that holds "
-                         "the delimiter, {:?}, or name another with --delimiter",
-                         format_count(row.cells.size(), "cell"), width_, dialect_.delimiter.value_or(',')));
+  if (dialect_.has_header && std::ranges::equal(row.cells, first_cells_, {}, column_key, column_key)) return;
+  if (first_cells_.empty()) first_cells_ = row.cells;
+  if (row.cells.size() != first_cells_.size()) {
+    throw error_at(row,
+                   fmt::format("it has {}, but the first row has {}. Put quotes around text that holds "
+                               "the delimiter, {:?}, or name another with --delimiter",
+                               format_count(row.cells.size(), "cell"), first_cells_.size(), head_.delimiter));
   }
   skipped_rows_ = row.number - ++kept_rows_;
   rows.push_back(std::move(row));
@@ -101,8 +115,12 @@ std::vector<TableRow> TableFile::next_rows() {
     file_.check_encoding(*block);
     for_each_line(block->text, [&](std::string_view line, bool) {
       ++lines_;
-      if (!in_quotes_) row_ = {.number = ++rows_, .line = lines_};
-      if (!dialect_.delimiter && !is_blank(line)) dialect_.delimiter = choose_delimiter(line);
+      if (!in_quotes_) {
+        row_ = {.number = ++rows_, .line = lines_};
+        line = without_byte_order_mark(line);
+      }
+      if (lines_ <= head_.leading_lines) return;
+      if (head_.is_json_lines) return add_json_row(line, rows);
       if (parse_line(line)) finish_row(rows);
     });
   }

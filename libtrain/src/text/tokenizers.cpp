@@ -1,11 +1,7 @@
 #include "text/tokenizers.h"
 
-#include <algorithm>
-#include <array>
-#include <map>
-
 #include "support/strings.h"
-#include "text/words.h"
+#include "tokenizers/words.h"
 
 namespace ckpt::train {
 namespace {
@@ -19,11 +15,6 @@ std::string replace_each(std::string text, Replacements replacements) {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_stop(char letter) { return letter == '.' || letter == ','; }
-
-/// Counts every character beyond ASCII as a letter.
-bool is_letter(char letter) {
-  return (letter & 0x80) != 0 || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
-}
 
 /// Pulls apart the pairs of characters that `matches`, from left to right and without overlap.
 template <typename Matches>
@@ -39,15 +30,6 @@ std::string separate_pairs(std::string_view text, std::string_view before, std::
     }
   }
   return result;
-}
-
-bool consists_of(std::string_view token, std::string_view letters) {
-  return token.find_first_not_of(letters) == std::string_view::npos;
-}
-
-bool opens(std::string_view token) {
-  constexpr std::array marks{"\u00bf", "\u00a1", "\u00a3", "\u00a5", "\u20ac"};
-  return consists_of(token, "([{$") || std::ranges::count(marks, token) > 0;
 }
 
 }  // namespace
@@ -69,28 +51,6 @@ std::vector<std::string> tokenize_13a(std::string_view text) {
   spaced =
       separate_pairs(spaced, "", " ", [](char left, char right) { return is_digit(left) && right == '-'; });
   return split_words(spaced);
-}
-
-std::string detokenize_moses(std::string_view tokens) {
-  const Replacements escapes{{" @-@ ", "-"},  {"&bar;", "|"}, {"&#124;", "|"}, {"&lt;", "<"},
-                             {"&gt;", ">"},   {"&bra;", "["}, {"&ket;", "]"},  {"&quot;", "\""},
-                             {"&apos;", "'"}, {"&#91;", "["}, {"&#93;", "]"},  {"&amp;", "&"}};
-  std::string text;
-  std::map<std::string, bool> quote_is_open;
-  bool space_is_due = false;
-  for (const std::string& token : split_words(replace_each(' ' + std::string(tokens) + ' ', escapes))) {
-    const std::string plain = replace_each(token, {{"\u201e", "\""}, {"\u201c", "\""}});
-    bool joins_left = consists_of(token, ",.?!:;\\%}])") || (token[0] == '\'' && is_letter(token[1]));
-    bool joins_right = opens(token);
-    if (consists_of(plain, "'\"`")) {
-      const bool possessive = token == "'" && !quote_is_open[plain] && text.ends_with('s');
-      joins_right = quote_is_open[plain] = !quote_is_open[plain] && !possessive;
-      joins_left = !joins_right;
-    }
-    text += space_is_due && !joins_left ? ' ' + token : token;
-    space_is_due = !joins_right;
-  }
-  return text;
 }
 
 }  // namespace ckpt::train

@@ -12,6 +12,10 @@ namespace ckpt::train {
 
 void check_resumable(const LearnerParts& parts, const Resumption& resumption) {
   if (!resumption.takes_optimizer) return;
+  if (!resumption.run.weights.rows.empty()) {
+    throw Error(resumption.run.path(), "its optimizer state is that of another dictionary",
+                Hint{"add --reset-optimizer, or use --finetune-from-model"});
+  }
   check_optimizer(resumption.run, *parts.optimizer);
   const Value stored = resumption.history()["criterion_name"];
   if (stored.text() && stored.text() != parts.criterion->class_name())
@@ -29,6 +33,7 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
       model_(std::move(parts.model)),
       criterion_(std::move(parts.criterion)),
       schedule_(std::move(parts.schedule)),
+      text_(std::move(parts.text)),
       optimizer_(allocate(std::move(parts.optimizer), resumption)),
       differentiator_(*model_, *criterion_, optimizer_, std::move(parts.cutter), group,
                       options.ranks.bucket_bytes) {
@@ -41,7 +46,7 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
   if (const auto rate = number_in(run.root().at("last_optimizer_state/param_groups/0/lr"));
       rate && resumption->takes_schedule)
     schedule_->restore(resumption->history()["lr_scheduler_state"], *rate);
-  if (resumption->takes_ema && ema_.defined()) restore_ema(run);
+  if (resumption->takes_ema && ema_.defined() && run.weights.rows.empty()) restore_ema(run);
 }
 
 OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Resumption* resumption) {
@@ -50,6 +55,7 @@ OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Res
   if (resumption && resumption->takes_optimizer) refine_from_master_weights(resumption->run, store, precise);
   group_.broadcast(precise, 0);  // another kind of CPU may draw other bits from the same seed
   store.bind(precise.to(runtime_.device, runtime_.dtype));
+  if (resumption) check_no_overflow(store, resumption->run.path());
   const Stretch own =
       is_sharded() ? share_of(store.size(), group_.rank(), group_.size()) : Stretch{0, store.size()};
   precise = runtime_.keeps_master_weights
@@ -93,11 +99,22 @@ std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunSt
   Tally tally = gradients.tally;
   tally.steps = 1;
   tally.gradient_norm = apply_update(
-      store, optimizer_, {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm, gradients.divisor});
+      store, optimizer_,
+      {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm, gradients.divisor});
   if (!tally.gradient_norm) return std::nullopt;
   if (is_sharded()) exchange_shares(group_, store.weights());
   if (ema_.defined()) step_ema(ema_, store.weights(), options_.ema, state.updates + 1);
   return tally;
+}
+
+void Learner::check_finite(const RunState& state) const {
+  const ParameterStore& store = model_->parameters();
+  if (const Parameter* bad = find_nonfinite(store, store.weights())) {
+    throw Error(
+        fmt::format("training has diverged: after update {}, {} is not finite, so nothing more is saved",
+                    state.updates, bad->names.front()),
+        Hint{"resume with a lower --lr"});
+  }
 }
 
 OptimizerState Learner::gather_optimizer() const {
@@ -138,7 +155,8 @@ Value Learner::checkpoint(const RunState& state, std::optional<double> score) co
             {"criterion", Value()},
             {"optimizer_history", make_list({history})},
             {"task_state", Dict()},
-            {"extra_state", std::move(extra)}};
+            {"extra_state", std::move(extra)},
+            {text_key, text_}};
   if (optimizer) {
     const bool flattened =
         runtime_.dtype == at::kHalf && runtime_.keeps_master_weights && options_.flattens_state;

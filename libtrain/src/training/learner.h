@@ -22,6 +22,8 @@ struct LearnerParts {
   std::unique_ptr<Optimizer> optimizer;
   std::unique_ptr<Schedule> schedule;
   BatchCutter cutter = BatchCutter();
+  /// The vocabularies, as checkpoints hold them.
+  Value text;
 };
 
 /// Throws unless a run of these parts can take up the optimizer state of `resumption`. No tensor is read.
@@ -45,6 +47,9 @@ class Learner {
   /// The second half. Nothing if fp16 overflowed and the update was skipped.
   std::optional<Tally> step(const SummedGradients& gradients, const RunState& state);
 
+  /// Throws if the last update has left a weight that is not finite. All ranks come to the same verdict.
+  void check_finite(const RunState& state) const;
+
   /// A checkpoint in fairseq's layout. All ranks must ask, and the first gets it. On the CPU it refers to
   /// the live tensors, so write it before the next step.
   Value checkpoint(const RunState& state, std::optional<double> score) const;
@@ -62,6 +67,7 @@ class Learner {
   std::unique_ptr<Model> model_;
   std::unique_ptr<Criterion> criterion_;
   std::unique_ptr<Schedule> schedule_;
+  Value text_;
   OptimizerState optimizer_;
   Differentiator differentiator_;
   /// Only checkpoints use it, so only the first rank keeps it.

@@ -17,6 +17,27 @@ std::int64_t count_in(const Value& value, std::int64_t lowest) {
 
 Value optional_number(std::optional<double> number) { return number ? Value(*number) : Value(); }
 
+/// From settings, or a stage, that have the names of the flags.
+BatchLimits limits_in(const Value& settings) {
+  const auto limit = [&](std::string_view key) {
+    return settings[key].integer() ? std::optional(count_in(settings[key], 1)) : std::nullopt;
+  };
+  return {limit("max_tokens"), limit("batch_size"), limit("required_batch_size_multiple").value_or(8)};
+}
+
+Value export_stages(const std::vector<Bookmark::Stage>& stages) {
+  const auto limit = [](std::optional<std::int64_t> count) { return count ? Value(*count) : Value(); };
+  std::vector<Value> list;
+  list.reserve(stages.size());
+  for (const auto& [limits, batches] : stages) {
+    list.emplace_back(Dict{{"max_tokens", limit(limits.max_tokens)},
+                           {"batch_size", limit(limits.max_sentences)},
+                           {"required_batch_size_multiple", limits.size_multiple},
+                           {"batches", batches}});
+  }
+  return make_list(std::move(list));
+}
+
 void restore_position(const SavedRun& run, RunState& state) {
   const Value extra = run.root()["extra_state"];
   state.epoch = count_in(extra.at("train_iterator/epoch"), 1);
@@ -27,6 +48,11 @@ void restore_position(const SavedRun& run, RunState& state) {
                            count_in(extra.at("ckpt/odd_batches"), 0);
   if (const Value cursor = extra.at("ckpt/cursor"); cursor.sequence())
     for (const Value& number : cursor.sequence()->items) state.bookmark.cursor.push_back(count_in(number, 0));
+  if (const Value stages = extra.at("ckpt/earlier_batches"); stages.sequence())
+    for (const Value& stage : stages.sequence()->items)
+      state.bookmark.earlier.push_back({limits_in(stage), count_in(stage["batches"], 0)});
+  if (const BatchLimits limits = limits_in(run.settings); limits.max_tokens || limits.max_sentences)
+    state.bookmark.limits = limits;
   const Value first_epoch = extra.at("ckpt/first_epoch");
   state.first_epoch = first_epoch.is_none() ? state.epoch : std::min(state.epoch, count_in(first_epoch, 1));
 }
@@ -35,8 +61,12 @@ void restore_scores(const SavedRun& run, const SaveOptions& saving, RunState& st
   const Value extra = run.root()["extra_state"];
   state.seconds = number_in(extra["previous_training_time"]).value_or(0);
   if (Value(run.settings)["best_checkpoint_metric"].text().value_or("loss") != saving.metric) return;
-  state.best_saved_score = number_in(extra["best"]);
-  state.best_score = extra["ckpt"].is_none() ? state.best_saved_score : extra.at("ckpt/best_score").number();
+  // The scores of another folder may be of other data, and then this one would never get a best checkpoint.
+  if (std::error_code ignored; !equivalent(absolute(run.path()).parent_path(), saving.folder, ignored))
+    return;
+  const std::optional<double> best = number_in(extra["best"]);
+  if (exists(saving.best_path())) state.best_saved_score = best;
+  state.best_score = extra["ckpt"].is_none() ? best : extra.at("ckpt/best_score").number();
   state.stalled_validations = count_in(extra.at("ckpt/stalled_validations"), 0);
 }
 
@@ -99,6 +129,7 @@ Dict export_run_state(const RunState& state, std::optional<double> score, std::i
                            // What is left over once a run has changed its number of ranks.
                            {"odd_batches", state.bookmark.batches % ranks},
                            {"cursor", make_list(std::vector<Value>(cursor.begin(), cursor.end()))},
+                           {"earlier_batches", export_stages(state.bookmark.earlier)},
                            {"best_score", optional_number(state.best_score)},
                            {"stalled_validations", state.stalled_validations}}}};
   if (state.best_saved_score) extra.set("best", *state.best_saved_score);

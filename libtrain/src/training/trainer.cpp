@@ -40,7 +40,10 @@ void Trainer::run_epoch() {
   PassOptions pass = options_.training_pass(seed_, state_.epoch);
   pass.rank = group_.rank();
   pass.ranks = group_.size();
+  // Before, so that the cause is named, and after, since the files may change while they are opened.
+  watch_.check();
   const auto batches = open_batches(task_.load(options_.training_request(state_)), pass);
+  watch_.check();
   batches->resume(state_.bookmark);
   if (batches->done()) {
     // Old releases of fairseq store a finished epoch as its last position.
@@ -120,6 +123,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
       (stop_reason_ || interval_save || (updated && is_due(state_.updates, epochs.validation_updates)) ||
        (ends_epoch && is_due(state_.epoch, epochs.validation_epochs)));
   if (validates) {
+    learner_.check_finite(state_);
     validate(point);
     if (const auto later = agree_on_time_and_stop()) signal = later;
   }
@@ -134,12 +138,14 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   }
   if (!stop_reason_ && signal) {
     signal_ = signal;
-    stop_reason_ = *signal ? fmt::format("signal {} ({})", *signal, strsignal(*signal)) : "the host asked for it";
+    stop_reason_ =
+        *signal ? fmt::format("signal {} ({})", *signal, strsignal(*signal)) : "the host asked for it";
     point.is_interrupted = true;
   }
 
   const bool saves =
       stop_reason_ || interval_save || (ends_epoch && is_due(point.epoch, saving.epoch_interval));
+  if (saves && !validates) learner_.check_finite(state_);
   // Only a score that is saved can be the best, or checkpoint_best.pt would never be written again.
   if (saves && point.score) {
     point.is_best = !state_.best_saved_score || !saving.is_better(*state_.best_saved_score, *point.score);

@@ -5,6 +5,7 @@
 
 #include "checkpoints/background_saver.h"
 #include "train/train.h"
+#include "training/data_watch.h"
 #include "training/learner.h"
 #include "training/validator.h"
 
@@ -14,10 +15,11 @@ namespace ckpt::train {
 class Trainer {
  public:
   /// `validator` is null if the run never validates.
-  Trainer(const TrainingOptions& options, const Task& task, Learner& learner, Validator* validator, Log& log,
+  Trainer(const TrainingOptions& options, const Task& task, const DataWatch& watch, Learner& learner, Validator* validator, Log& log,
           Group& group, const RunState& state, std::int64_t seed)
       : options_(options),
         task_(task),
+        watch_(watch),
         learner_(learner),
         validator_(validator),
         log_(log),
@@ -46,6 +48,7 @@ class Trainer {
 
   const TrainingOptions& options_;
   const Task& task_;
+  const DataWatch& watch_;
   Learner& learner_;
   Validator* validator_;
   Log& log_;

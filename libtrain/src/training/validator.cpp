@@ -11,9 +11,25 @@
 
 namespace ckpt::train {
 
+TokenizerSpec BleuOptions::tokenizer_for(const Task& task) const {
+  TokenizerSpec spec = task.target_dictionary().vocabulary().tokenizer;
+  if (post_process) spec.subwords = Subwords::none;
+  if (in.options().given("eval-bleu-detok") && detokenizer == "space") spec.moses.reset();
+  if (detokenizer == "moses" && !spec.moses) spec.moses.emplace();
+  for (const auto& [key, value] : detokenizer_arguments.entries) {
+    if (key.text() == "target_lang" && value.text() && spec.moses) {
+      spec.moses->language = *value.text();
+    } else {
+      note("--eval-bleu-detok-args: {} has no effect", repr(key));
+    }
+  }
+  return spec;
+}
+
 Validator::Validator(const Task& task, ValidationOptions options, const BatchOptions& batching,
                      std::int64_t seed, Group& group, BatchCutter cutter)
     : task_(task), options_(std::move(options)), group_(group), cutter_(std::move(cutter)) {
+  if (options_.bleu.enabled) tokenizer_ = Tokenizer(options_.bleu.tokenizer_for(task));
   PassOptions pass = batching.evaluation_pass(seed);
   pass.rank = group.rank();
   pass.ranks = group.size();
@@ -79,11 +95,10 @@ void Validator::add_translations(const Batch& batch, const Model& model, Bleu& b
     const auto text_of = [&](const Tokens& tokens, std::string_view unknown) {
       std::string text = sentence_text(tokens, task_.target_dictionary(), unknown, sample.prefix);
       if (options.post_process) text = options.post_process(text);
-      return options.detokenizes ? detokenize_moses(text) : text;
+      return tokenizer_.decode(text);
     };
-    // Unknown words must not match, and must stay one word each when the text is tokenised.
-    const std::string reference = text_of(sample.target, "UNKNOWNTOKENINREF");
-    const std::string hypothesis = text_of(translations[index].front().tokens, "UNKNOWNTOKENINHYP");
+    const std::string reference = text_of(sample.target, Bleu::unknown_in_reference);
+    const std::string hypothesis = text_of(translations[index].front().tokens, Bleu::unknown_in_hypothesis);
     if (options.prints_samples && index == 0) note("hypothesis: {}\nreference:  {}", hypothesis, reference);
     const auto tokenize = options.is_tokenized ? split_words : tokenize_13a;
     bleu.add(tokenize(reference), tokenize(hypothesis));

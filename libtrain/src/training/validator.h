@@ -9,7 +9,8 @@
 #include "report/log.h"
 #include "search/search_options.h"
 #include "text/bleu.h"
-#include "text/subwords.h"
+#include "text/post_process.h"
+#include "tokenizers/tokenizer.h"
 #include "training/batch_cutter.h"
 #include "training/batch_options.h"
 
@@ -23,14 +24,18 @@ struct BleuOptions {
       "--eval-bleu-args");
   PostProcess post_process =
       configure_post_process(in, "eval-bleu-remove-bpe", "join subwords first; as --post-process");
-  bool detokenizes =
-      in.choice("eval-bleu-detok", "space", {"space", "moses"}, "how to join tokens") == "moses";
+  std::string detokenizer =
+      in.choice("eval-bleu-detok", "space", {"space", "moses"}, "how to join tokens; default: as the data was cut");
+  Dict detokenizer_arguments = in.stored_in("").dict("eval-bleu-detok-args", R"(as in '{"target_lang": "fr"}')");
   bool is_tokenized = in.flag("eval-tokenized-bleu", "split at spaces only, not by sacreBLEU's rules");
   bool prints_samples = in.flag("eval-bleu-print-samples", "show one translation of each batch");
 
+  /// That of the target's dictionary, as far as these flags do not say otherwise.
+  TokenizerSpec tokenizer_for(const Task& task) const;
+
   void report_idle() const {
     in.options().report_idle(!enabled, "without --eval-bleu",
-                             {"eval-bleu-args", "eval-bleu-remove-bpe", "eval-bleu-detok",
+                             {"eval-bleu-args", "eval-bleu-remove-bpe", "eval-bleu-detok", "eval-bleu-detok-args",
                               "eval-tokenized-bleu", "eval-bleu-print-samples"});
   }
 };
@@ -70,6 +75,7 @@ class Validator {
 
   const Task& task_;
   ValidationOptions options_;
+  Tokenizer tokenizer_;
   Group& group_;
   BatchCutter cutter_;
   std::vector<Subset> subsets_;

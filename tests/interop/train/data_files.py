@@ -14,6 +14,15 @@ def assert_same_files(ours, theirs):
     assert [name for name in ours if ours[name] != theirs[name]] == []
 
 
+def assert_same_data(ours, theirs):
+    """As assert_same_files, but whatever tokenizers lie beside the dictionaries."""
+    ours, theirs = (
+        {name: content for name, content in files_in(folder).items() if not name.startswith("tokenizer")}
+        for folder in (ours, theirs)
+    )
+    assert ours and ours == theirs
+
+
 def sentences_in(prefix):
     """The ids of each sentence as fairseq reads them, without the closing </s>."""
     from fairseq.data.indexed_dataset import MMapIndexedDataset

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import sentencepiece
-from data_files import assert_same_files, files_in
+from data_files import assert_same_data, assert_same_files, files_in
 from train_tools import ADAM, SMALL_MODEL, ckpt, fairseq, refusal
 
 PAIR = "preprocess -s de -t en --trainpref train"
@@ -86,7 +86,7 @@ def test_a_sentencepiece_model_is_applied_as_spm_encode_would(tmp_path):
         Path(f"cut.{language}").write_text("\n".join(" ".join(model.encode(line, str)) for line in lines))
     ckpt(f"{PAIR} --bpe sentencepiece --sentencepiece-model pieces.model --destdir ours")
     fairseq("preprocess -s de -t en --trainpref cut --destdir theirs", tmp_path)
-    assert_same_files("ours", "theirs")
+    assert_same_data("ours", "theirs")
 
     ckpt(f"train ours {SMALL_MODEL} {ADAM} --max-tokens 400 --max-update 20 --disable-validation")
     translate = "generate ours --path checkpoints/checkpoint_last.pt --input - --max-len-b 9 --min-len 4"

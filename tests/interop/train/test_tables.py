@@ -180,7 +180,7 @@ def test_new_examples_reuse_the_dictionaries_of_training():
         ("text,label\na,yes\nb,c,yes", "", "row 3: it has 3 cells, but the first row has 2"),
         ('text,label\n"a,yes\nb,yes', "", "row 2: the quote that opens cell 1 is never closed"),
         ('text,label\n"a" b,yes', "", "row 2: cell 1 goes on after its closing quote"),
-        ("Text,label\na,yes", "", "row 1: there is no column 'text' among its 2: 'Text', 'label'"),
+        ("Txet,label\na,yes", "", "row 1: there is no column 'text' among its 2: 'Txet', 'label'"),
         ("text,text,label\na,b,yes", "", "two columns are named 'text'"),
         ("text,label\n", "", "no rows below its header"),
         ("", "", "no rows"),

@@ -31,7 +31,8 @@ class SentencePiece : public SubwordModel {
   std::string encode(std::string_view line) const override {
     std::vector<std::string> pieces;
     // A Marian model of several target languages is told one as `>>fra<<`.
-    if (const auto end = line.find("<<"); takes_language_code_ && line.starts_with(">>") && end != line.npos) {
+    if (const auto end = line.find("<<");
+        takes_language_code_ && line.starts_with(">>") && end != line.npos) {
       pieces.emplace_back(line.substr(0, end + 2));
       line.remove_prefix(end + 2);
     }
@@ -57,7 +58,7 @@ class SentencePiece : public SubwordModel {
   bool knows(std::string_view piece) const override {
     // A character that it lacks is passed on as it is.
     if (std::string_view rest = piece; take_utf8(rest) && rest.empty()) return true;
-    return !processor_.IsUnknown(processor_.PieceToId(piece));
+    return added_.has(transformers_spelling(piece)) || !processor_.IsUnknown(processor_.PieceToId(piece));
   }
 
  private:
@@ -81,14 +82,17 @@ class LineIterator : public sentencepiece::SentenceIterator {
 
 /// SentencePiece's messages start with the place in its source, and name its own flags.
 Error training_failure(std::string_view message, std::int64_t size) {
-  const auto last_number = [](std::string_view text) { return last_part(text.substr(0, text.rfind('.')), " "); };
+  const auto last_number = [](std::string_view text) {
+    return last_part(text.substr(0, text.rfind('.')), " ");
+  };
   if (contains(message, "too high"))
     return Error(fmt::format("the text has only {} pieces to learn, not {}", last_number(message), size),
                  Hint{"ask for fewer"});
   if (const std::size_t end = message.find(" Increase"); end != message.npos)
-    return Error(fmt::format("{} pieces are too few, since the text's characters and the special symbols take {}",
-                             size, last_number(message.substr(0, end))),
-                 Hint{"ask for more, or cover fewer of its characters"});
+    return Error(
+        fmt::format("{} pieces are too few, since the text's characters and the special symbols take {}",
+                    size, last_number(message.substr(0, end))),
+        Hint{"ask for more, or cover fewer of its characters"});
   return Error(fmt::format("SentencePiece could not learn from the text: {}", message));
 }
 
@@ -108,7 +112,8 @@ Vocabulary learn_sentencepiece(std::span<const std::string> lines, const Sentenc
   if (const auto status = sentencepiece::SentencePieceTrainer::Train(flags, &iterator, &model); !status.ok())
     throw training_failure(status.message(), training.size);
 
-  Vocabulary vocabulary{.tokenizer = {.subwords = Subwords::sentencepiece, .model_file = "sentencepiece.model"}};
+  Vocabulary vocabulary{
+      .tokenizer = {.subwords = Subwords::sentencepiece, .model_file = "sentencepiece.model"}};
   for (auto& piece : SentencePieceFile::read({"", model}).pieces)
     if (piece.kind == SentencePieceFile::Piece::Kind::normal) vocabulary.append(std::move(piece.text));
   vocabulary.tokenizer.files[vocabulary.tokenizer.model_file] = std::move(model);
