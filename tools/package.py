@@ -130,7 +130,7 @@ def make_archive(kind: str, stage: Path) -> Path:
     for program in programs:
         look_in_own_folder(program, stage / "rpath.cmake")
     if is_full:
-        (prefix / "libexec").mkdir()
+        (prefix / "libexec").mkdir(exist_ok=True)
         (prefix / "bin/ckpt-gui").rename(prefix / "libexec/ckpt-gui")
         (prefix / "bin/ckpt-gui").write_text(GUI_LAUNCHER)
         (prefix / "bin/ckpt-gui").chmod(0o755)

@@ -51,7 +51,7 @@ class CommandLine {
     add_convert();
     add_average();
     add_edit();
-    add_writer(Command::recover, "recover", "Save every whole tensor of a PyTorch file that was cut short");
+    add_writer(Command::recover, "recover", "Save every whole tensor of a file that is damaged or cut short");
   }
 
   std::optional<Invocation> parse(int argc, char** argv) && {

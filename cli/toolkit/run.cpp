@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "converters/models.h"
+#include "converters/recover.h"
 #include "progress_display.h"
 #include "reports.h"
 #include "terminal.h"
@@ -46,7 +47,7 @@ Written write(const Invocation& invocation) {
   if (invocation.command == Command::average) {
     draft = average_inputs(invocation);
   } else if (invocation.command == Command::recover) {
-    Recovery recovery = recover(invocation.inputs.front(), job_progress());
+    Recovery recovery = recover_checkpoint(invocation.inputs.front(), job_progress());
     draft = std::move(recovery.rewrite);
     written.lost = std::move(recovery.lost);
   } else {

@@ -29,7 +29,11 @@ Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& option
 struct Reader {
   bool (*detect)(const Candidate&);
   Checkpoint (*read)(const Candidate&, const ReadOptions&);
+  /// Reads a file that may be cut short, whose lost tensors then throw when read. Null if it cannot.
+  Checkpoint (*salvage)(const Candidate&) = nullptr;
 };
+
+const Reader& reader_for(const Candidate& candidate);
 
 /// One call of a writer, which may add to the draft's steps, notes and warnings.
 struct WriteJob {

@@ -16,6 +16,8 @@ std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
       {is_distributed_checkpoint, read_distributed_checkpoint},
       {is_deepspeed_folder, read_deepspeed_folder},
+      {is_keras_folder, read_keras_folder},
+      {is_keras_index, read_keras_index},
       {is_model_folder, read_model_folder},
       {is_shard_index, read_shard_index},
       {is_gguf, read_gguf},
@@ -23,9 +25,10 @@ std::span<const Reader> all_readers() {
       {is_npy, read_npy},
       {is_npz, read_npz},
       {is_keras_archive, read_keras_archive},
-      {is_safetensors, read_safetensors},
+      {is_safetensors, read_safetensors, salvage_safetensors},
       // Last, because it also explains the files that are no checkpoints.
-      {[](const Candidate& candidate) { return candidate.file != nullptr; }, read_torch_file},
+      {[](const Candidate& candidate) { return candidate.file != nullptr; }, read_torch_file,
+       salvage_torch_file},
   });
   return readers;
 }

@@ -66,6 +66,8 @@ class Builder final : public Json::json_sax_t {
   explicit Builder(std::string_view text) : text_(text) {}
 
   Value root;
+  /// If set, it takes the members of the root in place of the root.
+  std::function<void(const Value&, const Value&)> take_member;
 
   bool null() override { return add({}); }
   bool boolean(bool flag) override { return add(flag); }
@@ -116,6 +118,11 @@ class Builder final : public Json::json_sax_t {
 
   bool close() {
     open_.pop_back();
+    if (take_member && open_.size() <= 1 && root.dict()) {
+      for (const auto& [name, member] : root.dict()->entries) take_member(name, member);
+      root.dict()->entries.clear();
+      count_ = 0;
+    }
     return true;
   }
 
@@ -172,6 +179,15 @@ Value parse_json(const std::string& text) {
   Builder builder(json);
   Json::sax_parse(json, &builder);
   return builder.root;
+}
+
+void for_each_json_member(std::string_view text,
+                          const std::function<void(const Value&, const Value&)>& visit) {
+  // The parser would take a NUL for the end.
+  if (const std::size_t nul = text.find('\0'); nul != text.npos) throw Error(describe_fault(text, nul));
+  Builder builder(text);
+  builder.take_member = visit;
+  Json::sax_parse(text, &builder);
 }
 
 Value read_json(const Storage& file) {

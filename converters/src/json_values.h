@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "ckpt/value.h"
@@ -10,6 +11,9 @@ namespace ckpt {
 Value parse_json(const std::string& text);
 /// The same for a whole file, within the limit on size.
 Value read_json(const Storage& file);
+/// Hands over the members of one strict JSON object as they are read, so that they are never all in memory.
+void for_each_json_member(std::string_view text,
+                          const std::function<void(const Value& key, const Value&)>& visit);
 
 enum class JsonStyle { compact, indented };
 /// Throws for what JSON cannot hold.

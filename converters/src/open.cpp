@@ -19,13 +19,15 @@ Candidate candidate_at(const std::filesystem::path& path) {
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};
 }
 
+const Reader& reader_for(const Candidate& candidate) {
+  for (const Reader& reader : all_readers()) {
+    if (reader.detect(candidate)) return reader;
+  }
+  throw Error("it is a folder that holds no model or sharded checkpoint", Hint{"name a file inside it"});
+}
+
 Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& options) {
-  return blaming(candidate.path, [&] {
-    for (const Reader& reader : all_readers()) {
-      if (reader.detect(candidate)) return reader.read(candidate, options);
-    }
-    throw Error("it is a folder that holds no model or sharded checkpoint", Hint{"name a file inside it"});
-  });
+  return blaming(candidate.path, [&] { return reader_for(candidate).read(candidate, options); });
 }
 
 Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {

@@ -9,6 +9,7 @@
 #include "distributed/distributed.h"
 #include "distributed/tiles.h"
 #include "layout/recognise.h"
+#include "model/graph.h"
 #include "model/paths.h"
 #include "parts.h"
 #include "support/limits.h"
@@ -134,6 +135,7 @@ class Assembler {
     if (contents.truncated) throw Truncated(file->path(), "truncated: a shard inside it is incomplete");
     whole_.source.imports.insert(contents.checkpoint.source.imports.begin(),
                                  contents.checkpoint.source.imports.end());
+    whole_.collector->watch(contents.checkpoint.root);
     return contents.checkpoint.root;
   }
 

@@ -15,6 +15,7 @@
 #include "pickle/pickler.h"
 #include "support/bytes.h"
 #include "support/limits.h"
+#include "support/strings.h"
 
 namespace ckpt::hdf5 {
 namespace {
@@ -119,14 +120,17 @@ class FileService final : public Service {
     const auto [known, is_new] = described_.try_emplace(identity_of(object));
     Value& value = known->second;
     if (!is_new || H5Iget_type(object) == H5I_DATATYPE) return value;
-    if (Dict attributes = attributes_of(object, path); !attributes.entries.empty()) {
+    Dict attributes = attributes_of(object, path);
+    const bool is_dataset = H5Iget_type(object) == H5I_DATASET;
+    if (is_dataset) value = describe_dataset(object, path, attributes);
+    if (!attributes.entries.empty()) {
       if (path.empty()) {
         root_attributes_ = std::move(attributes);
       } else {
         attributes_.entries.emplace_back(path.substr(1), std::move(attributes));
       }
     }
-    if (H5Iget_type(object) == H5I_DATASET) return value = describe_dataset(object, path);
+    if (is_dataset) return value;
 
     value = Dict();
     for (const auto& [name, kind] : links_of(object)) {
@@ -162,11 +166,24 @@ class FileService final : public Service {
     return attributes;
   }
 
-  Value describe_dataset(hid_t dataset, const std::string& path) {
+  Value describe_dataset(hid_t dataset, const std::string& path, Dict& attributes) {
     const Handle creation(H5Dget_create_plist(dataset), "read");
     if (H5Pget_external_count(creation) > 0) refuse_external(path, "uses external storage");
     if (H5Pget_layout(creation) == H5D_VIRTUAL) refuse_external(path, "is a virtual dataset");
-    const std::optional<NumpyType> type = recognise(Handle(H5Dget_type(dataset), "read"));
+    const Handle stored_type(H5Dget_type(dataset), "read");
+    std::optional<NumpyType> type = recognise(stored_type);
+    const H5T_class_t kind = H5Tget_class(stored_type);
+    // Keras stores bfloat16 as two opaque bytes, and names the type in an attribute.
+    if (const Value* named = attributes.find("dtype");
+        kind == H5T_OPAQUE && H5Tget_size(stored_type) == 2 && named && named->text() == "bfloat16") {
+      type = NumpyType{DType::bfloat16};
+      attributes.erase("dtype");
+    }
+    if (!type && (kind == H5T_OPAQUE || kind == H5T_FLOAT) && contains(path, "/vars/")) {
+      throw Error(fmt::format("the variable {} is of a {}-byte type that the file does not name", path,
+                              H5Tget_size(stored_type)),
+                  Hint{"cast it to float32 or bfloat16 in Keras, and save it again"});
+    }
     if (!type) {
       skipped_.emplace_back(path + " (it holds no numbers)");
       return {};

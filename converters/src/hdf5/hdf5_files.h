@@ -23,5 +23,11 @@ std::uint64_t write_hdf5(WriteJob& job);
 /// Keras 3's zip of a configuration and an HDF5 file of weights.
 bool is_keras_archive(const Candidate& candidate);
 Checkpoint read_keras_archive(const Candidate& candidate, const ReadOptions& options);
+/// The same, saved with `zipped=False`.
+bool is_keras_folder(const Candidate& candidate);
+Checkpoint read_keras_folder(const Candidate& candidate, const ReadOptions& options);
+/// The `*.weights.json` that lists shards.
+bool is_keras_index(const Candidate& candidate);
+Checkpoint read_keras_index(const Candidate& candidate, const ReadOptions& options);
 
 }  // namespace ckpt

@@ -7,7 +7,6 @@
 #include "hdf5/structure.h"
 #include "io/tar_reader.h"
 #include "io/zip_reader.h"
-#include "json_values.h"
 #include "layout/recognise.h"
 #include "model/numpy.h"
 #include "model/storages.h"
@@ -139,26 +138,6 @@ bool is_hdf5(const Candidate& candidate) {
 Checkpoint read_hdf5(const Candidate& candidate, const ReadOptions&) {
   Checkpoint checkpoint = checkpoint_from(*candidate.file, "hdf5");
   read_into(checkpoint, candidate.file);
-  return checkpoint;
-}
-
-bool is_keras_archive(const Candidate& candidate) {
-  return is_one_of(first_zip_name(candidate.head), {"metadata.json", "config.json", "model.weights.h5"});
-}
-
-Checkpoint read_keras_archive(const Candidate& candidate, const ReadOptions& options) {
-  const ZipArchive archive(candidate.file, read_whole_zip_directory(candidate.file), options);
-  const ZipEntry* weights = archive.find("model.weights.h5");
-  if (!weights)
-    throw Error(
-        "it is a zip archive with no model.weights.h5, so no Keras model; unzip it and open what is inside");
-  Checkpoint checkpoint = checkpoint_from(*candidate.file, "keras");
-  read_into(checkpoint, archive.open(*weights));
-  for (const char* name : {"metadata", "config"}) {
-    const ZipEntry* entry = archive.find(std::string(name) + ".json");
-    if (entry && checkpoint.source.metadata.dict())
-      checkpoint.source.metadata.dict()->set(std::string("keras_") + name, read_json(*archive.open(*entry)));
-  }
   return checkpoint;
 }
 

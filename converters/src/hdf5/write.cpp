@@ -15,6 +15,7 @@
 #include "support/chunks.h"
 #include "support/limits.h"
 #include "support/parallel.h"
+#include "support/strings.h"
 
 namespace ckpt::hdf5 {
 namespace {
@@ -87,9 +88,13 @@ class FileWriter {
     } else {
       check(H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY));
     }
-    Handle dataset(H5Dcreate2(file, path.c_str(), make_type(values.dtype), make_space(values.shape), links,
-                              properties, H5P_DEFAULT),
-                   "write");
+    // Keras reads a bfloat16 variable only in the form in which it writes one.
+    const bool is_opaque = values.dtype == DType::bfloat16 && contains('/' + path, "/vars/");
+    const Handle type = is_opaque ? Handle(H5Tcreate(H5T_OPAQUE, 2)) : make_type(values.dtype);
+    Handle dataset(
+        H5Dcreate2(file, path.c_str(), type, make_space(values.shape), links, properties, H5P_DEFAULT),
+        "write");
+    if (is_opaque) write_attribute(dataset, "dtype", "bfloat16");
     if (compressed) {
       write_chunks(dataset, values);
     } else if (values.byte_count() > 0) {

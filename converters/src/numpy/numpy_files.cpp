@@ -104,6 +104,10 @@ std::uint64_t write_npz(WriteJob& job) {
   std::uint64_t unwidened_bytes = 0;
   std::uint64_t bytes = 0;
   for (const auto& [name, original] : weights) {
+    if (valid_utf8(name) != name || name.find('\0') != name.npos) {
+      throw Error(fmt::format("the name {} is no text that a zip can hold", printable(name)),
+                  Hint{"rename it with `ckpt edit`"});
+    }
     if (!stays_inside(name)) {
       throw Error(
           fmt::format("the name {} would lead out of the folder that the archive is unzipped into; rename it "

@@ -1,3 +1,5 @@
+// A file opens here exactly if it opens in the safetensors library.
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -19,60 +21,133 @@ namespace ckpt {
 namespace {
 
 struct Entry {
-  std::string name;
+  Value key;
   std::uint64_t begin;
   std::uint64_t end;
-  Value description;
+  Value record;
+
+  std::string name() const { return std::string(*key.text()); }
 };
 
-Value make_record(const Entry& entry, const StoragePtr& bytes) {
-  const std::string_view type = entry.description["dtype"].text().value_or("");
-  Shape shape = shape_from(entry.description["shape"]);
+struct Header {
+  std::vector<Entry> entries;
+  Value metadata;
+  std::uint64_t data_bytes = 0;
+};
+
+Value make_record(const std::string& name, const Value& description, const StoragePtr& bytes) {
+  const std::string_view type = description["dtype"].text().value_or("");
+  Shape shape = shape_from(description["shape"]);
   const auto* known =
       std::ranges::find(safetensors_dtypes, type, [](const auto& pair) { return pair.first; });
-  if (known == safetensors_dtypes.end() && !type.starts_with("F6_")) {
-    throw Error(fmt::format("{} has the unknown dtype {}", entry.name, repr(entry.description["dtype"], 40)));
+  const bool is_six_bits = is_one_of(type, {"F6_E2M3", "F6_E3M2"});
+  if (known == safetensors_dtypes.end() && !is_six_bits)
+    throw Error(fmt::format("{} has the unknown dtype {}", name, repr(description["dtype"], 40)));
+  const std::uint64_t bits = is_six_bits ? 6 : type == "F4" ? 4 : 8 * size_of(known->second);
+  if (checked_multiply(element_count(shape), bits) != checked_multiply(bytes->size(), 8)) {
+    throw Error(fmt::format("{} is {} {}, but has {} bytes; the file is damaged", name, type,
+                            format_shape(shape), bytes->size()));
   }
   // PyTorch counts two 4-bit floats as one element, and has no 6-bit ones.
-  const bool is_paired = type == "F4" && !shape.empty() && shape.back() % 2 == 0;
-  if (known == safetensors_dtypes.end() || (type == "F4" && !is_paired)) {
-    element_count(shape);
+  if (is_six_bits || (type == "F4" && shape.back() % 2 != 0)) {
     return TensorRecord{
         .tensor = make_tensor(DType::uint8, {static_cast<std::int64_t>(bytes->size())}, bytes),
         .encoding = std::string(type),
         .encoded_shape = shape};
   }
-  if (is_paired) shape.back() /= 2;
-  if (checked_multiply(element_count(shape), size_of(known->second)) != bytes->size()) {
-    throw Error(fmt::format("{} is {} {}, but has {} bytes; the file is damaged", entry.name, type,
-                            format_shape(shape), bytes->size()));
-  }
+  if (type == "F4") shape.back() /= 2;
   return make_tensor(known->second, std::move(shape), bytes);
 }
 
-void check_placement(std::vector<const Entry*> entries, std::uint64_t available) {
+/// The tensors past the end of the file get storages that throw when they are read.
+Header read_header(const Candidate& candidate) {
+  const InputFilePtr& file = candidate.file;
+  const auto header_size = load<std::uint64_t>(candidate.head.data());
+  if (header_size > max_json_bytes)
+    throw Error("its JSON header is " + format_bytes(header_size) + ", past the limit of 100 MB");
+  const std::uint64_t data_start = 8 + header_size;
+  if (data_start > file->size())
+    throw Truncated("truncated inside its header, so no tensor is intact", Hint{"copy it again"});
+
+  Header header{.data_bytes = file->size() - data_start};
+  for_each_json_member(read_bytes(*file, 8, header_size), [&](const Value& key, const Value& description) {
+    const std::string name(*key.text());
+    if (name == "__metadata__") return static_cast<void>(header.metadata = description);
+    check_tensor_names(header.entries.size() + 1);
+    const Value offsets = description["data_offsets"];
+    const std::int64_t begin = required_integer(offsets["0"]);
+    const std::int64_t end = required_integer(offsets["1"]);
+    if (!offsets.sequence() || offsets.sequence()->items.size() != 2 || begin < 0 || end < begin)
+      throw Error(fmt::format("{} has the offsets {}; the file is damaged", name, repr(offsets, 60)));
+    const StoragePtr bytes = std::cmp_less_equal(end, header.data_bytes)
+                                 ? slice(file, data_start + begin, end - begin)
+                                 : std::make_shared<DeclaredStorage>(DType::uint8, end - begin);
+    header.entries.push_back({key, static_cast<std::uint64_t>(begin), static_cast<std::uint64_t>(end),
+                              make_record(name, description, bytes)});
+  });
+  return header;
+}
+
+/// As in any JSON, the last of two entries with one name counts. Returns one such name.
+std::optional<std::string> drop_repeats(std::vector<Entry>& entries) {
+  std::vector<std::pair<std::size_t, std::size_t>> hashes;  // sorted, which is quicker than a table
+  hashes.reserve(entries.size());
+  for (const Entry& entry : entries)
+    hashes.emplace_back(std::hash<std::string_view>()(*entry.key.text()), hashes.size());
+  std::ranges::sort(hashes, [&](const auto& a, const auto& b) {
+    if (a.first != b.first) return a.first < b.first;
+    return std::pair(entries[a.second].key.text(), a.second) <
+           std::pair(entries[b.second].key.text(), b.second);
+  });
+  std::optional<std::string> repeated;
+  for (std::size_t index = 1; index < hashes.size(); ++index) {
+    Entry& earlier = entries[hashes[index - 1].second];
+    if (hashes[index - 1].first != hashes[index].first ||
+        earlier.key.text() != entries[hashes[index].second].key.text())
+      continue;
+    repeated = earlier.name();
+    earlier.record = {};
+  }
+  std::erase_if(entries, [](const Entry& entry) { return entry.record.is_none(); });
+  return repeated;
+}
+
+/// Throws if tensors overlap or are cut off, unless it `salvages`. Returns what else the library refuses it
+/// for.
+std::optional<std::string> check_header(Header& header, bool salvages) {
+  const std::optional<std::string> repeated = drop_repeats(header.entries);
+  std::vector<const Entry*> entries;
+  entries.reserve(header.entries.size());
+  for (const Entry& entry : header.entries) entries.push_back(&entry);
   std::ranges::sort(entries, {}, [](const Entry* entry) { return std::pair(entry->begin, entry->end); });
+  std::optional<std::string> flaw;
   std::uint64_t end = 0;
   for (const Entry* entry : entries) {
-    if (entry->begin < end || entry->end < entry->begin)
-      throw Error(entry->name + " overlaps another tensor; the file is damaged");
+    if (entry->begin < end) throw Error(entry->name() + " overlaps another tensor; the file is damaged");
+    if (entry->begin > end)
+      flaw = format_count(entry->begin - end, "byte") + " of no tensor lie before " + entry->name();
     end = entry->end;
   }
-  if (end <= available) return;
-  const auto whole =
-      std::ranges::count_if(entries, [&](const Entry* entry) { return entry->end <= available; });
-  throw Truncated(fmt::format("truncated: {} of its {} are intact, and {} are missing; copy it again",
-                              format_count(whole), format_count(entries.size(), "tensor"),
-                              format_count(end - available, "byte")));
+  if (end > header.data_bytes && !salvages) {
+    const auto whole =
+        std::ranges::count_if(entries, [&](const Entry* entry) { return entry->end <= header.data_bytes; });
+    throw Truncated(
+        fmt::format("truncated: {} of its {} are intact, and {} are missing", format_count(whole),
+                    format_count(entries.size(), "tensor"), format_count(end - header.data_bytes, "byte")),
+        Hint{"copy it again, or save what is whole with `ckpt recover`"});
+  }
+  if (end < header.data_bytes)
+    flaw = format_count(header.data_bytes - end, "byte") + " follow its last tensor";
+  if (flaw && repeated) throw Error(fmt::format("it lists {} twice; the file is damaged", *repeated));
+  if (!header.metadata.is_none() && !header.metadata.dict()) flaw = "its metadata is no JSON object";
+  for_each_member(header.metadata, [&](const std::string& key, const Value& value) {
+    if (!value.text()) flaw = "its metadata entry " + key + " is no string";
+  });
+  return flaw;
 }
 
 /// Moves the aliases from the metadata into the tensors, and returns the rest of it.
 Value restore_aliases(const Value& metadata, Dict& tensors) {
-  std::unordered_map<std::string, Value> by_name;
-  for (const auto& [name, tensor] : tensors.entries) {
-    if (!by_name.emplace(*name.text(), tensor).second)
-      throw Error(fmt::format("it lists {} twice; the file is damaged", *name.text()));
-  }
   std::unordered_set<std::string> listed;
   const Value list = metadata[alias_list_key];
   if (list.text()) {
@@ -80,10 +155,14 @@ Value restore_aliases(const Value& metadata, Dict& tensors) {
       listed.emplace(alias.text().value_or(""));
     });
   }
+  std::unordered_map<std::string_view, Value> by_name;  // filled once it is needed
   Dict rest;
   for_each_member(metadata, [&](const std::string& key, const Value& value) {
-    const auto target = by_name.find(std::string(value.text().value_or("")));
     const bool may_be_alias = list.text() ? listed.contains(key) : contains(key, ".");
+    if (may_be_alias && by_name.empty()) {
+      for (const auto& [name, tensor] : tensors.entries) by_name.emplace(*name.text(), tensor);
+    }
+    const auto target = by_name.find(value.text().value_or(""));
     if (may_be_alias && target != by_name.end() && !by_name.contains(key)) {
       tensors.entries.emplace_back(key, *target->second.record());
     } else if (key != alias_list_key && !(key == "format" && value.text() == "pt")) {
@@ -93,46 +172,39 @@ Value restore_aliases(const Value& metadata, Dict& tensors) {
   return rest;
 }
 
+Checkpoint checkpoint_of(const InputFile& file, Header header) {
+  Dict tensors;
+  tensors.entries.reserve(header.entries.size());
+  for (Entry& entry : header.entries)
+    tensors.entries.emplace_back(std::move(entry.key), std::move(entry.record));
+  Checkpoint checkpoint = checkpoint_from(file, "safetensors");
+  checkpoint.source.metadata = restore_aliases(header.metadata, tensors);
+  checkpoint.root = make_ordered_dict(std::move(tensors));
+  return checkpoint;
+}
+
 }  // namespace
 
 bool is_safetensors(const Candidate& candidate) {
   // The header's length, which is far below 2^40, and then its JSON.
   const std::string& head = candidate.head;
-  return head.size() > 8 && head[8] == '{' && load<std::uint64_t>(head.data()) >> 40 == 0;
+  const std::size_t start = head.find_first_not_of(" \t\r\n", 8);
+  return start != head.npos && head[start] == '{' && load<std::uint64_t>(head.data()) >> 40 == 0;
 }
 
 Checkpoint read_safetensors(const Candidate& candidate, const ReadOptions&) {
-  const InputFilePtr& file = candidate.file;
-  const auto header_size = load<std::uint64_t>(candidate.head.data());
-  if (header_size > max_json_bytes)
-    throw Error("its JSON header is " + format_bytes(header_size) + ", past the limit of 100 MB");
-  const std::uint64_t data_start = 8 + header_size;
-  if (data_start > file->size())
-    throw Truncated("truncated inside its header, so no tensor is intact; copy it again");
-  const Value header = read_json(*slice(file, 8, header_size));
+  Header header = read_header(candidate);
+  if (const auto flaw = check_header(header, false))
+    throw Error(*flaw + ", so the safetensors library refuses it",
+                Hint{"`ckpt recover` writes a sound copy"});
+  return checkpoint_of(*candidate.file, std::move(header));
+}
 
-  std::vector<Entry> entries;
-  for_each_member(header, [&](const std::string& name, const Value& description) {
-    if (name == "__metadata__") return;
-    const auto offset = [&](const char* index) {
-      return checked_add(required_integer(description["data_offsets"][index]), 0);
-    };
-    entries.push_back({name, offset("0"), offset("1"), description});
-  });
-  check_tensor_names(entries.size());
-  std::vector<const Entry*> pointers;
-  pointers.reserve(entries.size());
-  for (const Entry& entry : entries) pointers.push_back(&entry);
-  check_placement(std::move(pointers), file->size() - data_start);
-
-  Dict tensors;
-  for (const Entry& entry : entries) {
-    tensors.entries.emplace_back(
-        entry.name, make_record(entry, slice(file, data_start + entry.begin, entry.end - entry.begin)));
-  }
-  Checkpoint checkpoint = checkpoint_from(*file, "safetensors");
-  checkpoint.source.metadata = restore_aliases(header["__metadata__"], tensors);
-  checkpoint.root = make_ordered_dict(std::move(tensors));
+Checkpoint salvage_safetensors(const Candidate& candidate) {
+  Header header = read_header(candidate);
+  const auto flaw = check_header(header, true);
+  Checkpoint checkpoint = checkpoint_of(*candidate.file, std::move(header));
+  if (flaw) checkpoint.source.warnings.push_back("in the input, " + *flaw);
   return checkpoint;
 }
 

@@ -36,6 +36,7 @@ inline constexpr std::string_view alias_list_key = "ckpt.aliases";
 
 bool is_safetensors(const Candidate& candidate);
 Checkpoint read_safetensors(const Candidate& candidate, const ReadOptions& options);
+Checkpoint salvage_safetensors(const Candidate& candidate);
 
 /// Says whether a tied name may be stored as an alias. If not, it gets a copy.
 using AliasRule = std::function<bool(std::string_view)>;

@@ -11,6 +11,8 @@ Checkpoint read_torch_file(const Candidate& candidate, const ReadOptions& option
   return read_torch(candidate.file, options);
 }
 
+Checkpoint salvage_torch_file(const Candidate& candidate) { return salvage_torch(candidate.file); }
+
 std::uint64_t write_torch_file(WriteJob& job) {
   const Checkpoint& checkpoint = job.draft.checkpoint;
   if (checkpoint.source.format == "torchscript") {

@@ -40,13 +40,16 @@ struct EditOptions {
 Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options,
              Progress& progress = Progress::unwatched());
 
-/// What is whole in a PyTorch file that was cut short. No value is ever made up.
+/// What is whole in a damaged checkpoint. No value is ever made up.
 struct Recovery {
   Rewrite rewrite;
   /// The paths of the tensors that are missing from it.
   std::vector<std::string> lost;
 };
 
+/// Leaves out the tensors that cannot be read or that fail their checksums.
+Recovery recover(Checkpoint damaged, Progress& progress = Progress::unwatched());
+/// The same from a PyTorch file, which may be cut short.
 Recovery recover(const std::filesystem::path& path, Progress& progress = Progress::unwatched());
 
 }  // namespace ckpt

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "io/cursor.h"
-#include "io/input_file.h"
+#include "io/input_folder.h"
 
 namespace ckpt {
 
@@ -52,6 +52,7 @@ class ZipArchive {
   /// Null if there is no such entry.
   const ZipEntry* find(std::string_view name) const;
   StoragePtr open(const ZipEntry& entry) const;
+  InputFolderPtr as_folder() const;
 
  private:
   InputFilePtr file_;

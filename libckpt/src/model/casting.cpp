@@ -7,8 +7,10 @@
 
 #include "ckpt/error.h"
 #include "kernels/numbers.h"
+#include "model/meta.h"
 #include "model/storages.h"
 #include "support/chunks.h"
+#include "support/limits.h"
 
 namespace ckpt {
 namespace {
@@ -63,6 +65,7 @@ StoragePtr cast_storage(StoragePtr source, DType from, DType to, bool clamp) {
   if (!is_floating(from) || !can_encode(to)) {
     throw Error(fmt::format("cannot cast {} to {}", name_of(from), name_of(to)));
   }
+  if (is_meta(*source)) return meta_storage(checked_multiply(source->size() / size_of(from), size_of(to)));
   return std::make_shared<CastStorage>(std::move(source), from, to, clamp);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/meta.h"
 #include "model/views.h"
 #include "support/bytes.h"
 #include "support/chunks.h"
@@ -149,6 +150,7 @@ StoragePtr make_storage(std::span<const std::byte> bytes, std::shared_ptr<const 
 
 StoragePtr slice(const StoragePtr& whole, std::uint64_t offset, std::uint64_t size) {
   if (offset == 0 && size == whole->size()) return whole;
+  if (is_meta(*whole)) return meta_storage(size);
   return std::make_shared<SliceStorage>(whole, offset, size, size);
 }
 
@@ -159,6 +161,7 @@ StoragePtr embedded(const StoragePtr& whole, std::uint64_t offset, std::uint64_t
 
 StoragePtr values_of(const Tensor& tensor) {
   if (tensor.is_contiguous()) return slice(tensor.storage, extent_of(tensor).begin, tensor.byte_count());
+  if (is_meta(tensor)) return meta_storage(tensor.byte_count());
   check_expansion(tensor);
   return std::make_shared<GatheredStorage>(tensor);
 }

@@ -31,10 +31,8 @@ std::optional<Value> Builtins::convert(const Value& source, String::Kind kind) {
   const String::Kind from = in_file ? in_file->kind : source.string()->kind;
   // No writer converts a result again, and a chain of such calls would copy one string without end.
   if (from == kind || from == bytearray || from == big_integer) return std::nullopt;
-  if (in_file) {
-    StoragePtr data = from == text ? bytes_from_text(in_file->bytes) : in_file->bytes;
-    return data ? std::optional(long_strings_.add(kind, std::move(data))) : std::nullopt;
-  }
+  if (in_file)
+    return long_strings_.add(kind, from == text ? bytes_from_text(in_file->bytes) : in_file->bytes);
   std::optional<std::string> data =
       from == text ? bytes_from_text(source.string()->data) : source.string()->data;
   return data ? std::optional<Value>(String{kind, std::move(*data)}) : std::nullopt;

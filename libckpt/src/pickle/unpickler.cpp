@@ -146,7 +146,7 @@ class Unpickler {
   }
 
   std::uint64_t string_bytes(const Value& value) const {
-    if (const auto* in_file = dialect_.long_strings.find(value)) return in_file->bytes->size();
+    if (const auto* in_file = dialect_.long_strings.find(value)) return in_file->bytes->stored_size();
     if (const Global* global = value.global()) return global->module.size() + global->name.size();
     return value.string() ? value.string()->data.size() : 0;
   }

@@ -67,9 +67,13 @@ class Excision {
 }  // namespace
 
 Recovery recover(const std::filesystem::path& path, Progress& progress) {
-  TorchContents contents = read_torch_contents(open_file(path), {});
-  return blaming(path, [&] {
-    Recovery recovery{{std::move(contents.checkpoint)}};
+  return recover(salvage_torch(open_file(path)), progress);
+}
+
+Recovery recover(Checkpoint damaged, Progress& progress) {
+  const Source source = damaged.source;
+  return blaming(source.path, [&] {
+    Recovery recovery{{std::move(damaged)}};
     Rewrite& draft = recovery.rewrite;
     const Value root = draft.checkpoint.root;
     Excision excision(damaged_storages(root, progress));
@@ -113,7 +117,7 @@ Recovery recover(const std::filesystem::path& path, Progress& progress) {
                                       format_count(inventory.tensors.size() - recovery.lost.size()),
                                       format_count(inventory.tensors.size(), "tensor"),
                                       lost_weights.empty() ? ", all the weights among them" : ""));
-    if (!contents.truncated && recovery.lost.empty())
+    if (source.warnings.empty() && recovery.lost.empty())
       draft.warnings.emplace_back("the input was not damaged; this is a plain copy");
     return recovery;
   });

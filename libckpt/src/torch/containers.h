@@ -26,6 +26,9 @@ TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& o
 /// The same, throwing Truncated unless the file is whole.
 Checkpoint read_torch(const InputFilePtr& file, const ReadOptions& options);
 
+/// The same, for a file that may be cut short.
+Checkpoint salvage_torch(const InputFilePtr& file);
+
 /// PyTorch 1.6 and later, and TorchScript.
 TorchContents read_torch_zip(const InputFilePtr& file, const ReadOptions& options);
 /// PyTorch 0.1.12 to 1.5: a run of pickles, then the storages.

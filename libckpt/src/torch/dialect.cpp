@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "model/meta.h"
 #include "model/numpy.h"
 #include "model/paths.h"
 #include "model/storages.h"
 #include "model/views.h"
+#include "pickle/latin1.h"
 #include "support/limits.h"
 #include "support/strings.h"
 #include "torch/storage_types.h"
@@ -33,14 +35,21 @@ TensorRecord view_from(Arguments arguments, std::optional<DType> dtype = std::nu
                  shape_from(argument(arguments, 2)), shape_from(argument(arguments, 3)), dtype);
 }
 
+DType dtype_from(const Value& value) {
+  if (const auto dtype = value.global() ? dtype_named(value.global()->name) : std::nullopt) return *dtype;
+  throw Error("a tensor has the unknown dtype " + repr(value, 60));
+}
+
+std::string device_from(const Value& value) {
+  constexpr std::size_t longest = 100;
+  if (value.text().value_or("").size() > longest)
+    throw Error("a storage is on the device " + repr(value, 60));
+  return std::string(value.text().value_or("cpu"));
+}
+
 TensorRecord rebuild_dense(Arguments arguments, bool names_dtype) {
-  std::optional<DType> dtype;
-  if (names_dtype) {
-    const Global* name = argument(arguments, 6).global();
-    dtype = name ? dtype_named(name->name) : std::nullopt;
-    if (!dtype) throw Error("a tensor has the unknown dtype " + repr(argument(arguments, 6), 60));
-  }
-  TensorRecord record = view_from(arguments, dtype);
+  TensorRecord record =
+      view_from(arguments, names_dtype ? std::optional(dtype_from(argument(arguments, 6))) : std::nullopt);
   record.requires_grad = is_true(argument(arguments, 4));
   const Value& flags = argument(arguments, names_dtype ? 7 : 6);
   record.tensor.conjugated = is_true(flags["conj"]) && is_complex(record.tensor.dtype);
@@ -71,6 +80,28 @@ TensorRecord rebuild_quantized(Arguments arguments) {
   return record;
 }
 
+/// From (dtype, shape, strides, requires_grad).
+TensorRecord rebuild_meta(Arguments arguments) {
+  Tensor tensor{dtype_from(argument(arguments, 0)), shape_from(argument(arguments, 1)),
+                shape_from(argument(arguments, 2)), 0, meta_storage(max_size)};
+  check_view(tensor);
+  tensor.storage = meta_storage(extent_of(tensor).end);
+  return {.tensor = std::move(tensor), .requires_grad = is_true(argument(arguments, 3)), .device = "meta"};
+}
+
+/// Devices without storages, such as XLA's, save (a tensor or NumPy array, dtype, device, requires_grad).
+TensorRecord rebuild_on_device(const Value& function, Arguments arguments) {
+  const Tensor* values = argument(arguments, 0).tensor();
+  if (!values) throw Error("a tensor from the device " + repr(argument(arguments, 2), 60) + " has no values");
+  Tensor tensor = cast(*values, dtype_from(argument(arguments, 1)));  // NumPy holds bfloat16 as float32
+  if (tensor.storage != values->storage)
+    tensor.storage = stored_as(tensor.storage, values->storage->stored_size());
+  return {.tensor = std::move(tensor),
+          .requires_grad = is_true(argument(arguments, 3)),
+          .device = device_from(argument(arguments, 2)),
+          .rebuilder = function};
+}
+
 std::optional<TensorRecord> rebuild_tensor(const Value& function, Arguments arguments) {
   if (!function.global() || function.global()->module != "torch._utils") return std::nullopt;
   const std::string& name = function.global()->name;
@@ -78,6 +109,9 @@ std::optional<TensorRecord> rebuild_tensor(const Value& function, Arguments argu
   if (name == "_rebuild_tensor_v3") return rebuild_dense(arguments, true);
   if (name == "_rebuild_tensor") return view_from(arguments);
   if (name == "_rebuild_qtensor") return rebuild_quantized(arguments);
+  if (name == "_rebuild_meta_tensor_no_storage") return rebuild_meta(arguments);
+  if (name.starts_with("_rebuild_device_tensor_from_") || name == "_rebuild_xla_tensor")
+    return rebuild_on_device(function, arguments);
   return std::nullopt;
 }
 
@@ -135,12 +169,9 @@ DType storage_dtype(const Value& storage_class) {
 
 Value bare_storage(StoragePtr bytes, DType dtype, std::int64_t offset, std::int64_t count,
                    const Value& device) {
-  constexpr std::size_t longest_device = 100;
-  if (device.text().value_or("").size() > longest_device)
-    throw Error("a storage is on the device " + repr(device, 60));
   TensorRecord record{.tensor = {dtype, {count}, {1}, offset, std::move(bytes)},
                       .kind = Kind::storage,
-                      .device = std::string(device.text().value_or("cpu"))};
+                      .device = device_from(device)};
   check_view(record.tensor);
   return record;
 }
@@ -219,8 +250,8 @@ std::optional<Value> TorchDialect::finish(const Value& target, const Value& stat
   return numpy_array(object->type, parts[2], parts[1], is_true(parts[3]), parts[4]);
 }
 
-StoragePtr TorchDialect::numpy_storage(const Value& bytes) {
-  if (const auto* in_file = long_strings.find(bytes)) return in_file->bytes;
+StoragePtr TorchDialect::numpy_storage(const Value& bytes, std::uint64_t size) {
+  if (const auto* in_file = long_strings.find(bytes)) return with_known_size(in_file->bytes, size);
   const String* string = bytes.string();
   if (!string) return nullptr;
   StoragePtr& storage = numpy_storages_[string];
@@ -238,7 +269,9 @@ StoragePtr TorchDialect::numpy_storage(const Value& bytes) {
 std::optional<Value> TorchDialect::numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
                                                bool column_major, const Value& bytes) {
   const std::optional<NumpyType> type = numpy_type(dtype);
-  const StoragePtr storage = type ? numpy_storage(bytes) : nullptr;
+  if (!type) return std::nullopt;
+  const StoragePtr storage =
+      numpy_storage(bytes, checked_multiply(element_count(shape_from(shape)), size_of(type->dtype)));
   if (!storage) return std::nullopt;
   return TensorRecord{.tensor = numpy_tensor(*type, shape_from(shape), column_major, storage),
                       .kind = Kind::numpy,

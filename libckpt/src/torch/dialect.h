@@ -55,7 +55,7 @@ class TorchDialect : public PickleDialect {
 
  private:
   /// Null unless `bytes` is a string.
-  StoragePtr numpy_storage(const Value& bytes);
+  StoragePtr numpy_storage(const Value& bytes, std::uint64_t size);
   std::optional<Value> numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
                                    bool column_major, const Value& bytes);
 

@@ -62,6 +62,14 @@ Checkpoint read_torch(const InputFilePtr& file, const ReadOptions& options) {
                   Hint{"copy it again, or save what is whole with `ckpt recover`"});
 }
 
+Checkpoint salvage_torch(const InputFilePtr& file) {
+  TorchContents contents = read_torch_contents(file, {});
+  if (contents.truncated && contents.lost_storages == 0)
+    contents.checkpoint.source.warnings.emplace_back(
+        "the input was cut short, but only after its last tensor");
+  return std::move(contents.checkpoint);
+}
+
 Checkpoint read_torch(const std::filesystem::path& path, const ReadOptions& options) {
   return read_torch(open_file(path), options);
 }

@@ -10,6 +10,7 @@
 #include "torch/containers.h"
 #include "torch/dialect.h"
 #include "torch/salvage.h"
+#include "torch/script_attributes.h"
 
 namespace ckpt {
 namespace {
@@ -46,6 +47,13 @@ class Reader {
       : archive_(archive), contents_(contents), root_(root_folder(archive)) {}
 
   bool has(const std::string& name) const { return archive_.find(root_ + name) != nullptr; }
+
+  /// The TorchScript source of a Python module. Empty if the archive lacks it.
+  std::string code_of(const std::string& module) const {
+    constexpr std::uint64_t longest = 64 << 20;
+    const ZipEntry* entry = archive_.find(root_ + "code/" + replace_all(module, ".", "/") + ".py");
+    return entry && entry->size <= longest ? read_all(*archive_.open(*entry)) : "";
+  }
 
   /// Reads `name`.pkl, whose storages are in the folder `name`.
   Value read(const std::string& name) {
@@ -104,6 +112,7 @@ TorchContents read_torch_zip(const InputFilePtr& file, const ReadOptions& option
   checkpoint.root = reader.read("data");
   if (reader.has("constants.pkl")) {
     checkpoint.source.format = "torchscript";
+    set_attributes_apart(checkpoint.root, [&](const std::string& module) { return reader.code_of(module); });
     // Freezing moves a module's weights here.
     const Value constants = reader.read("constants");
     Dict* attributes = checkpoint.root.fields();

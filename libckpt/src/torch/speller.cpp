@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ckpt/error.h"
+#include "model/meta.h"
 #include "model/numpy.h"
 #include "model/storages.h"
 #include "model/views.h"
@@ -48,7 +49,7 @@ class Speller {
       return reference(declare(values_of(record.tensor), record.tensor.dtype), record.device);
     }
     const bool is_parameter = record.kind == TensorRecord::Kind::parameter;
-    Object tensor = spell_view(record, record.requires_grad && !is_parameter);
+    Object tensor = spell_tensor(record, record.requires_grad && !is_parameter);
     if (is_parameter) {
       std::vector<Value> arguments = {std::move(tensor), record.requires_grad, no_hooks_};
       if (record.attributes.is_none())
@@ -85,15 +86,27 @@ class Speller {
     return Pickler::persistent(make_tuple({"storage", type, std::to_string(declared.key), device, count}));
   }
 
-  Object spell_view(const TensorRecord& record, bool requires_grad) {
+  Object spell_tensor(const TensorRecord& record, bool requires_grad) {
+    const Tensor& tensor = record.tensor;
+    const bool has_no_storage = record.rebuilder.global() && record.device != "cpu";
+    if (!has_no_storage && !is_meta(tensor)) return spell_view(record, record.device, requires_grad);
+    const Value dtype = Global{"torch", std::string(name_of(tensor.dtype))};
+    if (is_meta(tensor)) {
+      return call("torch._utils", "_rebuild_meta_tensor_no_storage",
+                  {dtype, tuple_of(tensor.shape), tuple_of(tensor.strides), requires_grad});
+    }
+    return call("torch._utils", "_rebuild_device_tensor_from_cpu_tensor",
+                {spell_view(record, "cpu", false), dtype, record.device, requires_grad});
+  }
+
+  Object spell_view(const TensorRecord& record, const std::string& device, bool requires_grad) {
     const Tensor& tensor = record.tensor;
     const bool encoded = !record.encoding.empty();
     if (encoded && !is_quantized(tensor.dtype))
       throw Error("PyTorch has no dtype for " + record.encoding + " tensors");
     const Declaration& declared = declare(tensor.storage, tensor.dtype);
     std::vector<Value> arguments = {
-        reference(declared, record.device), tensor.offset,
-        tuple_of(encoded ? record.encoded_shape : tensor.shape),
+        reference(declared, device), tensor.offset, tuple_of(encoded ? record.encoded_shape : tensor.shape),
         tuple_of(encoded ? row_major_strides(record.encoded_shape) : tensor.strides)};
     if (!record.quantizer.is_none()) {
       arguments.insert(arguments.end(), {record.quantizer, requires_grad, no_hooks_});
