@@ -5,6 +5,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Torch 2.10 REQUIRED)
+find_package(yaml-cpp REQUIRED)
 
 # Options, text, data, tasks and reports. None of it can include LibTorch, which keeps it quick to build.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS
@@ -14,7 +15,7 @@ ckpt_target(train_plain)
 target_include_directories(train_plain PUBLIC include src)
 target_link_libraries(train_plain
   PUBLIC ckpt::internal ckpt::tokenizers fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json TBB::tbb)
+  PRIVATE nlohmann_json::nlohmann_json TBB::tbb yaml-cpp::yaml-cpp)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${plain_sources} "${CMAKE_CURRENT_SOURCE_DIR}/src/distributed/nccl_group.cpp")

@@ -17,8 +17,11 @@ constexpr auto delegated = std::to_array<Delegated>({
     {"gui", "ckpt-gui", "Explore, compare and shrink checkpoints in a window"},
     {"preprocess", "ckpt-train", "Build dictionaries and binarise text, as fairseq-preprocess does"},
     {"train", "ckpt-train", "Train or finetune, with fairseq-train's flags"},
+    {"hydra-train", "ckpt-train", "Train with YAML files and overrides, as fairseq-hydra-train does"},
     {"validate", "ckpt-train", "Compute a checkpoint's validation loss"},
     {"generate", "ckpt-train", "Translate with beam search or sampling"},
+    {"interactive", "ckpt-train", "Translate lines of raw text, or go on with them"},
+    {"score", "ckpt-train", "Compute the BLEU of translations"},
     {"eval-lm", "ckpt-train", "Compute a language model's perplexity"},
     {"predict", "ckpt-train", "Write the labels that a finetuned RoBERTa predicts"},
 });

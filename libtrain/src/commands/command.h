@@ -17,8 +17,11 @@ class Command {
 
 std::unique_ptr<Command> configure_preprocess(Options& options);
 std::unique_ptr<Command> configure_train(Options& options);
+std::unique_ptr<Command> configure_hydra_train(Options& options);
 std::unique_ptr<Command> configure_validate(Options& options);
 std::unique_ptr<Command> configure_generate(Options& options);
+std::unique_ptr<Command> configure_interactive(Options& options);
+std::unique_ptr<Command> configure_score(Options& options);
 std::unique_ptr<Command> configure_eval_lm(Options& options);
 std::unique_ptr<Command> configure_predict(Options& options);
 

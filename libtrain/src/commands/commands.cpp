@@ -15,8 +15,8 @@ struct Entry {
   CommandSummary summary;
   std::string_view usage;
   std::unique_ptr<Command> (*configure)(Options&);
-  /// What the names of the tasks that it takes start with.
-  std::string_view tasks;
+  /// What the names of the tasks that it takes start with. None for all.
+  std::array<std::string_view, 3> tasks;
 };
 
 constexpr std::array entries{
@@ -25,19 +25,27 @@ constexpr std::array entries{
           configure_preprocess},
     Entry{
         {"train", "Train or finetune a model"}, "DATA[:DATA...] --arch NAME --max-tokens N", configure_train},
+    Entry{{"hydra-train", "Train with settings from YAML files and overrides"},
+          "[--config-dir FOLDER --config-name NAME] [GROUP.KEY=VALUE...]",
+          configure_hydra_train},
     Entry{{"validate", "Report a checkpoint's loss"}, "DATA --path CHECKPOINT", configure_validate},
     Entry{{"generate", "Translate with a checkpoint or an ensemble"},
           "DATA --path CHECKPOINT[:CHECKPOINT...]",
           configure_generate,
-          "translation"},
+          {"translation", "multilingual"}},
+    Entry{{"interactive", "Translate lines of raw text, or let a language model go on with them"},
+          "[DATA] --path CHECKPOINT[:CHECKPOINT...]",
+          configure_interactive,
+          {"translation", "multilingual", "language_modeling"}},
+    Entry{{"score", "Report the BLEU of translations"}, "--sys FILE --ref FILE", configure_score},
     Entry{{"eval-lm", "Report a language model's perplexity"},
           "DATA --path CHECKPOINT",
           configure_eval_lm,
-          "language_modeling"},
+          {"language_modeling"}},
     Entry{{"predict", "Write the labels that a classifier or a ranker predicts"},
           "DATA --path CHECKPOINT",
           configure_predict,
-          "sentence_"},
+          {"sentence_"}},
 };
 
 const Entry& find_entry(std::string_view name) {
@@ -53,11 +61,28 @@ const Entry& find_entry(std::string_view name) {
 
 std::string help_of(const Entry& entry, std::vector<Declaration> options) {
   std::erase_if(options, [&](const Declaration& option) {
-    return option.heading.starts_with("--task ") &&
-           !option.heading.starts_with(fmt::format("--task {}", entry.tasks));
+    const auto is_taken = [&](std::string_view task) {
+      return !task.empty() && option.heading.starts_with(fmt::format("--task {}", task));
+    };
+    return option.heading.starts_with("--task ") && !entry.tasks.front().empty() &&
+           std::ranges::none_of(entry.tasks, is_taken);
   });
   return fmt::format("{}.\n\nusage: ckpt {} {} [FLAGS]\n{}", entry.summary.purpose, entry.summary.name,
                      entry.usage, describe_flags(options));
+}
+
+/// Hydra has flags of several letters after one dash.
+std::vector<std::string> respelled(std::span<const std::string> arguments) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> spellings{
+      {{"-cd", "--config-dir"},
+       {"-config-dir", "--config-dir"},
+       {"-cp", "--config-path"},
+       {"-cn", "--config-name"}}};
+  std::vector<std::string> result(arguments.begin(), arguments.end());
+  for (std::string& argument : result)
+    for (const auto& [brief, full] : spellings)
+      if (argument.substr(0, argument.find('=')) == brief) argument.replace(0, brief.size(), full);
+  return result;
 }
 
 int run(const Entry& entry, std::span<const std::string> arguments) {
@@ -68,7 +93,7 @@ int run(const Entry& entry, std::span<const std::string> arguments) {
     return 0;
   }
 
-  Options options(CommandLine(arguments, catalogue.declarations()));
+  Options options(CommandLine(respelled(arguments), catalogue.declarations()));
   const std::unique_ptr<Command> command = entry.configure(options);
   options.finish(catalogue);
   return command->run();

@@ -1,53 +1,29 @@
 #include <unistd.h>
 
-#include <map>
 #include <utility>
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "commands/command.h"
-#include "commands/trained_models.h"
+#include "commands/generator.h"
 #include "io/output_file.h"
 #include "io/text_file.h"
 #include "report/messages.h"
 #include "report/progress_bar.h"
-#include "search/search.h"
-#include "search/translation_report.h"
-#include "tasks/data_folders.h"
-#include "text/text_options.h"
-#include "training/batch_options.h"
 
 namespace ckpt::train {
 namespace {
 
-void declare_generation_leftovers(Options& options) {
-  declare_model_leftovers(options);
-  const OptionGroup in(options, "", "");
-  in.without_effect({"log-format", "log-interval"}, Arity::one);
-  in.without_effect({"no-early-stop", "no-beamable-mm"}, Arity::none);
-  in.unsupported({"score-reference", "match-source-len", "retain-dropout", "print-step", "print-alignment",
-                  "replace-unk", "constraints"},
-                 false);
-  in.unsupported({"diverse-beam-groups", "diversity-rate"}, -1);
-  in.unsupported({"lm-path"}, {});
-}
-
 class Generate : public Command {
  public:
-  explicit Generate(Options& options) : options_(options) { declare_generation_leftovers(options); }
+  explicit Generate(Options& options) : options_(options) {}
 
   int run() override {
     check_flags();
-    const Runtime runtime = start_runtime(runtime_options_);
-    task_ = open_task_(input_ ? optional_data_folders(options_) : data_folders(options_));
-    if (task_->goal() != Goal::translation)
-      throw Error(
-          "generate needs a translation task; use `ckpt eval-lm` for a language model, and `ckpt predict` "
-          "for labels");
-    source_text_ = text_.source(*task_);
-    const auto models = checkpoints_.load(*task_, runtime);
-    for (const auto& model : models) ensemble_.push_back(model.get());
-    report_.emplace(*task_, reporting_, source_text_.tokenizer(), text_.target(*task_).tokenizer());
+    generator_.load();
+    if (generator_.task().goal() != Goal::translation)
+      throw Error("generate needs a translation task",
+                  Hint("`ckpt interactive` lets a language model write, and `ckpt eval-lm` scores it"));
     if (results_folder_) {
       std::filesystem::create_directories(*results_folder_);
       results_.emplace(std::filesystem::path(*results_folder_) /
@@ -60,67 +36,56 @@ class Generate : public Command {
     const double seconds = stopwatch.seconds();
     note("translated {} ({}) in {:.1f} s: {:.0f} tokens a second", format_count(sentences_, "sentence"),
          format_count(tokens_, "token"), seconds, static_cast<double>(tokens_) / seconds);
-    if (const auto score = report_->score())
-      write(fmt::format("Generate {} with beam={}: {}\n", subset_, search_.beam, *score));
+    if (bleu_)
+      write(fmt::format("Generate {} with beam={}: {}\n", subset_, generator_.search_options().beam,
+                        bleu_->summary()));
     if (results_) results_->commit();
     return 0;
   }
 
  private:
   void check_flags() const {
-    search_.check();
-    if (reporting_.nbest > search_.beam) throw Error("--nbest cannot exceed --beam");
-    if (input_ && search_.reference_prefix > 0)
-      throw Error("--prefix-size needs references, which --input lacks");
+    if (!input_ && options_.operands().empty())
+      throw Error("name the data folder that preprocess wrote, or give --input");
+    if (!input_ && generator_.takes_constraints())
+      throw Error("--constraints needs lines of text", Hint("give --input, or use `ckpt interactive`"));
     options_.report_idle(input_.has_value(), "with --input", {"gen-subset", "scoring", "sacrebleu"});
     options_.report_idle(!input_, "without --input", {"buffer-size"});
   }
 
   void translate_subset() {
-    const auto batches = open(task_->load({subset_, Purpose::generation}));
+    const auto batches = generator_.open_subset(subset_);
     const bool shows_bar = !hides_bar_ && isatty(STDERR_FILENO);
     ProgressBar bar(subset_, 0, batches->size());
     while (!batches->done()) {
-      for (const auto& entry : translate(batches->next())) write(entry.second);
+      report(generator_.generate(batches->next()));
       if (shows_bar) bar.show(batches->position(), "");
     }
   }
 
-  /// Sorts a buffer of lines into batches, and prints them in their own order.
   void translate_input() {
     const std::int64_t capacity = buffer_size_.value_or(*input_ == "-" && isatty(STDIN_FILENO) ? 1 : 2000);
-    std::vector<Tokens> buffer;
-    std::int64_t first_id = 0;
-    const auto flush = [&] {
-      std::map<std::int64_t, std::string> lines;
-      for (const auto batches = open(task_->wrap_input(buffer, first_id)); !batches->done();)
-        for (auto& entry : translate(batches->next())) lines.insert(std::move(entry));
-      for (const auto& entry : lines) write(entry.second);
-      first_id += std::ssize(std::exchange(buffer, {}));
-    };
+    std::vector<std::string> buffer;
+    bool is_empty = true;
     read_lines(*input_, [&](std::string_view line, std::int64_t) {
-      buffer.push_back(blaming(*input_, [&] { return source_text_.encode(line); }));
-      if (std::ssize(buffer) >= capacity) flush();
+      is_empty = false;
+      buffer.emplace_back(line);
+      if (std::ssize(buffer) >= capacity) report(generator_.generate(std::exchange(buffer, {})));
     });
-    if (!buffer.empty()) flush();
-    if (first_id == 0) throw Error(*input_, "it has no sentences");
+    if (is_empty) throw Error(*input_, "it has no sentences");
+    report(generator_.generate(buffer));
   }
 
-  std::unique_ptr<BatchStream> open(Split split) const {
-    return open_batches(std::move(split), batching_.evaluation_pass(runtime_options_.seed));
-  }
-
-  /// Each sample's id, and its lines of output.
-  std::vector<std::pair<std::int64_t, std::string>> translate(const Batch& batch) {
-    const auto translations = search(ensemble_, batch, search_, task_->max_size().target);
-    std::vector<std::pair<std::int64_t, std::string>> lines;
-    for (const Sample& sample : batch.samples) {
-      const std::vector<Hypothesis>& hypotheses = translations[lines.size()];
-      lines.emplace_back(sample.id, report_->add(sample, hypotheses));
-      tokens_ += std::ssize(hypotheses.front().tokens);
+  void report(const std::vector<Generation>& generations) {
+    const auto flavour = uses_sacrebleu_ ? Bleu::Flavour::sacrebleu : Bleu::Flavour::fairseq;
+    for (const Generation& generation : generations) {
+      if (generation.hypotheses.empty()) continue;
+      if (!is_quiet_) write(generator_.report().generate_lines(generation));
+      if (!generation.sample.target.empty())
+        generator_.report().score(generation, bleu_ ? *bleu_ : bleu_.emplace(flavour), flavour);
+      tokens_ += std::ssize(generation.hypotheses.front().tokens);
       ++sentences_;
     }
-    return lines;
   }
 
   void write(std::string_view text) {
@@ -129,7 +94,6 @@ class Generate : public Command {
   }
 
   Options& options_;
-  TrainedModels checkpoints_{options_, TrainedModels::Count::ensemble};
   OptionGroup in_{options_, "", "Input and output"};
   std::string subset_ = in_.text("gen-subset", "test", "the split to translate");
   std::optional<std::string> input_ = in_.text("input", "translate this text instead; - for standard input");
@@ -138,17 +102,14 @@ class Generate : public Command {
   std::optional<std::string> results_folder_ =
       in_.text("results-path", "write generate-SPLIT.txt into this folder");
   bool hides_bar_ = in_.flag("no-progress-bar", "show no progress bar");
-  ReportOptions reporting_{in_};
-  TextOptions text_{in_.under("Tokenizing")};
-  SearchOptions search_{in_.under("Search")};
-  TaskFactory open_task_ = configure_task(options_);
-  BatchOptions batching_{{options_, "dataset", "Batches"}};
-  RuntimeOptions runtime_options_{{options_, "common", "Precision and device"}};
+  bool is_quiet_ = in_.flag("quiet", "print only the final score");
+  std::string scoring_ =
+      in_.choice("scoring", "bleu", {"bleu", "sacrebleu"}, "BLEU on tokens, or on detokenised text");
+  bool uses_sacrebleu_ = in_.flag("sacrebleu", "--scoring sacrebleu") || scoring_ == "sacrebleu";
+  Generator generator_{options_};
 
-  std::unique_ptr<Task> task_;
-  TextCodec source_text_;
-  std::vector<const Model*> ensemble_;
-  std::optional<TranslationReport> report_;
+  /// Once a sample has had a reference.
+  std::optional<Bleu> bleu_;
   std::optional<OutputFile> results_;
   std::uint64_t results_bytes_ = 0;
   std::int64_t sentences_ = 0;

@@ -53,6 +53,8 @@ void declare_training_leftovers(Options& options) {
   const OptionGroup in(options, "", "");
   in.without_effect({"load-checkpoint-on-all-dp-ranks", "write-checkpoints-asynchronously|save-async"},
                     Arity::none);
+  in.without_effect({"character-filters", "character-embedding-dim", "char-embedder-highway-layers"},
+                    Arity::one);
   in.unsupported({"use-bmuf", "skip-remainder-batch", "grouped-shuffling", "update-epoch-batch-itr",
                   "update-ordered-indices-seed"},
                  false);

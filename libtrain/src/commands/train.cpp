@@ -58,6 +58,7 @@ class Train : public Command {
  private:
   /// A dry run plans for `ranks` without starting them.
   TrainResult train(Group& group, const Runtime& runtime, std::int64_t ranks) {
+    seed_generators(runtime.seed);
     const Folders folders = data_folders(options_);
     const std::unique_ptr<Task> task = open_task_(folders);
     const DataWatch watch(folders, training_.epochs.subset);

@@ -40,7 +40,7 @@ TrainedModels::TrainedModels(Options& options, Count count)
   if (options.is_catalogue()) return;
   if (!paths) throw Error("name the checkpoint with --path");
   if (count == Count::one && contains(*paths, ":"))
-    throw Error("--path takes one checkpoint here; only generate takes ensembles");
+    throw Error("--path takes one checkpoint here; only generate and interactive take ensembles");
   for (const std::string_view path : split(*paths, ":")) {
     runs_.push_back(open_saved_run(path, loading_));
     check_same_languages(runs_.back(), runs_.front());
@@ -51,7 +51,11 @@ TrainedModels::TrainedModels(Options& options, Count count)
 std::vector<std::unique_ptr<Model>> TrainedModels::load(Task& task, const Runtime& runtime) {
   std::vector<std::unique_ptr<Model>> models;
   models.reserve(runs_.size());
-  for (SavedRun& run : runs_) models.push_back(load_one(run, task, runtime));
+  for (SavedRun& run : runs_) {
+    models.push_back(load_one(run, task, runtime));
+    target_positions_ =
+        std::min(target_positions_, models.back()->size_limit().value_or(positions_of(run, task)).target);
+  }
   for (const auto& model : models)
     if (const auto limit = model->size_limit()) task.limit_size(*limit);
   return models;

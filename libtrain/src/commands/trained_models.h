@@ -19,6 +19,8 @@ class TrainedModels {
   /// Each model as its own settings describe it, in the precision of `runtime`. Limits the task to the
   /// samples that they all take.
   std::vector<std::unique_ptr<Model>> load(Task& task, const Runtime& runtime);
+  /// The longest hypothesis that they all have positions for, once they are loaded.
+  std::int64_t target_positions() const { return target_positions_; }
 
  private:
   std::unique_ptr<Model> load_one(SavedRun& run, const Task& task, const Runtime& runtime) const;
@@ -26,6 +28,7 @@ class TrainedModels {
   Options& options_;
   LoadOptions loading_;
   std::vector<SavedRun> runs_;
+  std::int32_t target_positions_ = no_limit;
 };
 
 }  // namespace ckpt::train

@@ -51,7 +51,6 @@ Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank,
   } else if (cores && !std::getenv("OMP_NUM_THREADS")) {
     at::set_num_threads(std::min(static_cast<int>(*cores), at::get_num_threads()));
   }
-  seed_generators(options.seed);
   return runtime;
 }
 

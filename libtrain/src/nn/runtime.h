@@ -14,8 +14,8 @@ namespace ckpt::train {
 /// Where, and in which precision, a command computes. None of it comes from a checkpoint.
 struct RuntimeOptions {
   OptionGroup in;
-  std::int64_t seed =
-      in.integer("seed", 1, "for initial weights, dropout and the order of batches", {0, 0xffffffff});
+  std::int64_t seed = in.integer("seed", 1, "for initial weights, dropout, the order of batches and sampling",
+                                 {0, 0xffffffff});
   bool cpu = in.flag("cpu", "use the CPU even if there is a GPU");
   std::optional<std::int64_t> threads =
       in.stored_in("").integer("threads", "CPU threads (default: OMP_NUM_THREADS, or all cores)", {1, 4096});
@@ -35,7 +35,7 @@ struct Runtime {
 /// Those of this machine, or none under --cpu.
 std::int64_t count_gpus(const RuntimeOptions& options);
 
-/// Picks the device, sets the number of threads and seeds LibTorch. A rank has its number on this machine,
+/// Picks the device and sets the number of threads. A rank has its number on this machine,
 /// and its part of the `cores`.
 Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank = 0,
                       std::optional<std::int64_t> cores = {});

@@ -25,9 +25,28 @@ struct SearchOptions {
   double top_p =
       in.real("sampling-topp", -1, "draw from the likeliest tokens of this total probability", {-1, 1});
 
+  std::optional<std::int64_t> new_tokens =
+      in.integer("max-new-tokens",
+                 "cut off after so many tokens beyond a prompt, and score as transformers does", dimension);
+  bool has_forced_end =
+      in.boolean("forced-eos", false, "True or False (the default): the last of those is </s>");
+  std::optional<std::int64_t> first_token =
+      in.integer("forced-bos", "the id of every hypothesis's first token", {0, dimension.high});
+  std::optional<std::int64_t> start_token =
+      in.integer("start-token", "the id that the decoder reads first; -1 for none before a prompt",
+                 {-1, dimension.high});
+  bool has_early_stop =
+      in.boolean("early-stopping", true,
+                 "True (the default): stop at --beam hypotheses; False: go on while they improve");
+
+  bool forces_end() const { return !new_tokens || has_forced_end; }
+  bool stops_early() const { return has_early_stop || beam == 1 || samples; }
   /// Throws if they contradict each other.
   void check() const;
 };
+
+/// Declares them, with the defaults that the checkpoint has under `generation_defaults`.
+SearchOptions configure_search(const OptionGroup& in);
 
 /// From a dict such as {"beam": 4, "max_len_a": 1.2}, which the flag `source` gave.
 SearchOptions search_options_from(const Dict& settings, const std::string& source);

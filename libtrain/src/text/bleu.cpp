@@ -41,12 +41,13 @@ std::vector<std::int64_t*> Bleu::counts() {
   return counts;
 }
 
-std::array<double, Bleu::max_order> Bleu::precisions() const {
-  std::array<double, max_order> percent{};
+std::vector<double> Bleu::precisions() const {
+  std::vector<double> percent(order_);
   const bool smoothed = flavour_ == Flavour::sacrebleu && matches_[0] > 0;
   double smoothing = 1;
-  for (std::size_t index = 0; index < max_order; ++index) {
-    percent[index] = 100 * ratio(matches_[index], totals_[index]);
+  for (std::size_t index = 0; index < order_; ++index) {
+    const int added = flavour_ == Flavour::add_one && index > 0 ? 1 : 0;
+    percent[index] = 100 * ratio(matches_[index] + added, totals_[index] + added);
     if (smoothed && matches_[index] == 0) percent[index] = 100 * ratio(1, totals_[index]) / (smoothing *= 2);
   }
   return percent;
@@ -62,17 +63,18 @@ double Bleu::brevity_penalty() const {
 double Bleu::score() const {
   double product = 1;
   for (const double precision : precisions()) product *= precision;
-  return brevity_penalty() * std::pow(product, 1.0 / max_order);
+  return brevity_penalty() * std::pow(product, 1 / static_cast<double>(order_));
 }
 
 std::string Bleu::summary() const {
   const std::string_view format =
-      flavour_ == Flavour::fairseq
-          ? "BLEU4 = {:.2f}, {:.1f} (BP={:.3f}, ratio={:.3f}, syslen={}, reflen={})"
-          : "BLEU = {:.2f} {:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {} ref_len = {})";
+      flavour_ != Flavour::sacrebleu
+          ? "BLEU{} = {:.2f}, {:.1f} (BP={:.3f}, ratio={:.3f}, syslen={}, reflen={})"
+          : "BLEU{} = {:.2f} {:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {} ref_len = {})";
   const auto percent = precisions();
-  return fmt::format(fmt::runtime(format), score(), fmt::join(percent, "/"), brevity_penalty(),
-                     length_ratio(), totals_[0], reference_words_);
+  return fmt::format(fmt::runtime(format), flavour_ == Flavour::sacrebleu ? "" : std::to_string(order_),
+                     score(), fmt::join(percent, "/"), brevity_penalty(), length_ratio(), totals_[0],
+                     reference_words_);
 }
 
 }  // namespace ckpt::train

@@ -89,7 +89,7 @@ void Validator::add_batch(const Batch& batch, const Model& model, const Criterio
 
 void Validator::add_translations(const Batch& batch, const Model& model, Bleu& bleu) const {
   const BleuOptions& options = options_.bleu;
-  const auto translations = search(std::array{&model}, batch, options.search, task_.max_size().target);
+  const auto translations = search(std::array{&model}, batch, options.search, {task_.max_size().target});
   for (std::size_t index = 0; index < translations.size(); ++index) {
     const Sample& sample = batch.samples[index];
     const auto text_of = [&](const Tokens& tokens, std::string_view unknown) {

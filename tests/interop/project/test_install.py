@@ -34,21 +34,20 @@ def test_the_sample_project_builds_against_it(prefix, tmp_path):
     check_sample(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", cmake=CMAKE)
 
 
-def test_so_does_one_that_trains_and_includes_every_header(prefix, tmp_path):
+def test_so_does_the_one_that_trains_and_translates(prefix, tmp_path):
+    shutil.copytree(ROOT / "samples/trainer", tmp_path, dirs_exist_ok=True)
     include = next(prefix.glob("include/*"))
-    headers = "".join(f"#include <{path.relative_to(include)}>\n" for path in include.rglob("*.h"))
-    call = 'std::string help = "--help"; return ckpt::train::run_command("train", {&help, 1});'
-    (tmp_path / "main.cpp").write_text(f"{headers}int main() {{ {call} }}")
-    (tmp_path / "CMakeLists.txt").write_text(
-        """cmake_minimum_required(VERSION 3.24)
-        project(outside CXX)
-        find_package(ckpt 0.1 REQUIRED)
-        add_executable(outside main.cpp)
-        target_link_libraries(outside PRIVATE ckpt::ckpt ckpt::converters ckpt::train)"""
-    )
+    with (tmp_path / "learner.cpp").open("a") as source:
+        source.writelines(f"#include <{path.relative_to(include)}>\n" for path in include.rglob("*.h"))
     succeed(*CMAKE, "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     succeed(*CMAKE, "--build", tmp_path / "build")
-    assert "--max-tokens" in succeed(tmp_path / "build/outside")
+
+    for side, words in (("en", ["one", "two", "three"]), ("de", ["eins", "zwei", "drei"])):
+        (tmp_path / f"text.{side}").write_text("".join(f"{word}\n" for word in words) * 200)
+    texts = ["-s", "en", "-t", "de", "--trainpref", "text", "--validpref", "text"]
+    succeed(prefix / "libexec/ckpt/fairseq/fairseq-preprocess", *texts, cwd=tmp_path)
+    learner = (tmp_path / "build/learner", "data-bin", "run")
+    assert succeed(*learner, cwd=tmp_path, input="three\none\n") == "drei\neins\n"
 
 
 def test_each_command_has_a_man_page_with_every_flag(prefix, helps):

@@ -47,6 +47,7 @@ def translators():
 
     write_texts("en", "de", "fr")
     write("news.de", LINES[:1])
+    write("news.en", LINES[:1])
     sentencepiece.SentencePieceTrainer.train(input="train.de", model_prefix="spm", vocab_size=29)
     ckpt(f"preprocess -s en -t de {TEXTS}")
     ckpt(f"preprocess -s de -t fr {TEXTS}")
@@ -113,6 +114,7 @@ def run_page(name):
 def test_training_and_translating():
     translators()
     run_page("training.md")
+    run_page("generating.md")
 
 
 def test_tables_language_models_roberta_and_fitting():

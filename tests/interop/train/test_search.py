@@ -26,7 +26,7 @@ GENERATE = f"{TRANSLATE} --gen-subset valid --max-len-b 20"
         "--beam 1",
         "--beam 4 --nbest 3 --lenpen 0.4 --unkpen 2 --batch-size 5",
         "--unnormalized --min-len 6 --temperature 1.7",
-        "--max-len-a 0.5 --max-len-b 1 --nbest 2 --max-tokens 40",
+        "--max-len-a 0.5 --max-len-b 1 --nbest 2 --batch-size 1",
         "--prefix-size 3",
         "--remove-bpe sentencepiece",
         "--scoring sacrebleu",

@@ -130,7 +130,7 @@ def fairseq(command, cwd):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["fairseq", "torch._dynamo", "pytest"])
     arguments = shlex.split(command)
-    if arguments[0] != "preprocess":
+    if arguments[0] not in ("preprocess", "score"):
         arguments += ["--num-workers", "0", "--log-format", "json"]
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(_run_fairseq, arguments, cwd).result()
