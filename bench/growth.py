@@ -1,13 +1,17 @@
-"""How processor time and memory grow with the number of tensors. Linear growth is ten times for each step."""
+"""Many tensors and a transposed one beside PyTorch, and how time and memory grow with the number of tensors."""
 
 import json
+import statistics
 import struct
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 
-from measure import BIN, Command, Cost, build, measure, print_table
+from measure import BIN, HERE, Command, Cost, build, measure, median, print_table
 
 COUNTS = (10_000, 100_000, 1_000_000)
+RUNS = 3
 
 
 def write_model(path: Path, count: int, shift: int) -> None:
@@ -36,14 +40,65 @@ def costs(count: int, work: Path) -> dict[str, Cost]:
         "`diff`": ["diff", torch, other],
         "`shrink`": ["shrink", torch, "-o", out, "--force"],
     }
-    found = {name: measure([BIN / "ckpt", *arguments], statuses=(0, 1)) for name, arguments in jobs.items()}
+    found = {}
+    for name, arguments in jobs.items():
+        runs = [
+            measure([BIN / "ckpt", *arguments], (0, 1)) for _ in range(1 if count == COUNTS[-1] else RUNS)
+        ]
+        found[name] = sorted(runs, key=lambda cost: cost.processor_seconds)[len(runs) // 2]
     for path in (flat, other, torch, out):
         path.unlink()
     return found
 
 
+def in_pytorch(*arguments: str | Path) -> float:
+    return float(subprocess.check_output([sys.executable, HERE / "torch_timed.py", *arguments]))
+
+
+def compare(name: str, ours: Command, peer: Command, out: Path | None = None) -> list[str]:
+    mine, theirs = [], []
+    for _ in range(RUNS):
+        theirs.append(in_pytorch(*peer))
+        if out:
+            out.unlink()
+        mine.append(measure([BIN / "ckpt", *ours]))
+        if out:
+            out.unlink()
+    cost, seconds = median(mine), statistics.median(theirs)
+    return [
+        name,
+        f"{cost.seconds:.2f} s, {cost.peak_mib:.0f} MiB",
+        f"{seconds:.2f} s",
+        f"{seconds / cost.seconds:.1f}x",
+    ]
+
+
+def beside_pytorch(work: Path) -> None:
+    many, turned, out, flat = (
+        work / name for name in ("many.pt", "transposed.pt", "out.pt", "out.safetensors")
+    )
+    for path in (many, turned):
+        if not path.exists():
+            in_pytorch(f"make_{path.stem}", path)
+    for path in (out, flat):
+        path.unlink(missing_ok=True)
+    rows = [
+        compare("`inspect` of 100,000 tensors", ["inspect", many], ["load", many]),
+        compare("`shrink` of them", ["shrink", many, "-o", out], ["halve", many, out], out),
+        compare(
+            "`convert` of a transposed tensor",
+            ["convert", turned, "-o", flat],
+            ["convert", turned, flat],
+            flat,
+        ),
+    ]
+    print_table(["Job", "ckpt", "PyTorch", "Faster by"], rows)
+
+
 def run(work: Path) -> None:
     build("ckpt_cli")
+    beside_pytorch(work)
+    print()
     measured = [costs(count, work) for count in COUNTS]
     rows = []
     for job in measured[0]:

@@ -11,7 +11,7 @@ from measure import describe_machine
 BENCHMARKS = {
     "toolkit": "inspect, diff, shrink, convert and average on the 175m pair, beside PyTorch",
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
-    "growth": "time and memory from ten thousand to a million tensors",
+    "growth": "many tensors beside PyTorch, and time and memory from ten thousand to a million",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "speed": "training each family, translating and starting, beside fairseq",
     "scale": "start-up and memory of training on 1 to 100 million pairs and 1 TB, beside fairseq",

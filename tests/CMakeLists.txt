@@ -6,6 +6,8 @@ add_executable(toolkit_tests ${sources})
 ckpt_target(toolkit_tests)
 ckpt_unite_by_folder(toolkit_tests)
 target_include_directories(toolkit_tests PRIVATE .)
+set_source_files_properties(converters/inputs_test.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/converters/src")
 target_compile_definitions(toolkit_tests PRIVATE CKPT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(toolkit_tests PRIVATE -O0)  # tests take far longer to optimise than to run
 target_link_libraries(toolkit_tests PRIVATE ckpt::converters ckpt::internal GTest::gtest_main)

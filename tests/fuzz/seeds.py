@@ -112,7 +112,7 @@ def tars():
 def safetensors_files():
     dtypes = [torch.float64, torch.bfloat16, torch.float8_e4m3fn, torch.bool, torch.int64, torch.complex64]
     tensors = {f"{index}.weight": torch.eye(2).to(dtype) for index, dtype in enumerate(dtypes)}
-    header = b'{"a":{"dtype":"F4","shape":[2,2],"data_offsets":[0,2]},"__metadata__":{"x":NaN,"y":[-1,null]}}'
+    header = b'{"a":{"dtype":"F4","shape":[2,2],"data_offsets":[0,2]},"__metadata__":{"x":"a","y.z":"a"}}'
     return [
         (FIXTURES / "formats/v1/model.safetensors").read_bytes(),
         safetensors.torch.save(tensors, {"tied.weight": "0.weight"}),

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -10,6 +11,50 @@
 
 namespace ckpt {
 namespace {
+
+[[noreturn]] void refuse_entry(const InputFile& file, const std::string& name) {
+  throw ChecksumMismatch(
+      file.path(),
+      fmt::format("entry {} fails its checksum, so its bytes have changed since it was written", name),
+      Hint{"copy or download the file again"});
+}
+
+/// Checks only the reads that take all of it.
+class SmallCheckedStorage final : public Storage {
+ public:
+  SmallCheckedStorage(InputFilePtr file, std::uint64_t offset, std::uint32_t size, std::uint32_t checksum,
+                      bool enforce, std::string name)
+      : file_(std::move(file)),
+        name_(std::move(name)),
+        offset_(offset),
+        size_(size),
+        checksum_(checksum),
+        is_trusted_(!enforce || size == 0) {}
+
+  std::uint64_t size() const override { return size_; }
+  std::optional<std::uint32_t> declared_checksum() const override { return checksum_; }
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    file_->read(offset_ + offset, out);
+    if (is_trusted_ || out.size() < size_) return;
+    Crc32 sum;
+    sum.add(out);
+    if (sum.value != checksum_) refuse_entry(*file_, name_);
+    is_trusted_ = true;
+  }
+
+  void verify() const override {
+    if (!is_trusted_) read(0, Scratch().bytes(size_));
+  }
+
+ private:
+  InputFilePtr file_;
+  std::string name_;
+  std::uint64_t offset_;
+  std::uint32_t size_;
+  std::uint32_t checksum_;
+  mutable std::atomic<bool> is_trusted_;
+};
 
 class CheckedStorage final : public Storage {
  public:
@@ -85,11 +130,7 @@ class CheckedStorage final : public Storage {
   std::uint64_t summed_prefix() const { return runs_.contains(0) ? runs_.at(0).length : 0; }
 
   void check() const {
-    if (size() == 0 || runs_.at(0).value == checksum_) return;
-    throw ChecksumMismatch(file_->path(),
-                           fmt::format("entry {} fails its checksum, so its bytes have changed since "
-                                       "it was written; copy or download the file again",
-                                       name_));
+    if (size() > 0 && runs_.at(0).value != checksum_) refuse_entry(*file_, name_);
   }
 
   StoragePtr bytes_;
@@ -107,6 +148,13 @@ StoragePtr with_checksum(StoragePtr bytes, std::uint32_t checksum, bool enforce,
                          std::string name) {
   return std::make_shared<CheckedStorage>(std::move(bytes), checksum, enforce, std::move(file),
                                           std::move(name));
+}
+
+StoragePtr small_with_checksum(InputFilePtr file, std::uint64_t offset, std::uint64_t size,
+                               std::uint32_t checksum, bool enforce, std::string name) {
+  // The name is only for the message, which cannot come unless the checksum is enforced.
+  return std::make_shared<SmallCheckedStorage>(std::move(file), offset, static_cast<std::uint32_t>(size),
+                                               checksum, enforce, enforce ? std::move(name) : "");
 }
 
 }  // namespace ckpt

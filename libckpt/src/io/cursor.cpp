@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ckpt/error.h"
 #include "support/bytes.h"
@@ -59,6 +60,8 @@ void Cursor::read(std::span<std::byte> out) {
 
 std::string Cursor::read_string(std::uint64_t count) {
   require(count);
+  if (is_buffered(count))
+    return buffer_.substr(std::exchange(position_, position_ + count) - buffer_start_, count);
   // Grown in steps: the size of a compressed source is only a claim until it has been read.
   constexpr std::uint64_t step = 16 << 20;
   std::string bytes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "ckpt/tensor.h"
@@ -28,12 +29,20 @@ class Cursor {
   template <typename Number>
   Number read() {
     Number number;
-    read(as_writable_bytes(std::span(&number, 1)));
+    if (is_buffered(sizeof number)) {
+      std::memcpy(&number, &buffer_[position_ - buffer_start_], sizeof number);
+      position_ += sizeof number;
+    } else {
+      read(as_writable_bytes(std::span(&number, 1)));
+    }
     return number;
   }
 
  private:
   void require(std::uint64_t count) const;
+  bool is_buffered(std::uint64_t count) const {
+    return position_ >= buffer_start_ && position_ + count <= buffer_start_ + buffer_.size();
+  }
 
   StoragePtr source_;
   std::uint64_t size_;

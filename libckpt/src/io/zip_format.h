@@ -13,6 +13,7 @@ inline constexpr std::uint32_t end64_signature = 0x06064b50;
 inline constexpr std::uint32_t locator64_signature = 0x07064b50;
 
 inline constexpr std::uint64_t local_header_size = 30;
+inline constexpr std::uint64_t central_header_size = 46;
 inline constexpr std::uint64_t end_record_size = 22;
 inline constexpr std::uint64_t locator64_size = 20;
 

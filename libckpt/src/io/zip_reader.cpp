@@ -9,6 +9,7 @@
 #include "io/zip_format.h"
 #include "model/storages.h"
 #include "support/bytes.h"
+#include "support/chunks.h"
 #include "support/limits.h"
 
 namespace ckpt {
@@ -112,10 +113,13 @@ std::optional<std::vector<ZipEntry>> read_zip_directory(const InputFilePtr& file
   if (!directory) return std::nullopt;
   std::vector<ZipEntry> entries;
   Cursor cursor(file, directory->offset);
+  entries.reserve(std::min(
+      {directory->count, cursor.remaining() / zip::local_header_size, std::uint64_t{max_tensor_names}}));
   for (std::uint64_t index = 0; index < directory->count; ++index)
     entries.push_back(read_central_header(cursor));
 
-  std::ranges::stable_sort(entries, {}, &ZipEntry::offset);
+  if (!std::ranges::is_sorted(entries, {}, &ZipEntry::offset))
+    std::ranges::stable_sort(entries, {}, &ZipEntry::offset);
   std::uint64_t previous_end = 0;
   for (ZipEntry& entry : entries) {
     if (entry.offset < previous_end) damaged("overlapping entries", entry.offset);
@@ -146,15 +150,16 @@ ZipArchive::ZipArchive(InputFilePtr file, std::vector<ZipEntry> entries, const R
       entries_(std::move(entries)),
       inflater_(std::make_shared<Inflater>(file_)),
       verify_checksums_(options.verify_checksums) {
+  by_name_.reserve(entries_.size());
   for (const ZipEntry& entry : entries_) {
-    if (!by_name_.emplace(entry.name, &entry).second)
+    if (!by_name_.try_emplace(entry.name, &entry).second)
       damaged("a second entry named " + entry.name, entry.offset);
   }
 }
 
 const ZipEntry* ZipArchive::find(std::string_view name) const {
-  const auto found = by_name_.find(name);
-  return found == by_name_.end() ? nullptr : found->second;
+  const auto* found = by_name_.find(name);
+  return found ? *found : nullptr;
 }
 
 InputFolderPtr ZipArchive::as_folder() const {
@@ -174,6 +179,9 @@ StoragePtr ZipArchive::open(const ZipEntry& entry) const {
   }
   if (entry.method == zip::stored && entry.size != entry.stored_size)
     damaged("two sizes of " + entry.name, entry.offset);
+  if (entry.method == zip::stored && entry.size <= block_bytes && entry.checksum != 0)
+    return small_with_checksum(file_, entry.offset, entry.size, entry.checksum, verify_checksums_,
+                               entry.name);
   StoragePtr bytes = entry.method == zip::stored
                          ? slice(file_, entry.offset, entry.size)
                          : inflater_->open(entry.offset, entry.stored_size, entry.size);

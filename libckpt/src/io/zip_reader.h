@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "io/cursor.h"
 #include "io/input_folder.h"
+#include "support/flat_map.h"
 
 namespace ckpt {
 
@@ -57,7 +57,7 @@ class ZipArchive {
  private:
   InputFilePtr file_;
   std::vector<ZipEntry> entries_;
-  std::unordered_map<std::string_view, const ZipEntry*> by_name_;
+  FlatMap<std::string_view, const ZipEntry*> by_name_;
   std::shared_ptr<Inflater> inflater_;
   bool verify_checksums_;
 };

@@ -1,10 +1,12 @@
 #include "io/zip_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "io/payloads.h"
 #include "io/zip_format.h"
 #include "support/bytes.h"
+#include "support/chunks.h"
 #include "support/limits.h"
 
 namespace ckpt {
@@ -49,18 +51,25 @@ void append_common_fields(std::string& out, const ZipMember& member, std::uint32
   append_short(out, extra.size());
 }
 
-std::string local_header(const ZipMember& member, std::uint64_t offset, std::uint32_t checksum) {
+/// The extra field of a local header at `offset`, which aligns the data.
+std::string local_extra(const ZipMember& member, std::uint64_t offset) {
   std::string extra = zip64_field({member.bytes->size(), member.bytes->size()});
   const std::uint64_t unpadded = offset + zip::local_header_size + member.name.size() + extra.size() + 4;
   const std::uint64_t padding = (alignment - unpadded % alignment) % alignment;
   append(extra, padding_field);
   append_short(extra, padding);
   extra.append(padding, 'Z');
+  return extra;
+}
 
+std::string local_header(const ZipMember& member, std::uint64_t offset, std::uint32_t checksum) {
+  const std::string extra = local_extra(member, offset);
   std::string header;
+  header.reserve(zip::local_header_size + member.name.size() + extra.size());
   append(header, zip::local_signature);
   append_common_fields(header, member, checksum, extra);
-  return header + member.name + extra;
+  header.append(member.name).append(extra);
+  return header;
 }
 
 void append_central_header(std::string& out, const ZipMember& member, std::uint64_t offset,
@@ -74,16 +83,9 @@ void append_central_header(std::string& out, const ZipMember& member, std::uint6
   out.append(member.name).append(extra);
 }
 
-/// The central directory and the end records, for a directory that starts at `start`.
-std::string directory(const std::vector<ZipMember>& members, const std::vector<std::uint64_t>& offsets,
-                      const std::vector<std::uint32_t>& checksums, std::uint64_t start) {
+/// What follows a central directory of `size` bytes at `start`.
+std::string end_records(std::uint64_t count, std::uint64_t start, std::uint64_t size) {
   std::string out;
-  for (std::size_t index = 0; index < members.size(); ++index) {
-    append_central_header(out, members[index], offsets[index], checksums[index]);
-  }
-  const std::uint64_t count = members.size();
-  const std::uint64_t size = out.size();
-
   append(out, zip::end64_signature);
   append(out, std::uint64_t{44});
   append(out, zip64_version);
@@ -110,27 +112,42 @@ std::string directory(const std::vector<ZipMember>& members, const std::vector<s
 
 std::uint64_t write_zip(const std::vector<ZipMember>& members, const std::filesystem::path& path,
                         const WriteOptions& options, Progress& progress) {
-  std::vector<std::uint64_t> offsets;
   std::vector<Payload> payloads;
-  std::uint64_t end = 0;
+  payloads.reserve(members.size());
+  const auto header_offset = [&](std::size_t index) {
+    return index == 0 ? 0 : checked_add(payloads[index - 1].offset, payloads[index - 1].bytes->size());
+  };
+  std::uint64_t directory_size = 0;
   for (const ZipMember& member : members) {
     if (member.name.size() > 0xFFFF)
       throw Error(path, "a name is longer than the 65,535 bytes that zip allows");
-    offsets.push_back(end);
-    payloads.push_back({checked_add(end, local_header(member, end, 0).size()), member.bytes});
-    end = checked_add(payloads.back().offset, member.bytes->size());
+    const std::uint64_t offset = header_offset(payloads.size());
+    const std::uint64_t size = member.bytes->size();
+    payloads.push_back(
+        {offset + zip::local_header_size + member.name.size() + local_extra(member, offset).size(),
+         member.bytes});
+    directory_size +=
+        zip::central_header_size + member.name.size() + zip64_field({size, size, offset}).size();
   }
-  const std::uint64_t size =
-      end + directory(members, offsets, std::vector<std::uint32_t>(members.size()), end).size();
+  std::uint64_t written = header_offset(payloads.size());
+  const std::string ending = end_records(members.size(), written, directory_size);
+  const std::uint64_t size = checked_add(written, directory_size + ending.size());
   if (options.dry_run) return size;
 
   OutputFile file(path, options.overwrite, options.replaced_stamp);
   file.reserve(size);
-  const std::vector<std::uint32_t> checksums = write_payloads(file, payloads, progress);
+  const std::vector<std::uint32_t> checksums =
+      write_payloads(file, payloads, progress, [&](std::size_t index, std::uint32_t checksum) {
+        return local_header(members[index], header_offset(index), checksum);
+      });
+  std::string directory;
   for (std::size_t index = 0; index < members.size(); ++index) {
-    file.write(offsets[index], local_header(members[index], offsets[index], checksums[index]));
+    append_central_header(directory, members[index], header_offset(index), checksums[index]);
+    if (directory.size() < block_bytes) continue;
+    file.write(std::exchange(written, written + directory.size()), directory);
+    directory.clear();
   }
-  file.write(end, directory(members, offsets, checksums, end));
+  file.write(written, directory + ending);
   progress.begin("syncing", 0);
   file.commit();
   return size;

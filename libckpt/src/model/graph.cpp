@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "support/flat_map.h"
 #include "support/limits.h"
 
 namespace ckpt {
@@ -15,9 +16,8 @@ Value shallow_copy(const Value& container) {
   return *container.record();
 }
 
-}  // namespace
-
-void for_each_child(const Value& parent, const std::function<void(Value&)>& visit) {
+template <typename Visit>
+void visit_children(const Value& parent, Visit&& visit) {
   const auto visit_entries = [&](Dict& dict) {
     for (auto& [key, value] : dict.entries) {
       visit(key);
@@ -42,19 +42,38 @@ void for_each_child(const Value& parent, const std::function<void(Value&)>& visi
   }
 }
 
+class ContainerWalk {
+ public:
+  explicit ContainerWalk(const std::function<void(const Value&)>& visit) : visit_(visit) {}
+
+  void operator()(const Value& value) {
+    if (is_container(value)) enter(value);
+  }
+
+ private:
+  void enter(const Value& value) {
+    if (CycleCollector::owners_of(value) > 1 && !seen_.insert(value.identity())) return;
+    if (!value.record()) check_nesting(depth_ + 1);
+    check_nesting(depth_++);
+    visit_(value);
+    visit_children(value, *this);
+    --depth_;
+  }
+
+  const std::function<void(const Value&)>& visit_;
+  FlatSet<const void*> seen_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+void for_each_child(const Value& parent, const std::function<void(Value&)>& visit) {
+  visit_children(parent, visit);
+}
+
 void for_each_container(const Value& root, const std::function<void(const Value&)>& visit) {
-  std::unordered_set<const void*> seen;
-  std::size_t depth = 0;
-  const std::function<void(Value&)> enter = [&](const Value& value) {
-    if (!is_container(value) || !seen.insert(value.identity()).second) return;
-    if (!value.record()) check_nesting(depth + 1);
-    check_nesting(depth++);
-    visit(value);
-    for_each_child(value, enter);
-    --depth;
-  };
-  Value start = root;
-  enter(start);
+  ContainerWalk walk(visit);
+  walk(Value(root));  // a copy, since `root` may lie inside what it holds
 }
 
 std::vector<TensorRecord*> all_records(const Value& root) {
@@ -70,7 +89,7 @@ std::unordered_set<const void*> tensor_holders(const Value& root) {
   std::vector<const void*> pending;
   for_each_container(root, [&](const Value& parent) {
     bool holds_tensor = false;
-    for_each_child(parent, [&](const Value& child) {
+    visit_children(parent, [&](const Value& child) {
       if (child.record()) {
         holds_tensor = true;
       } else if (is_container(child)) {
@@ -91,30 +110,44 @@ std::unordered_set<const void*> tensor_holders(const Value& root) {
 
 Checkpoint clone(const Checkpoint& original) {
   Checkpoint copy{std::make_shared<CycleCollector>(), original.root, original.source};
-  std::unordered_map<const void*, Value> copies;
+  FlatMap<const void*, Value> copies;
   std::vector<Value> unfinished;
   const auto replace = [&](Value& value) {
     if (!is_container(value)) return;
-    const auto [slot, is_new] = copies.try_emplace(value.identity());
-    if (is_new) {
-      slot->second = unfinished.emplace_back(shallow_copy(value));
-    } else {
-      copy.collector->watch(slot->second);
+    // The original's parent and its copy are two owners, so with no more it has no other parent.
+    if (CycleCollector::owners_of(value) <= 2) {
+      value = unfinished.emplace_back(shallow_copy(value));
+      return;
     }
-    value = slot->second;
+    const auto [twin, is_new] = copies.try_emplace(value.identity());
+    if (is_new) {
+      twin = unfinished.emplace_back(shallow_copy(value));
+    } else {
+      copy.collector->watch(twin);
+    }
+    value = twin;
   };
   replace(copy.root);
   replace(copy.source.metadata);
   while (!unfinished.empty()) {
     const Value next = std::move(unfinished.back());
     unfinished.pop_back();
-    for_each_child(next, replace);
+    visit_children(next, replace);
   }
   return copy;
 }
 
 void CycleCollector::watch(const Value& value) {
-  if (is_container(value)) watched_.push_back(value);
+  if (is_container(value) && (watched_.empty() || watched_.back().identity() != value.identity()))
+    watched_.push_back(value);
+}
+
+long CycleCollector::owners_of(const Value& value) {
+  const auto count = [](const auto& pointer) -> long {
+    if constexpr (requires { pointer.use_count(); }) return pointer.use_count();
+    return 0;
+  };
+  return std::visit(count, value.node_);
 }
 
 CycleCollector::~CycleCollector() {
@@ -134,7 +167,7 @@ CycleCollector::~CycleCollector() {
   };
 
   const auto count_owner = [&](const Value& value) {
-    if (!is_container(value)) return;
+    if (!may_hold_values(value)) return;
     const auto [slot, is_new] = nodes.try_emplace(value.identity(), Node{value});
     ++slot->second.known_owners;
     if (is_new) pending.push_back(&slot->second);
@@ -143,17 +176,13 @@ CycleCollector::~CycleCollector() {
   drain(count_owner);
 
   const auto keep = [&](const Value& value) {
-    if (!is_container(value)) return;
+    if (!may_hold_values(value)) return;
     Node& node = nodes.at(value.identity());
     if (!std::exchange(node.alive, true)) pending.push_back(&node);
   };
-  const auto owners = [](const auto& pointer) -> long {
-    if constexpr (requires { pointer.use_count(); }) return pointer.use_count();
-    return 0;
-  };
   // NOLINTBEGIN(bugprone-nondeterministic-pointer-iteration-order): any order gives the same result
   for (const auto& [identity, node] : nodes) {
-    if (std::visit(owners, node.value.node_) > node.known_owners) keep(node.value);
+    if (owners_of(node.value) > node.known_owners) keep(node.value);
   }
   drain(keep);
 

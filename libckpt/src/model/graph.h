@@ -13,6 +13,14 @@ inline bool is_container(const Value& value) {
   return value.dict() || value.sequence() || value.object() || value.record();
 }
 
+/// The same, but false of a tensor that holds no container, as most do not.
+inline bool may_hold_values(const Value& value) {
+  const TensorRecord* record = value.record();
+  return record ? is_container(record->quantizer) || is_container(record->subclass) ||
+                      is_container(record->attributes)
+                : is_container(value);
+}
+
 /// True of a dict, or an instance of a dict subclass.
 inline bool is_mapping(const Value& value) {
   return value.dict() || (value.object() && value.fields() == &value.object()->entries);
@@ -44,6 +52,9 @@ class CycleCollector {
 
   /// To be called for each value that gains a second parent: every cycle passes through one.
   void watch(const Value& value);
+
+  /// How many copies of a container or string there are. With one, a walk can meet it only once.
+  static long owners_of(const Value& value);
 
  private:
   std::vector<Value> watched_;

@@ -1,6 +1,7 @@
 #include "model/paths.h"
 
 #include <array>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "model/graph.h"
@@ -12,8 +13,10 @@ namespace {
 
 using NamedVisitor = std::function<void(const std::string&, const Value&)>;
 
+bool needs_escaping(std::string_view key) { return key.find('~') != key.npos || key.find('/') != key.npos; }
+
 std::string escaped(std::string_view key) {
-  if (key.find_first_of("~/") == key.npos) return std::string(key);
+  if (!needs_escaping(key)) return std::string(key);
   return replace_all(replace_all(key, "~", "~0"), "/", "~1");
 }
 
@@ -21,7 +24,9 @@ void visit_entries(const Dict& dict, const NamedVisitor& visit) {
   for (std::size_t index = 0; const auto& [key, value] : dict.entries) {
     // A pickled optimizer keys its state by the parameters themselves.
     if (key.record() || key.object() || key.sequence()) visit("@keys/" + std::to_string(index), key);
-    visit(escaped(key_name(key, index++)), value);
+    const bool is_plain = key.text() && !needs_escaping(*key.text());
+    is_plain ? visit(key.string()->data, value) : visit(escaped(key_name(key, index)), value);
+    ++index;
   }
 }
 
@@ -42,6 +47,70 @@ bool visit_sparse_parts(const Object& object, const NamedVisitor& visit) {
   visit("layout", object.arguments[0]);
   for (std::size_t index = 0; index < parts->items.size(); ++index) visit(names[index], parts->items[index]);
   return true;
+}
+
+using Holders = std::unordered_set<const void*>;
+using TensorVisitor = std::function<void(const std::string&, const Value&, std::span<const Value>)>;
+
+/// Counts the paths to tensors in linear time, but for those that follow a cycle backwards.
+class PathCounter {
+ public:
+  explicit PathCounter(const Holders& holders) : holders_(holders) {}
+
+  bool met_one_again = false;
+
+  /// Throws once they pass the limit.
+  std::uint64_t count(const Value& value, std::size_t depth) {
+    std::uint64_t paths = value.record() ? 1 : 0;
+    if (!may_hold_values(value) || !holders_.contains(value.identity())) return paths;
+    if (const auto [known, is_new] = counts_.try_emplace(value.identity(), 0); !is_new) {
+      met_one_again = true;
+      return known->second;
+    }
+    check_nesting(depth);
+    for_each_child(value, [&](const Value& child) { check_tensor_names(paths += count(child, depth + 1)); });
+    return counts_[value.identity()] = paths;
+  }
+
+ private:
+  const Holders& holders_;
+  std::unordered_map<const void*, std::uint64_t> counts_;
+};
+
+void walk_paths(const Value& root, const Holders& holders, const TensorVisitor& visit) {
+  std::unordered_set<const void*> open;
+  std::vector<Value> ancestors;
+  std::string path;
+  std::uint64_t names = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t path_bytes = 0;
+
+  const NamedVisitor enter = [&](const std::string& name, const Value& value) {
+    // Cycles can multiply paths that never arrive at a tensor, so steps are limited as well as names.
+    if (++steps > 2 * max_pickle_values) check_tensor_names(steps);
+    path_bytes += name.size();
+    if (path_bytes > max_path_bytes) throw Error("its tensor names together pass the limit of 500 MB");
+    const bool holds_tensors = may_hold_values(value) && holders.contains(value.identity());
+    if (holds_tensors ? open.contains(value.identity()) : !value.record()) return;
+
+    const std::size_t parent_length = path.size();
+    path.append(ancestors.size() > 1 ? "/" : "").append(name);
+    if (value.record()) {
+      path_bytes += parent_length;
+      check_tensor_names(++names);
+      visit(path, value, ancestors);
+    }
+    if (holds_tensors) {
+      open.insert(value.identity());
+      ancestors.push_back(value);
+      check_nesting(ancestors.size());
+      for_each_named_child(value, enter);
+      ancestors.pop_back();
+      open.erase(value.identity());
+    }
+    path.resize(parent_length);
+  };
+  enter("", root);
 }
 
 }  // namespace
@@ -92,44 +161,15 @@ void for_each_named_child(const Value& parent, const NamedVisitor& visit) {
   }
 }
 
-void for_each_tensor(
-    const Value& root,
-    const std::function<void(const std::string&, const Value&, std::span<const Value>)>& visit) {
+void for_each_tensor(const Value& root, const TensorVisitor& visit) {
   // Skipping the other containers keeps shared settings from multiplying paths.
-  const auto holders = tensor_holders(root);
-  std::unordered_set<const void*> open;
-  std::vector<Value> ancestors;
-  std::string path;
-  std::uint64_t names = 0;
-  std::uint64_t steps = 0;
-  std::uint64_t path_bytes = 0;
-
-  const NamedVisitor enter = [&](const std::string& name, const Value& value) {
-    // Cycles can multiply paths that never arrive at a tensor, so steps are limited as well as names.
-    if (++steps > 2 * max_pickle_values) check_tensor_names(steps);
-    path_bytes += name.size();
-    if (path_bytes > max_path_bytes) throw Error("its tensor names together pass the limit of 500 MB");
-    const bool holds_tensors = holders.contains(value.identity());
-    if ((!holds_tensors && !value.record()) || open.contains(value.identity())) return;
-
-    const std::size_t parent_length = path.size();
-    path.append(ancestors.size() > 1 ? "/" : "").append(name);
-    if (value.record()) {
-      path_bytes += parent_length;
-      check_tensor_names(++names);
-      visit(path, value, ancestors);
-    }
-    if (holds_tensors) {
-      open.insert(value.identity());
-      ancestors.push_back(value);
-      check_nesting(ancestors.size());
-      for_each_named_child(value, enter);
-      ancestors.pop_back();
-      open.erase(value.identity());
-    }
-    path.resize(parent_length);
-  };
-  enter("", root);
+  const Holders holders = tensor_holders(root);
+  PathCounter counter(holders);
+  counter.count(root, 0);
+  // Where references multiply the paths, the limits are tried before `visit` builds anything.
+  if (counter.met_one_again)
+    walk_paths(root, holders, [](const std::string&, const Value&, std::span<const Value>) {});
+  walk_paths(root, holders, visit);
 }
 
 }  // namespace ckpt

@@ -1,7 +1,6 @@
 #include "ckpt/value.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "model/paths.h"
 #include "support/strings.h"
@@ -13,31 +12,42 @@ namespace {
 // Nodes that die deep inside another's destructor wait for the outermost one instead.
 struct Graveyard {
   int depth = 0;
-  std::vector<std::function<void()>>* postponed = nullptr;
+  std::vector<std::shared_ptr<void>>* postponed = nullptr;
 };
 thread_local Graveyard graveyard;
 
-template <typename Node>
-void destroy(Node* node) {
-  constexpr int deepest = 100;
-  if (graveyard.depth == deepest) {
-    graveyard.postponed->emplace_back([node] { delete node; });
-    return;
+template <typename Element>
+struct NodeAllocator : std::allocator<Element> {
+  template <typename Other>
+  struct rebind {                        // NOLINT(readability-identifier-naming): the standard's name
+    using other = NodeAllocator<Other>;  // NOLINT(readability-identifier-naming)
+  };
+
+  NodeAllocator() = default;
+  template <typename Other>
+  NodeAllocator(const NodeAllocator<Other>&) {}
+
+  template <typename Node>
+  void destroy(Node* node) {
+    constexpr int deepest = 100;
+    if (graveyard.depth == deepest) {
+      graveyard.postponed->push_back(std::make_shared<Node>(std::move(*node)));
+      return std::destroy_at(node);
+    }
+    std::vector<std::shared_ptr<void>> postponed;
+    if (graveyard.depth++ == 0) graveyard.postponed = &postponed;
+    std::destroy_at(node);
+    while (!postponed.empty()) {
+      const auto next = std::move(postponed.back());
+      postponed.pop_back();
+    }
+    if (--graveyard.depth == 0) graveyard.postponed = nullptr;
   }
-  std::vector<std::function<void()>> postponed;
-  if (graveyard.depth++ == 0) graveyard.postponed = &postponed;
-  delete node;
-  while (!postponed.empty()) {
-    const auto next = std::move(postponed.back());
-    postponed.pop_back();
-    next();
-  }
-  if (--graveyard.depth == 0) graveyard.postponed = nullptr;
-}
+};
 
 template <typename Node>
-std::shared_ptr<Node> share(Node node) {
-  return {new Node(std::move(node)), destroy<Node>};
+std::shared_ptr<Node> share(Node&& node) {
+  return std::allocate_shared<Node>(NodeAllocator<Node>(), std::forward<Node>(node));
 }
 
 bool is_key(const Value& key, std::string_view name) {
@@ -83,9 +93,10 @@ Tensor* Value::tensor() const { return record() ? &record()->tensor : nullptr; }
 Dict* Value::fields() const {
   Object* instance = object();
   if (!instance) return dict();
-  if (!instance->entries.entries.empty() || instance->type_name() == "collections.OrderedDict") {
+  const Global* type = instance->type.global();
+  if (!instance->entries.entries.empty() ||
+      (type && type->name == "OrderedDict" && type->module == "collections"))
     return &instance->entries;
-  }
   return instance->state.dict();
 }
 

@@ -20,12 +20,15 @@ Shape row_major_strides(const Shape& shape) {
 }
 
 std::uint64_t element_count(const Shape& shape) {
-  if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
-    throw Error(fmt::format("a tensor has the impossible shape {}", format_shape(shape)));
+  std::int64_t count = 1;
+  bool overflows = false;
+  bool is_empty = false;
+  for (const std::int64_t length : shape) {
+    if (length < 0) throw Error(fmt::format("a tensor has the impossible shape {}", format_shape(shape)));
+    overflows |= __builtin_mul_overflow(count, length, &count);
+    is_empty |= length == 0;
   }
-  if (std::ranges::count(shape, 0) > 0) return 0;
-  std::uint64_t count = 1;
-  for (const std::int64_t length : shape) count = checked_multiply(count, length);
+  if (overflows && !is_empty) refuse_overflow();
   return count;
 }
 

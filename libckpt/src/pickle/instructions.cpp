@@ -89,6 +89,12 @@ Instruction read_instruction(Cursor& cursor, std::uint64_t longest_read) {
 
   using enum Op;
   switch (op) {
+    // The commonest of those that have no operand.
+    case mark:
+    case tuple:
+    case empty_tuple:
+    case reduce:
+    case binpersid: return {op};
     case proto: return {op, u8()};
     case frame: cursor.skip(8); return {op};
     case binint: return {binint, cursor.read<std::int32_t>()};

@@ -1,7 +1,5 @@
 #include "pickle/pickler.h"
 
-#include <unordered_set>
-
 #include "model/graph.h"
 #include "model/storages.h"
 #include "pickle/latin1.h"
@@ -27,12 +25,15 @@ Value Pickler::bytes(StoragePtr storage) {
 }
 
 StoragePtr Pickler::dump(const Value& root) && {
-  std::unordered_set<const void*> seen = {root.identity()};
+  FlatSet<const void*> seen;
+  seen.insert(root.identity());
   for_each_container(root, [&](const Value& parent) {
     for_each_child(parent, [&](const Value& child) {
       const bool has_identity =
           is_container(child) || (child.string() && child.string()->kind != String::Kind::text);
-      if (has_identity && !seen.insert(child.identity()).second) shared_.try_emplace(child.identity());
+      const bool may_be_shared = CycleCollector::owners_of(child) > 1 || child.identity() == root.identity();
+      if (has_identity && may_be_shared && !seen.insert(child.identity()))
+        shared_.try_emplace(child.identity());
     });
   });
   seen = {};
@@ -82,20 +83,20 @@ void Pickler::recall(std::uint32_t slot) {
 }
 
 bool Pickler::remember_unless_built(const void* identity) {
-  const auto shared = shared_.find(identity);
-  if (shared == shared_.end()) return true;
-  if (!shared->second) {
-    shared->second = remember();
+  std::optional<std::uint32_t>* slot = shared_.find(identity);
+  if (!slot) return true;
+  if (!*slot) {
+    *slot = remember();
     return true;
   }
   put(Op::pop);
-  recall(*shared->second);
+  recall(**slot);
   return false;
 }
 
 void Pickler::write(const Value& value) {
-  if (const auto shared = shared_.find(value.identity()); shared != shared_.end() && shared->second) {
-    recall(*shared->second);
+  if (const auto* slot = shared_.find(value.identity()); slot && *slot) {
+    recall(**slot);
   } else if (value.is_none()) {
     put(Op::none);
   } else if (const auto flag = value.boolean()) {
@@ -165,14 +166,17 @@ void Pickler::write_bytes(const StoragePtr& bytes) {
 }
 
 void Pickler::write_text(const std::string& text) {
-  if (const auto known = text_slots_.find(text); known != text_slots_.end()) return recall(known->second);
+  const auto [slot, is_new] = text_slots_.try_emplace(text);
+  if (!is_new) return recall(slot);
   put_counted(Op::binunicode, text);
-  text_slots_.emplace(text, remember());
+  slot = remember();
 }
 
 void Pickler::write_global(const Global& global) {
-  std::pair key(global.module, global.name);
-  if (const auto known = global_slots_.find(key); known != global_slots_.end()) return recall(known->second);
+  std::string key;
+  key.reserve(global.module.size() + 1 + global.name.size());
+  key.append(global.module).append("\n").append(global.name);
+  if (const std::uint32_t* slot = global_slots_.find(key)) return recall(*slot);
   if (contains(global.qualified(), "\n")) throw Error("a class name holds a line break");
 
   // Before protocol 4, a nested class is reached attribute by attribute.
@@ -185,7 +189,7 @@ void Pickler::write_global(const Global& global) {
     put(Op::tuple2);
     put(Op::reduce);
   }
-  global_slots_.emplace(std::move(key), remember());
+  global_slots_.try_emplace(std::move(key), remember());
 }
 
 void Pickler::write_container(const Value& value, const void* identity) {

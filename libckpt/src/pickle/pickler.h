@@ -1,12 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <string>
-#include <unordered_map>
 
 #include "ckpt/value.h"
 #include "pickle/instructions.h"
+#include "support/flat_map.h"
 
 namespace ckpt {
 
@@ -54,9 +53,10 @@ class Pickler {
   std::vector<StoragePtr> pieces_;
   std::string out_;
   /// For the containers with several parents: their memo slot, once they have one.
-  std::unordered_map<const void*, std::optional<std::uint32_t>> shared_;
-  std::unordered_map<std::string, std::uint32_t> text_slots_;
-  std::map<std::pair<std::string, std::string>, std::uint32_t> global_slots_;
+  FlatMap<const void*, std::optional<std::uint32_t>> shared_;
+  FlatMap<std::string, std::uint32_t> text_slots_;
+  /// By module, a line break and name.
+  FlatMap<std::string, std::uint32_t> global_slots_;
   std::uint32_t next_slot_ = 0;
   std::size_t depth_ = 0;
 };

@@ -136,7 +136,7 @@ class Unpickler {
 
   std::size_t available() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
 
-  void push(Value value) { stack_.push_back(std::move(value)); }
+  void push(Value&& value) { stack_.push_back(std::move(value)); }
 
   void push_string(String::Kind kind, Instruction& step) {
     const auto skipped = static_cast<std::uint64_t>(step.integer);
@@ -258,7 +258,10 @@ class Unpickler {
   void construct(Object::Construction construction, Value keywords) {
     const Value arguments = take();
     if (!arguments.sequence()) throw Error("a call's arguments are no tuple");
-    push_call({construction, take(), arguments.sequence()->items, std::move(keywords)});
+    std::vector<Value>& items = arguments.sequence()->items;
+    const bool is_ours_alone = CycleCollector::owners_of(arguments) == 1;
+    push_call(
+        {construction, take(), is_ours_alone ? std::move(items) : std::vector(items), std::move(keywords)});
   }
 
   void instantiate_from_mark() {
@@ -273,7 +276,7 @@ class Unpickler {
     push_call({construction, std::move(type), std::move(arguments)});
   }
 
-  void push_call(Object call) {
+  void push_call(Object&& call) {
     for (const Value& argument : call.arguments)
       spend(1 + (argument.sequence() ? argument.sequence()->items.size() : 0));
     std::optional<Value> known = builtins_.evaluate(call);

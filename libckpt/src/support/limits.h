@@ -39,14 +39,19 @@ inline void check_tensor_names(std::uint64_t count) {
 // Sizes stay within int64, so that they convert to strides, file offsets and signed differences.
 inline constexpr std::uint64_t max_size = std::numeric_limits<std::int64_t>::max();
 
+[[noreturn]] inline void refuse_overflow() {
+  throw Error("a declared size overflows 64 bits; the file is damaged");
+}
+
 inline std::uint64_t checked_add(std::uint64_t a, std::uint64_t b) {
-  if (a > max_size || b > max_size - a) throw Error("a declared size overflows 64 bits; the file is damaged");
+  if (a > max_size || b > max_size - a) refuse_overflow();
   return a + b;
 }
 
 inline std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b) {
-  if (a != 0 && b > max_size / a) throw Error("a declared size overflows 64 bits; the file is damaged");
-  return a * b;
+  std::int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) refuse_overflow();
+  return product;
 }
 
 /// `after - before`.

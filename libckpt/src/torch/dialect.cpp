@@ -52,6 +52,7 @@ TensorRecord rebuild_dense(Arguments arguments, bool names_dtype) {
       view_from(arguments, names_dtype ? std::optional(dtype_from(argument(arguments, 6))) : std::nullopt);
   record.requires_grad = is_true(argument(arguments, 4));
   const Value& flags = argument(arguments, names_dtype ? 7 : 6);
+  if (flags.is_none()) return record;
   record.tensor.conjugated = is_true(flags["conj"]) && is_complex(record.tensor.dtype);
   record.tensor.negated = is_true(flags["neg"]);
   if (record.tensor.negated && !is_floating(record.tensor.dtype) && !is_complex(record.tensor.dtype)) {
@@ -157,6 +158,7 @@ Shape shape_from(const Value& value) {
   if (!tuple.sequence()) throw Error("a tensor's shape is " + repr(value, 60));
   check_dimensions(items_of(tuple).size());
   Shape shape;
+  shape.reserve(items_of(tuple).size());
   for (const Value& length : items_of(tuple)) shape.push_back(required_integer(length));
   return shape;
 }

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <unordered_map>
 
 #include "pickle/unpickler.h"
+#include "support/flat_map.h"
 
 namespace ckpt {
 
@@ -49,9 +49,7 @@ class TorchDialect : public PickleDialect {
   std::optional<Value> finish(const Value& target, const Value& state) override;
 
   /// By their keys in the container.
-  const std::unordered_map<std::string, std::shared_ptr<DeclaredStorage>>& storages() const {
-    return storages_;
-  }
+  const FlatMap<std::string, std::shared_ptr<DeclaredStorage>>& storages() const { return storages_; }
 
  private:
   /// Null unless `bytes` is a string.
@@ -60,7 +58,7 @@ class TorchDialect : public PickleDialect {
                                    bool column_major, const Value& bytes);
 
   long double compression_;
-  std::unordered_map<std::string, std::shared_ptr<DeclaredStorage>> storages_;
+  FlatMap<std::string, std::shared_ptr<DeclaredStorage>> storages_;
   std::map<const void*, StoragePtr> numpy_storages_;  // by the string that holds the bytes
 };
 

@@ -15,9 +15,9 @@ void supply_storages(const InputFilePtr& file, Cursor& cursor, const Value& keys
                      const TorchDialect& dialect) {
   if (!keys.sequence()) throw Error("its list of storages is " + repr(keys, 60));
   for (const Value& key : keys.sequence()->items) {
-    const auto found = dialect.storages().find(key_name(key));
-    if (found == dialect.storages().end()) throw Error("it lists the unknown storage " + repr(key, 60));
-    DeclaredStorage& storage = *found->second;
+    const auto* found = dialect.storages().find(key_name(key));
+    if (!found) throw Error("it lists the unknown storage " + repr(key, 60));
+    DeclaredStorage& storage = **found;
     if (cursor.read<std::uint64_t>() != storage.size() / size_of(storage.dtype())) {
       throw Error(
           fmt::format("the storage at byte {} has another size than its pickle declares; the file is damaged",

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <unordered_map>
+
 #include "io/tar_reader.h"
 #include "model/paths.h"
 #include "model/storages.h"

@@ -20,7 +20,8 @@ std::string root_folder(const ZipArchive& archive) {
   std::optional<std::string> root;
   std::vector<std::string> names;
   for (const ZipEntry& entry : archive.entries()) {
-    if (last_part(entry.name, "/") == "data.pkl" && (!root || entry.name.size() < root->size()))
+    if ((entry.name == "data.pkl" || entry.name.ends_with("/data.pkl")) &&
+        (!root || entry.name.size() < root->size()))
       root = entry.name;
     if (names.size() < 100) names.push_back(entry.name);
   }
@@ -65,9 +66,9 @@ class Reader {
     Cursor cursor(pickle);
     Value value = unpickle(cursor, dialect, contents_.checkpoint);
     const bool big_endian = is_big_endian();
-    for (const auto& [key, storage] : dialect.storages()) {
-      supply(*storage, fmt::format("{}{}/{}", root_, name, key), big_endian);
-    }
+    const std::string folder = root_ + name + '/';
+    for (std::string entry; const auto& [key, storage] : dialect.storages())
+      supply(*storage, entry.assign(folder).append(key), big_endian);
     count_storages(dialect, contents_);
     return value;
   }

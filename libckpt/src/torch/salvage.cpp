@@ -60,9 +60,8 @@ class Salvager {
       unpickle(cursor_, dialect_, scratch_);
       return cursor_.position() - entry.offset;
     }
-    const auto declared = dialect_.storages().find(key);
-    if (declared != dialect_.storages().end() && entry.name.ends_with("data/" + key))
-      return declared->second->size();
+    const auto* declared = dialect_.storages().find(key);
+    if (declared && entry.name.ends_with("data/" + key)) return (*declared)->size();
     const std::string window = cursor_.read_string(std::min<std::uint64_t>(4096, cursor_.remaining()));
     const std::size_t end = window.find("PK\x07\x08");
     return end == std::string::npos ? std::nullopt : std::optional(end);

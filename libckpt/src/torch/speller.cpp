@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <unordered_map>
-
 #include "ckpt/error.h"
 #include "model/meta.h"
 #include "model/numpy.h"
 #include "model/storages.h"
 #include "model/views.h"
 #include "pickle/pickler.h"
+#include "support/flat_map.h"
 #include "torch/storage_types.h"
 
 namespace ckpt {
@@ -69,21 +68,23 @@ class Speller {
   };
 
   /// PyTorch gives a storage the type under which it first meets it.
-  const Declaration& declare(const StoragePtr& storage, DType dtype) {
+  Declaration declare(const StoragePtr& storage, DType dtype) {
     const bool typed = class_stem(dtype) && storage->size() % size_of(dtype) == 0;
-    const auto [slot, is_new] = declarations_.try_emplace(
+    const auto [declared, is_new] = declarations_.try_emplace(
         storage.get(), Declaration{storages.size(), typed ? std::optional(dtype) : std::nullopt});
     if (is_new) storages.push_back(storage);
-    return slot->second;
+    return declared;
   }
 
-  Value reference(const Declaration& declared, const std::string& device) const {
-    const Global type = declared.dtype
-                            ? Global{"torch", fmt::format("{}Storage", *class_stem(*declared.dtype))}
+  Value reference(const Declaration& declared, const std::string& device) {
+    Value& type = storage_classes_[declared.dtype];
+    if (type.is_none()) {
+      type = declared.dtype ? Global{"torch", fmt::format("{}Storage", *class_stem(*declared.dtype))}
                             : Global{"torch.storage", "UntypedStorage"};
+    }
     const std::uint64_t count =
         storages[declared.key]->size() / size_of(declared.dtype.value_or(DType::uint8));
-    return Pickler::persistent(make_tuple({"storage", type, std::to_string(declared.key), device, count}));
+    return Pickler::persistent(make_tuple({storage_tag_, type, std::to_string(declared.key), device, count}));
   }
 
   Object spell_tensor(const TensorRecord& record, bool requires_grad) {
@@ -104,10 +105,14 @@ class Speller {
     const bool encoded = !record.encoding.empty();
     if (encoded && !is_quantized(tensor.dtype))
       throw Error("PyTorch has no dtype for " + record.encoding + " tensors");
-    const Declaration& declared = declare(tensor.storage, tensor.dtype);
-    std::vector<Value> arguments = {
-        reference(declared, device), tensor.offset, tuple_of(encoded ? record.encoded_shape : tensor.shape),
-        tuple_of(encoded ? row_major_strides(record.encoded_shape) : tensor.strides)};
+    const Declaration declared = declare(tensor.storage, tensor.dtype);
+    std::vector<Value> arguments;
+    arguments.reserve(8);
+    arguments.push_back(reference(declared, device));
+    arguments.emplace_back(tensor.offset);
+    arguments.push_back(tuple_of(encoded ? record.encoded_shape : tensor.shape));
+    arguments.push_back(encoded ? tuple_of(row_major_strides(record.encoded_shape))
+                                : tuple_of(tensor.strides));
     if (!record.quantizer.is_none()) {
       arguments.insert(arguments.end(), {record.quantizer, requires_grad, no_hooks_});
       return call("torch._utils", "_rebuild_qtensor", std::move(arguments));
@@ -119,11 +124,15 @@ class Speller {
     if (tensor.conjugated) flags.set("conj", true);
     if (tensor.negated) flags.set("neg", true);
     if (!flags.entries.empty()) arguments.emplace_back(std::move(flags));
-    return call("torch._utils", names_dtype ? "_rebuild_tensor_v3" : "_rebuild_tensor_v2",
-                std::move(arguments));
+    if (names_dtype) return call("torch._utils", "_rebuild_tensor_v3", std::move(arguments));
+    return {.type = rebuild_tensor_, .arguments = std::move(arguments)};
   }
 
-  std::unordered_map<const Storage*, Declaration> declarations_;
+  FlatMap<const Storage*, Declaration> declarations_;
+  // What nearly every tensor is spelled with, made once.
+  FlatMap<std::optional<DType>, Value> storage_classes_;
+  Value storage_tag_ = "storage";
+  Value rebuild_tensor_ = Global{"torch._utils", "_rebuild_tensor_v2"};
   Value no_hooks_ = make_ordered_dict();
 };
 

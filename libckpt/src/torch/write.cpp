@@ -13,6 +13,7 @@ std::uint64_t write_torch(const Value& root, const std::filesystem::path& path, 
   // instead of reading them, and would load wrong values without a word.
   std::vector<ZipMember> members = {{"archive/data.pkl", std::move(pickle.bytes)},
                                     {"archive/byteorder", make_storage("little")}};
+  members.reserve(pickle.storages.size() + 3);
   for (std::size_t key = 0; key < pickle.storages.size(); ++key) {
     members.push_back({fmt::format("archive/data/{}", key), std::move(pickle.storages[key])});
   }

@@ -52,7 +52,8 @@ def test_a_mount_point_is_filled_and_its_room_is_checked_for_all_shards_at_once(
     save({f"{n}.weight": torch.zeros(25_000) + n for n in range(5)}, tmp_path / "large.pt")
     result = in_own_mounts(
         """mkdir disk && mount -t tmpfs -o size=256k tmpfs disk && mkdir disk/lost+found
-        "$0" convert large.pt -o disk --max-shard-size 100KB; "$0" convert a -o disk >/dev/null; ls -A disk""",
+        "$0" convert large.pt -o disk --max-shard-size 100KB
+        "$0" convert a -o disk >/dev/null; ls -A disk""",
         tmp_path,
     )
     assert "its disk has 256.0 KiB free" in result.stderr

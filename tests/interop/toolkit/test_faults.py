@@ -73,7 +73,7 @@ def folder(tmp_path):
 
 
 def as_read(files):
-    """What a loader finds: a whole file, or else the shards that an index lists, and no folder without either."""
+    """What a loader finds: a whole file, or else the shards of an index, and no folder without either."""
     found = {name: data for name, data in visible(files).items() if "-of-" not in name}
     for name in [name for name in found if name.endswith(".index.json")]:
         shards = json.loads(found.pop(name))["weight_map"]

@@ -72,9 +72,13 @@ def test_values_in_a_pickle(path):
     assert "limit of 20 million" in refused("inspect", torch_file(path, batched(b"N", 20_000_000)))
 
 
+def with_extra_field(path, value):
+    return safetensors_file(path, b'{"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0],"x":%s}}' % value)
+
+
 def test_values_in_json_and_in_gguf(path):
     def json_of(count):
-        return safetensors_file(path, b'{"__metadata__":{"a":[' + b"0," * (count - 4) + b"0]}}")
+        return with_extra_field(path, b"[" + b"0," * (count - 10) + b"0]")
 
     def gguf_of(count):
         return gguf_file(path, value=struct.pack("<IIQ", 9, 0, count - 1) + bytes(count - 1))
@@ -91,6 +95,14 @@ def test_tensor_names_that_shared_references_multiply(path):
     doubling = b"".join(put(level) + b"0" + batched(get(level), 2) for level in range(40))
     assert "limit of 2 million" in refused("inspect", torch_file(path, tensor() + doubling))
     assert "limit of 2 million" in refused("inspect", gguf_file(path, tensors=2_000_001))
+
+
+def test_such_names_are_counted_before_any_is_listed(path):
+    doubling = b"".join(put(level) + b"0" + batched(get(level), 2) for level in range(60))
+    little_memory = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))}
+    assert "limit of 2 million" in toolkit.refusal(
+        "inspect", torch_file(path, tensor() + doubling), **little_memory
+    )
 
 
 def test_the_bytes_of_all_names(path):
@@ -114,7 +126,7 @@ def test_nesting(path):
         return torch_file(path, b"]" * depth + tensor() + b"a" * depth)
 
     def json_of(depth):
-        return safetensors_file(path, b'{"__metadata__":' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}")
+        return with_extra_field(path, b"[" * (depth - 2) + b"]" * (depth - 2))
 
     def gguf_of(depth):
         return gguf_file(
@@ -133,6 +145,10 @@ def test_nesting_that_only_references_reveal(path):
     links = tensor() + put(0) + b"".join(get(slot) + b"\x85" + put(slot + 1) for slot in range(100_000))
     shallow = b"cmodule\nClass\n(" + links + b"tR"
     survives_every_command(torch_file(path, mapping(first=shallow, args=mapping(last=get(100_000)))))
+
+
+def test_the_paths_of_hdf5_groups(path):
+    torch_file(path, (b"}" + text("k" * 300)) * 900 + tensor() + b"s" * 900)
     assert "limit of 100 MB" in refused("convert", path, "--to", "hdf5", "--dry-run")
 
 

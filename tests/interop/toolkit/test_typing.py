@@ -44,7 +44,8 @@ def test_a_whole_name_is_replaced_once_and_mistakes_are_refused(tmp_path):
 
 
 LITERALS = r"""
-'a\nb' | (5) | 5, | ((1,),) | () | 'caf\u00e9 \U0001f600 \xe9 \101' | "it's" | '\'\q' | r'\n\'' | 'a' "b" | '''a'b'''
+'a\nb' | (5) | 5, | ((1,),) | () | 'caf\u00e9 \U0001f600 \xe9 \101' | "it's" | '\'\q' | r'\n\''
+'a' "b" | '''a'b'''
 b'\xff\0' | 1_000 | -0x10 | 0o17 | 0b11 | 0xe | +3 | - 3 | 1e-3 | 1E+400 | .5 | 5. | -0.0 | 2j | 1-2.5j
 123456789012345678901234567890 | -0xffffffffffffffffff | {1, 1.0, 2} | set() | {} | [] | [1, [2,],]
 {'a': [1, (2,)], 1: 2, True: 3, (1, 'x'): None} | False | 7 # seven
