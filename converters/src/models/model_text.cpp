@@ -73,8 +73,10 @@ std::optional<Vocabulary> find_dictionary(Mapping& mapping, const std::filesyste
   std::vector<std::filesystem::path> paths;
   if (const auto fixed = settings["fixed_dictionary"].text())
     paths = {beside / std::filesystem::path(*fixed).filename(), *fixed};
-  for (const std::filesystem::path& folder : {beside, data_folder(settings)})
-    for (const std::filesystem::path& name : names) paths.push_back(folder / name);
+  for (const std::filesystem::path& name : names) paths.push_back(beside / name);
+  // to_fairseq() names the working folder only because fairseq wants some name.
+  if (const std::filesystem::path data = data_folder(settings); !data.empty() && data != ".")
+    for (const std::filesystem::path& name : names) paths.push_back(data / name);
 
   std::vector<std::string> added = listed_in(settings["langs"]);
   if (added.empty() && puts_language_first(settings)) {
@@ -134,7 +136,9 @@ void find_text(Mapping& mapping, const Checkpoint& checkpoint) {
         "the vocabulary that it holds has not one symbol for each row of its embeddings, and is left out");
     mapping.text.reset();
   }
-  const std::filesystem::path beside = checkpoint.source.path.parent_path();
+  const std::filesystem::path& path = checkpoint.source.path;
+  std::error_code ignored;
+  const std::filesystem::path beside = is_directory(path, ignored) ? path : path.parent_path();
   if (auto source = mapping.text ? std::nullopt : find_dictionary(mapping, beside, 0, source_rows)) {
     const bool has_two = mapping.find("encoder.embed_tokens.weight") != nullptr;
     if (auto target = has_two ? find_dictionary(mapping, beside, 1, target_rows) : source)

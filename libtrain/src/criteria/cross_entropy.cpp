@@ -27,6 +27,7 @@ class CrossEntropy : public Criterion {
   }
 
   BatchLoss operator()(const Model& model, const Batch& batch, Mode mode) const override {
+    if (!batch.directions.empty()) return sum_over_directions(model, batch, mode);
     const auto [rows, targets] = scored_tokens(batch.target);
     at::Tensor features = model.features(batch, mode);
     if (std::ssize(rows) < features.size(0))
@@ -56,6 +57,18 @@ class CrossEntropy : public Criterion {
     std::vector<std::int64_t> rows;
     std::vector<std::int64_t> tokens;
   };
+
+  BatchLoss sum_over_directions(const Model& model, const Batch& batch, Mode mode) const {
+    BatchLoss sum = (*this)(model, batch.directions.front(), mode);
+    for (const Batch& direction : std::span(batch.directions).subspan(1)) {
+      const BatchLoss own = (*this)(model, direction, mode);
+      sum.loss = sum.loss + own.loss;
+      sum.nll = sum.nll + own.nll;
+      if (own.correct.defined()) sum.correct = sum.correct + own.correct;
+      sum.counts += own.counts;
+    }
+    return sum;
+  }
 
   Scored scored_tokens(const TokenMatrix& target) const {
     Scored scored;

@@ -23,7 +23,9 @@ TokenMatrix pad_rows(const std::vector<Sample>& samples, bool on_left, Row row_o
 
 Tokens decoder_input_of(const Sample& sample) {
   Tokens tokens = sample.target;
-  if (!tokens.empty()) std::ranges::rotate(tokens, tokens.end() - 1);
+  if (tokens.empty()) return tokens;
+  std::shift_right(tokens.begin(), tokens.end(), 1);
+  tokens.front() = sample.start;
   return tokens;
 }
 
@@ -41,6 +43,14 @@ Batch collate(std::vector<Sample> samples, Padding padding) {
         pad_rows(samples, padding.source_left,
                  [&](const Sample& sample) -> const Tokens& { return sample.choices[index]; }));
   batch.target_tokens = batch.target.real_tokens();
+  for (std::size_t index = 0; !samples.empty() && index < samples.front().directions.size(); ++index) {
+    std::vector<Sample> own;
+    own.reserve(samples.size());
+    for (const Sample& sample : samples) own.push_back(sample.directions[index]);
+    batch.directions.push_back(collate(std::move(own), padding));
+    batch.directions.back().direction = index;
+    batch.target_tokens += batch.directions.back().target_tokens;
+  }
   batch.samples = std::move(samples);
   return batch;
 }

@@ -24,7 +24,7 @@ struct Batch {
   /// Empty where samples have choices.
   TokenMatrix source;
   TokenMatrix target;
-  /// The target with its last token, </s>, moved to the front.
+  /// The target one token later, after the sample's `start`.
   TokenMatrix decoder_input;
   /// One matrix for each choice of a ranking.
   std::vector<TokenMatrix> choices;
@@ -32,6 +32,9 @@ struct Batch {
   std::int64_t target_tokens = 0;
   /// How it was collated, for whoever cuts it into parts.
   Padding padding;
+  /// Where samples have directions, a batch of each, which knows its number.
+  std::vector<Batch> directions;
+  std::size_t direction = 0;
 };
 
 Batch collate(std::vector<Sample> samples, Padding padding);

@@ -24,7 +24,9 @@ struct Sample {
   std::vector<Tokens> choices;
   /// The number of a class or of a choice, or the values of a regression. Empty if there is none.
   std::vector<float> label;
-  /// In a search: what the decoder reads first, and what ends a hypothesis.
+  /// For a model with a part for each direction of translation: a sentence pair of each, and nothing else.
+  std::vector<Sample> directions;
+  /// What the decoder reads first, and what ends a hypothesis.
   Token start = eos_token;
   Token end = eos_token;
 };

@@ -6,6 +6,17 @@
 #include "support/strings.h"
 
 namespace ckpt::train {
+namespace {
+
+Tokens framed(const Tokens& prefix, const Tokens& sentence, const Tokens& ending, std::int32_t limit) {
+  Tokens tokens = concatenated(prefix, sentence);
+  end_within(tokens, std::max<std::int64_t>(limit - std::ssize(ending) + 1, 1));
+  if (tokens.empty() || ending == Tokens{eos_token}) return tokens;
+  tokens.pop_back();
+  return concatenated(std::move(tokens), ending);
+}
+
+}  // namespace
 
 std::optional<LanguagePair> LanguagePair::named(std::string_view name) {
   const auto sides = split(name, "-");
@@ -14,11 +25,12 @@ std::optional<LanguagePair> LanguagePair::named(std::string_view name) {
 }
 
 Sample ParallelSpec::make_sample(std::int64_t id, const Tokens& source, const Tokens& target) const {
-  Sample sample{.id = id, .source = concatenated(source_prefix, source), .prefix = target_prefix};
-  if (!target.empty()) sample.target = concatenated(target_prefix, target);
-  end_within(sample.source, limit.source);
-  end_within(sample.target, limit.target);
-  return sample;
+  return {.id = id,
+          .source = framed(source_prefix, source, source_ending, limit.source),
+          .target = target.empty() ? target : framed(target_prefix, target, target_ending, limit.target),
+          .prefix = forces_prefix ? target_prefix : Tokens(),
+          .start = start,
+          .end = target_ending.back()};
 }
 
 std::optional<std::filesystem::path> ParallelSpec::find_files(const std::filesystem::path& folder,
@@ -53,12 +65,13 @@ void ParallelDataset::append(const std::filesystem::path& stem, std::int64_t cop
 
 std::vector<SampleSize> ParallelDataset::sizes(std::int64_t first, std::int64_t count) const {
   std::vector<SampleSize> result(count);
-  const auto measure = [&](const TokenLines& lines, const Tokens& prefix, std::int32_t SampleSize::* side) {
+  const auto measure = [&](const TokenLines& lines, std::size_t added, std::int32_t SampleSize::* side) {
     for (auto size = result.begin(); const std::int32_t length : lines.lengths(first, count))
-      (*size++).*side = std::min(length + static_cast<std::int32_t>(prefix.size()), spec_.limit.*side);
+      (*size++).*side = std::min(length + static_cast<std::int32_t>(added), spec_.limit.*side);
   };
-  measure(sources_, spec_.source_prefix, &SampleSize::source);
-  if (targets_.has_files()) measure(targets_, spec_.target_prefix, &SampleSize::target);
+  measure(sources_, spec_.source_prefix.size() + spec_.source_ending.size() - 1, &SampleSize::source);
+  if (targets_.has_files())
+    measure(targets_, spec_.target_prefix.size() + spec_.target_ending.size() - 1, &SampleSize::target);
   return result;
 }
 

@@ -33,8 +33,15 @@ struct ParallelSpec {
   SampleSize limit{no_limit, no_limit};
   Tokens source_prefix;
   Tokens target_prefix;
+  /// Whether a search must start with `target_prefix`, or has only learned to.
+  bool forces_prefix = true;
+  /// What stands in the place of each sentence's </s>.
+  Tokens source_ending{eos_token};
+  Tokens target_ending{eos_token};
+  /// What the decoder reads first.
+  Token start = eos_token;
 
-  /// Adds the prefixes and applies the limit.
+  /// Adds the prefixes and endings, and applies the limit.
   Sample make_sample(std::int64_t id, const Tokens& source, const Tokens& target) const;
   /// `SPLIT.SRC-TGT.` or its reverse, whichever `folder` holds.
   std::optional<std::filesystem::path> find_files(const std::filesystem::path& folder,

@@ -7,6 +7,7 @@
 #include "models/fconv/fconv.h"
 #include "models/transformer/bart.h"
 #include "models/transformer/language_model.h"
+#include "models/transformer/multilingual.h"
 #include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
 
@@ -18,10 +19,21 @@ struct Family {
   std::vector<Architecture> architectures;
   ModelFactory (*configure)(const OptionGroup&);
   std::vector<Goal> goals{Goal::translation};
+  /// It has a part for each of a task's directions.
+  bool has_directions = false;
+
+  bool suits(const Task& task) const {
+    return std::ranges::count(goals, task.goal()) > 0 && has_directions == !task.directions().empty();
+  }
 };
 
 std::vector<Family> families() {
   return {{"transformer", transformer_architectures(), configure_transformer},
+          {"multilingual_transformer",
+           multilingual_architectures(),
+           configure_multilingual_transformer,
+           {Goal::translation},
+           true},
           {"bart", bart_architectures(), configure_bart, {Goal::translation, Goal::labels}},
           {"marian", marian_architectures(), configure_marian},
           {"transformer_lm", language_model_architectures(), configure_language_model, {Goal::next_tokens}},
@@ -36,12 +48,11 @@ std::vector<Family> families() {
 
 /// The same factory, refusing the tasks that the family cannot learn.
 ModelFactory for_its_goals(const Family& family, const std::string& architecture, ModelFactory make) {
-  return [goals = family.goals, architecture, make = std::move(make)](const ModelContext& context) {
-    const Goal goal = context.task.goal();
-    if (std::ranges::count(goals, goal)) return make(context);
+  return [family, architecture, make = std::move(make)](const ModelContext& context) {
+    if (family.suits(context.task)) return make(context);
     std::vector<std::string> able;
     for (const Family& other : families())
-      if (std::ranges::count(other.goals, goal)) able.push_back(other.architectures.front().name);
+      if (other.suits(context.task)) able.push_back(other.architectures.front().name);
     throw Error(fmt::format("the model {}{} does not suit this --task, which takes --arch {}", architecture,
                             context.stored ? " of " + context.stored->file.string() : "",
                             fmt::join(able, " or ")));
@@ -58,7 +69,8 @@ void carry_origin(const OptionGroup& in) {
   Dict defaults = *stored["generation_defaults"].dict();
   // transformers stops after 20 tokens where a model names no limit, which would cut most outputs short.
   const Value stated = stored["huggingface_generation"];
-  if (stated["max_length"].is_none() && stated["max_new_tokens"].is_none()) defaults.erase("max_new_tokens");
+  if (stated["max_length"].integer().value_or(20) == 20 && stated["max_new_tokens"].is_none())
+    defaults.erase("max_new_tokens");
   if (Value(in.options().settings("task"))["prepend_bos"].boolean() != true) defaults.erase("forced_bos");
   in.record("generation_defaults", std::move(defaults));
 }

@@ -54,6 +54,8 @@ class Model {
 
   /// The longest sample that it takes, if that is less than its context asked for.
   virtual std::optional<SampleSize> size_limit() const { return std::nullopt; }
+  /// True if a source's padding changes what it computes.
+  virtual bool reads_padding() const { return false; }
   /// Flat fp32 weights on the CPU, for a run that starts from no checkpoint.
   virtual at::Tensor initial_weights() const { return store_.draw(); }
   /// Brings the names that older releases of fairseq used up to date.

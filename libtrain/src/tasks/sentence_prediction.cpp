@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "ckpt/error.h"
+#include "ckpt/text.h"
 #include "report/messages.h"
+#include "support/strings.h"
 #include "tasks/sentence_task.h"
 
 namespace ckpt::train {
@@ -23,6 +25,38 @@ std::vector<std::string> read_class_names(const std::filesystem::path& path) {
     names.push_back(dictionary.symbol(token));
   return names;
 }
+
+/// Where `trained` has each of `names`: by name, or else because all of them are numbers from 0, as in the
+/// tables that transformers' models are trained on. Empty if neither.
+std::vector<float> places_among(const std::vector<std::string>& trained,
+                                const std::vector<std::string>& names) {
+  std::vector<float> by_name;
+  std::vector<float> by_number;
+  for (const std::string& name : names) {
+    if (const auto found = std::ranges::find(trained, name); found != trained.end())
+      by_name.push_back(static_cast<float>(found - trained.begin()));
+    if (const auto number = parse_integer(name); number >= 0 && number < std::ssize(trained))
+      by_number.push_back(static_cast<float>(*number));
+  }
+  if (by_name.size() == names.size()) return by_name;
+  return by_name.empty() && by_number.size() == names.size() ? by_number : std::vector<float>();
+}
+
+class RenumberedLabels : public LabelFile {
+ public:
+  RenumberedLabels(std::unique_ptr<LabelFile> file, std::vector<float> numbers)
+      : file_(std::move(file)), numbers_(std::move(numbers)) {}
+
+  std::vector<float> read(std::int64_t first, std::int64_t count) const override {
+    std::vector<float> labels = file_->read(first, count);
+    for (float& label : labels) label = numbers_[static_cast<std::size_t>(label)];
+    return labels;
+  }
+
+ private:
+  std::unique_ptr<LabelFile> file_;
+  std::vector<float> numbers_;
+};
 
 class PredictionTask : public SentenceTask {
  public:
@@ -69,10 +103,8 @@ class PredictionTask : public SentenceTask {
     const std::vector<std::string> trained = texts_in(Value(checkpoint().values)["label_names"]);
     if (exists(path)) {
       labels_.names = read_class_names(path);
+      match_classes(trained, path);
       set_count(std::ssize(labels_.names), path, "classes");
-      if (trained != labels_.names && std::ranges::is_permutation(trained, labels_.names))
-        warn("{} numbers its classes otherwise than {} did, so that model's answers will be mixed up",
-             path.string(), checkpoint().file.string());
     } else {
       count_as_told(path, "for labels that are numbers in SPLIT.label, give --regression-target");
       if (std::ssize(trained) == labels_.count) labels_.names = trained;
@@ -80,6 +112,33 @@ class PredictionTask : public SentenceTask {
         labels_.names.push_back(std::to_string(labels_.names.size()));
     }
     options_.in.record("label_names", make_text_list(labels_.names));
+  }
+
+  /// Takes the checkpoint's classes, in its order, if those of the data are among them.
+  void match_classes(const std::vector<std::string>& trained, const std::filesystem::path& path) {
+    if (trained.empty()) return;
+    const bool trains = options_.in.options().settings().find("optimizer") != nullptr;
+    std::vector<float> places = places_among(trained, labels_.names);
+    // Training on fewer classes is another task, which gets a head of its own.
+    if (!places.empty() && (!trains || places.size() == trained.size())) {
+      // Numbers may stand for other classes in a new task, so training keeps them as its names.
+      const bool keeps_numbers = trains && !std::ranges::count(trained, labels_.names.front());
+      class_numbers_ = std::move(places);
+      labels_.names = trained;
+      for (std::size_t number = 0; keeps_numbers && number < trained.size(); ++number)
+        labels_.names[number] = std::to_string(number);
+      return;
+    }
+    if (trains) return;
+    const auto is_number = [](const std::string& name) { return parse_integer(name).has_value(); };
+    if (!std::ranges::all_of(trained, is_number))
+      throw Error(
+          path,
+          fmt::format("its classes are {}, but those of {} are {}", printable(list_some(labels_.names, 6)),
+                      checkpoint().file.string(), printable(list_some(trained, 6))),
+          Hint{"give the data the model's names for them"});
+    warn("{} does not name its classes, so they are taken to be those of {}, in its order",
+         checkpoint().file.string(), path.string());
   }
 
   std::int64_t input_count(const SplitPart& part) const override {
@@ -93,15 +152,21 @@ class PredictionTask : public SentenceTask {
 
   std::unique_ptr<LabelFile> open_labels(const SplitPart& part, const TokenFile& lines) const override {
     if (labels_.is_regression) return open_number_labels(label_path(part), {.values = labels_.count}, lines);
-    return open_class_labels(part.folder / "label" / part.name, labels_.count, lines);
+    const std::filesystem::path prefix = part.folder / "label" / part.name;
+    if (class_numbers_.empty()) return open_class_labels(prefix, labels_.count, lines);
+    return std::make_unique<RenumberedLabels>(open_class_labels(prefix, std::ssize(class_numbers_), lines),
+                                              class_numbers_);
   }
+
+  /// The model's number for each of the data's classes. Empty if it has none of its own.
+  std::vector<float> class_numbers_;
 };
 
 }  // namespace
 
 TaskFactory configure_sentence_prediction(const OptionGroup& in) {
   const PredictionOptions options{in};
-  in.unsupported({"add-prev-output-tokens"}, false, "it serves encoder-decoder models");
+  in.without_effect({"add-prev-output-tokens"}, Arity::none);  // BART makes its decoder's input itself
   return [options](Folders folders) { return std::make_unique<PredictionTask>(options, std::move(folders)); };
 }
 

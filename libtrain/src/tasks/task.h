@@ -52,6 +52,14 @@ struct Labels {
   std::vector<std::string> names;
 };
 
+/// One direction of a task that gives each its own encoder and decoder.
+struct Direction {
+  std::string source;
+  std::string target;
+  const Dictionary* source_dictionary = nullptr;
+  const Dictionary* target_dictionary = nullptr;
+};
+
 /// What is to be learned: the vocabularies, and the samples that a data-bin gives.
 class Task {
  public:
@@ -60,6 +68,8 @@ class Task {
   virtual Goal goal() const { return Goal::translation; }
   /// Empty unless the goal is labels or a ranking.
   virtual Labels labels() const { return {}; }
+  /// Empty unless the model must have a part for each. The two dictionaries below are then the first one's.
+  virtual std::vector<Direction> directions() const { return {}; }
   virtual const Dictionary& source_dictionary() const = 0;
   virtual const Dictionary& target_dictionary() const = 0;
   /// The longest source and target that a model must take.

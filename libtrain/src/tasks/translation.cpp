@@ -8,6 +8,7 @@
 #include "ckpt/error.h"
 #include "report/messages.h"
 #include "support/strings.h"
+#include "tasks/languages.h"
 #include "tasks/parallel_task.h"
 
 namespace ckpt::train {
@@ -46,10 +47,25 @@ void warn_if_reversed(const LanguagePair& languages, const StoredSettings& store
          languages.source);
 }
 
+struct TranslationOptions {
+  OptionGroup in;
+  ParallelOptions parallel{in};
+  bool prepends_bos = in.flag("prepend-bos", "start each sentence with <s>, as BART's were in pretraining");
+};
+
+TranslationOptions read_translation_options(const OptionGroup& in) {
+  TranslationOptions options{in};
+  const OptionGroup training_only = in.inheriting(Inheritance::never);
+  training_only.unsupported({"load-alignments"}, false);
+  training_only.unsupported({"num-batch-buckets"}, 0);
+  return options;
+}
+
 class TranslationTask : public ParallelTask {
  public:
-  TranslationTask(ParallelOptions options, Folders folders)
-      : ParallelTask(std::move(options), std::move(folders)),
+  TranslationTask(const TranslationOptions& options, Folders folders)
+      : ParallelTask(options.parallel, std::move(folders)),
+        prepends_bos_(options.prepends_bos),
         languages_(choose_languages(options_, folders_)) {
     warn_if_reversed(languages_, options_.in.options().stored());
     options_.in.record("source_lang", languages_.source);
@@ -60,29 +76,70 @@ class TranslationTask : public ParallelTask {
 
   Split load(const SplitRequest& request) const override {
     Split split = empty_split(request);
-    split.corpora.push_back(
-        {languages_.name(), std::make_shared<ParallelDataset>(plain_spec(languages_, request))});
+    split.corpora.push_back({languages_.name(), std::make_shared<ParallelDataset>(spec(request))});
     if (request.name != "test") split.shuffle = Shuffle::gather;
     return split;
   }
 
   Split wrap_input(const std::vector<Tokens>& sentences, std::int64_t first_id) const override {
-    return split_of_sentences(plain_spec(languages_, {}), sentences, first_id);
+    return split_of_sentences(spec({}), sentences, first_id);
+  }
+
+ protected:
+  virtual ParallelSpec spec(const SplitRequest& request) const {
+    ParallelSpec result = plain_spec(languages_, request);
+    if (prepends_bos_) result.source_prefix = result.target_prefix = {bos_token};
+    result.forces_prefix = false;
+    return result;
+  }
+
+  bool prepends_bos_;
+  LanguagePair languages_;
+};
+
+class MbartTask : public TranslationTask {
+ public:
+  MbartTask(const TranslationOptions& options, const LanguageOptions& listing, Folders folders)
+      : TranslationTask(options, std::move(folders)) {
+    const std::vector<std::string> languages = resolve_languages(listing, {});
+    if (languages.empty()) throw Error("list the languages of pretraining with --langs, in their order");
+    for (const std::string& language : {languages_.source, languages_.target})
+      if (!std::ranges::count(languages, language))
+        throw Error(fmt::format("{} is not among the languages {}", language, fmt::join(languages, ",")),
+                    Hint{"choose two of them with --source-lang and --target-lang"});
+    options_.in.record("langs", join(languages, ","));
+    for (Dictionary* dictionary : {&source_dictionary_, &target_dictionary_}) {
+      for (const std::string& language : languages) dictionary->add(token_symbol(language));
+      dictionary->add(mask_symbol);
+    }
   }
 
  private:
-  LanguagePair languages_;
+  static std::string token_symbol(const std::string& language) { return '[' + language + ']'; }
+
+  ParallelSpec spec(const SplitRequest& request) const override {
+    ParallelSpec result = TranslationTask::spec(request);
+    result.start = *target_dictionary_.find(token_symbol(languages_.target));
+    result.source_ending = {eos_token, *source_dictionary_.find(token_symbol(languages_.source))};
+    result.target_ending = {eos_token, result.start};
+    return result;
+  }
 };
 
 }  // namespace
 
 TaskFactory configure_translation(const OptionGroup& in) {
-  const ParallelOptions options{in};
-  const OptionGroup training_only = in.inheriting(Inheritance::never);
-  training_only.unsupported({"load-alignments"}, false);
-  training_only.unsupported({"num-batch-buckets"}, 0);
-  return
-      [options](Folders folders) { return std::make_unique<TranslationTask>(options, std::move(folders)); };
+  return [options = read_translation_options(in)](Folders folders) {
+    return std::make_unique<TranslationTask>(options, std::move(folders));
+  };
+}
+
+TaskFactory configure_mbart_translation(const OptionGroup& in) {
+  const TranslationOptions options = read_translation_options(in);
+  const LanguageOptions listing{.in = in, .pairs = {}, .language_file = std::nullopt};
+  return [options, listing](Folders folders) {
+    return std::make_unique<MbartTask>(options, listing, std::move(folders));
+  };
 }
 
 }  // namespace ckpt::train

@@ -15,6 +15,10 @@ BatchShape with_row(BatchShape shape, const Sample& sample) {
   widen(shape.padded.source, sample.source);
   widen(shape.padded.target, sample.target);
   for (const Tokens& choice : sample.choices) widen(shape.padded.source, choice);
+  for (const Sample& pair : sample.directions) {
+    widen(shape.padded.source, pair.source);
+    widen(shape.padded.target, pair.target);
+  }
   return shape;
 }
 

@@ -93,7 +93,8 @@ void Validator::add_translations(const Batch& batch, const Model& model, Bleu& b
   for (std::size_t index = 0; index < translations.size(); ++index) {
     const Sample& sample = batch.samples[index];
     const auto text_of = [&](const Tokens& tokens, std::string_view unknown) {
-      std::string text = sentence_text(tokens, task_.target_dictionary(), unknown, sample.prefix);
+      std::string text = sentence_text(tokens, task_.target_dictionary(), unknown,
+                                       concatenated(sample.prefix, {sample.end}));
       if (options.post_process) text = options.post_process(text);
       return tokenizer_.decode(text);
     };

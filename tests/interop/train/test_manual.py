@@ -126,6 +126,14 @@ def test_tables_language_models_roberta_and_fitting():
     run_page("fitting.md")
 
 
+def test_finetuning_a_folder_and_exporting_it():
+    from tiny_folders import make_folder
+
+    make_folder("bart", Path("bart-base"))
+    write_texts("doc", "summary")
+    run_page("pretrained.md")
+
+
 def test_the_story_model():
     write_texts("prompt", "story")
     run_page("story-model.md")

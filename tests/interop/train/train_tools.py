@@ -78,6 +78,13 @@ def refusal(command, cwd=None):
     return ckpt(command, cwd, status=2).messages.splitlines()[-1]
 
 
+def toolkit(*arguments, status=0):
+    """All that the program ckpt itself prints."""
+    result = subprocess.run([BIN / "ckpt", *map(str, arguments)], capture_output=True, text=True, check=False)
+    assert result.returncode == status, result.stderr
+    return result.stdout + result.stderr
+
+
 def _fairseq_record(message):
     fields = json.loads(message)
     prefix = next(iter(fields.keys() - {"epoch"} & {"train_loss", "valid_loss"}), "loss").removesuffix("loss")
@@ -102,6 +109,13 @@ def _count_every_word_in_adaptive_loss():
     AdaptiveSoftmax.forward = shifted
 
 
+def _mend_mbart_task():
+    """Its methods read `args`, which the task that it derives from calls `cfg` now."""
+    from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
+
+    TranslationFromPretrainedBARTTask.args = property(lambda self: self.cfg)
+
+
 def mend_numpy():
     numpy.compat = SimpleNamespace(long=int)  # --sample-break-mode eos asks for it, and NumPy 2 has none
 
@@ -114,6 +128,7 @@ def _run_fairseq(arguments, cwd):
     mend_numpy()
     importlib.import_module("fairseq.logging.meters").safe_round = lambda number, digits: float(number)
     _count_every_word_in_adaptive_loss()
+    _mend_mbart_task()
     sys.argv = arguments
     text, log = io.StringIO(), io.StringIO()
     program = importlib.import_module(f"fairseq_cli.{arguments[0].replace('-', '_')}")

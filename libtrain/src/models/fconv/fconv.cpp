@@ -95,6 +95,8 @@ class StoryModel : public Model {
                       std::min(own.target, other.target) - reserved};
   }
 
+  bool reads_padding() const override { return true; }
+
   at::Tensor initial_weights() const override {
     at::Tensor flat = store_.draw();
     match_lengths_to_directions(store_, flat);

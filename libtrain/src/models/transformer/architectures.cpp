@@ -1,5 +1,6 @@
 #include "models/transformer/bart.h"
 #include "models/transformer/language_model.h"
+#include "models/transformer/multilingual.h"
 #include "models/transformer/roberta.h"
 #include "models/transformer/transformer.h"
 
@@ -52,6 +53,11 @@ std::vector<Architecture> transformer_architectures() {
         {"decoder_layers", 2},
         {"decoder_attention_heads", 2}}},
   };
+}
+
+std::vector<Architecture> multilingual_architectures() {
+  return {{"multilingual_transformer", {}},
+          {"multilingual_transformer_iwslt_de_en", both_sides(512, 1024, 4)}};
 }
 
 std::vector<Architecture> bart_architectures() {

@@ -67,9 +67,16 @@ class Bart : public EncoderDecoder {
 ModelFactory configure_bart(const OptionGroup& in) {
   const EncoderDecoderOptions options = read_encoder_decoder_options(in);
   const ClassifierOptions classifier = read_classifier_options(in);
-  return [options, classifier](const ModelContext& context) {
-    if (context.task.labels().count > 0 && options.output.width != options.decoder.width)
-      throw Error("a classification head needs --decoder-output-dim and --decoder-embed-dim to be equal");
+  return [options, classifier](ModelContext context) {
+    if (context.task.labels().count > 0) {
+      if (options.output.width != options.decoder.width)
+        throw Error("a classification head needs --decoder-output-dim and --decoder-embed-dim to be equal");
+      options.in.stored_in("task").record("add_prev_output_tokens", true);
+      // In fairseq, --max-positions does not size BART's tables.
+      constexpr std::int32_t usual_positions = 1024;
+      const std::int32_t positions = std::max(context.max_size.source, context.stored ? 0 : usual_positions);
+      context.max_size = {positions, positions};
+    }
     return std::make_unique<Bart>(options, classifier, context);
   };
 }
