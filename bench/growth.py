@@ -1,4 +1,4 @@
-"""Many tensors and a transposed one beside PyTorch, and how time and memory grow with the number of tensors."""
+"""Many tensors and a transposed one beside PyTorch, and how time and memory grow with their number."""
 
 import json
 import statistics

@@ -13,4 +13,4 @@ target_include_directories(ckpt_converters PUBLIC include PRIVATE src)
 target_link_libraries(ckpt_converters
   PUBLIC ckpt::ckpt
   PRIVATE ckpt::internal ckpt::vocabulary Deflate::Deflate nlohmann_json::nlohmann_json)
-ckpt_load_on_need(ckpt_converters src/hdf5/imports.cpp LIBRARY ${HDF5_C_LIBRARIES} INCLUDES ${HDF5_C_INCLUDE_DIRS})
+ckpt_load_on_need(ckpt_converters src/hdf5/imports.cpp LIBRARY ${HDF5_C_LIBRARIES} INCLUDES ${HDF5_INCLUDE_DIRS})
