@@ -90,7 +90,7 @@ class CommandLine {
       if (command == Command::strip) result_.rewrite = strip_options();
     });
     const int least = command == Command::diff ? 2 : 1;
-    const bool takes_many = command == Command::average;
+    const bool takes_many = command == Command::average || command == Command::verify;
     app.add_option("FILE", inputs_)
         ->required()
         ->expected(least, takes_many ? -1 : least)
@@ -164,11 +164,24 @@ class CommandLine {
 
     CLI::App& diff = add_command(Command::diff, "diff",
                                  "Explain why two checkpoints differ in size, settings and weights");
-    diff.add_flag("--quick", result_.diff.quick, "Read metadata only");
+    CLI::Option* quick = diff.add_flag("--quick", result_.diff.quick, "Read metadata only");
+    const auto add_tolerance = [&](const char* flag, double Tolerance::* part, const char* help) {
+      const auto set = [this, flag, part](double value) {
+        if (!(value >= 0)) throw Error(std::string(flag) + " takes a number that is not negative");
+        std::optional<Tolerance>& tolerance = result_.diff.tolerance;
+        (tolerance ? *tolerance : tolerance.emplace()).*part = value;
+      };
+      diff.add_option_function<double>(flag, set, help)->option_text("X")->excludes(quick);
+    };
+    add_tolerance("--atol", &Tolerance::absolute, "A value that moved by at most X is no difference");
+    add_tolerance("--rtol", &Tolerance::relative, "Nor is one that moved by X times its size more");
+    add_list(diff, "--only", result_.diff.only, "GLOB", "Compare the matching tensors, and nothing else");
     diff.add_flag("--all", result_.all, "List every change, and measure all tensors, not only the weights");
 
     add_command(Command::verify, "verify",
-                "Check for damage, NaN and inf, and list what unpickling would import");
+                "Check for damage, NaN and inf, and list what unpickling would import")
+        .add_flag("--strict", result_.verify.strict,
+                  "Fail too on unread parts, credentials, and pickles that weights_only=True refuses");
   }
 
   void add_cast_flags(CLI::App& app, const std::vector<std::string>& choices, const char* help,
@@ -187,9 +200,17 @@ class CommandLine {
 
   void add_training_state_flags(CLI::App& app) {
     RewriteOptions& rewrite = result_.rewrite;
-    app.add_flag_callback(
-        "--keep-ema", [&] { rewrite.drop_ema = false; }, "Keep the EMA copy beside the weights");
-    app.add_flag("--use-ema", rewrite.use_ema, "Put the EMA values in place of the weights");
+    CLI::Option* keep = app.add_flag_callback(
+        "--keep-ema", [&] { rewrite.drop_ema = false; },
+        "Keep the EMA copy even where its loader does not read it");
+    add_ema_choices(app)->excludes(keep);
+  }
+
+  /// Returns --drop-ema.
+  CLI::Option* add_ema_choices(CLI::App& app) {
+    app.add_flag("--use-ema", result_.rewrite.use_ema, "Put the EMA values in place of the weights");
+    return app.add_flag("--drop-ema", result_.rewrite.drop_any_ema,
+                        "Drop the EMA copy even where a loader may read it");
   }
 
   void add_weights_only(CLI::App& app) {
@@ -202,12 +223,19 @@ class CommandLine {
     CLI::App& shrink = add_writer(Command::shrink, "shrink",
                                   "Write the small file: strip, cast, tie and compact in one pass");
     add_cast_flags(shrink, {"fp16", "bf16", "keep"},
-                   "For the weights (default: fp16 for those wider than 16 bits)", false);
+                   "For the weights (default: stored in 16 bits, and loaded as before)", false);
     shrink.add_flag_callback(
         "--keep-optimizer", [&] { rewrite.drop_optimizer = rewrite.drop_ema = false; },
         "Keep what resuming needs: the optimizer state and any EMA copy");
     add_training_state_flags(shrink);
-    shrink.add_flag_callback("--no-tie", [&] { rewrite.tie = false; }, "Keep equal weights apart");
+    CLI::Option* no_tie =
+        shrink.add_flag_callback("--no-tie", [&] { rewrite.tie = false; }, "Keep equal weights apart");
+    shrink
+        .add_flag("--tie", rewrite.tie_any,
+                  "Store equal weights once, even if only ckpt restores their names")
+        ->excludes(no_tie)
+        ->excludes("--copy-tied");
+    shrink.add_flag("--scrub", rewrite.scrub, "Remove paths and user names too, besides credentials");
     add_weights_only(shrink);
 
     add_cast_flags(add_writer(Command::cast, "cast", "Change the dtype of the floating weights"),
@@ -216,7 +244,9 @@ class CommandLine {
   }
 
   void add_convert() {
-    add_weights_only(add_writer(Command::convert, "convert", "Write it in another format or model layout"));
+    CLI::App& convert = add_writer(Command::convert, "convert", "Write it in another format or model layout");
+    add_weights_only(convert);
+    add_ema_choices(convert);
   }
 
   void add_average() {
@@ -233,7 +263,7 @@ class CommandLine {
     CLI::App& app = add_writer(Command::edit, "edit",
                                "Rename, drop or extract tensors, change settings or the vocabulary");
     add_list(app, "--extract", edit.extract, "GLOB", "Write a state dict of only the matching weights");
-    add_list(app, "--drop", edit.drop, "GLOB", "Remove the matching tensors or subtrees");
+    add_list(app, "--drop", edit.drop, "GLOB", "Remove the matching tensors, subtrees or files");
     add_list(app, "--strip-prefix", edit.strip_prefixes, "PREFIX",
              "Remove it from weight names, however it is stacked");
     add_list(app, "--rename", renames_, "REGEX=NEW",

@@ -97,6 +97,24 @@ void print_tensors(const Difference& difference, bool all) {
   ties.print(all ? SIZE_MAX : 6);
 }
 
+void print_files(const Difference& difference, bool all) {
+  if (difference.files.empty()) return;
+  Table table("<<<");
+  for (const auto& [name, role, status] : difference.files)
+    table.add({std::string(name_of(status)), name, std::string(name_of(role))});
+  print_heading("Files");
+  table.print(all ? SIZE_MAX : 15);
+}
+
+std::string_view verdict_on_equals(const Difference& difference) {
+  const auto is_close = [](const TensorChange& change) { return change.status == Status::close; };
+  if (difference.options.quick) return "No difference shows in the metadata";
+  if (!difference.unconfirmed.empty()) return "No difference shows in what could be compared";
+  if (std::ranges::any_of(difference.tensors, is_close)) return "The values are within the tolerance";
+  if (!difference.options.only.empty()) return "The chosen tensors are the same";
+  return difference.files.empty() ? "The contents are the same" : "Only logs and hidden files differ";
+}
+
 void print_modules(const Difference& difference, bool all) {
   if (difference.modules.empty()) return;
   if (std::ranges::all_of(difference.modules, &ModuleChange::frozen)) {
@@ -107,14 +125,19 @@ void print_modules(const Difference& difference, bool all) {
   for (const ModuleChange& module : difference.modules) {
     if (std::isfinite(module.movement.rel_l2)) largest = std::max(largest, module.movement.rel_l2);
   }
-  Table table("<>>>", {"module", "max abs", "relative L2", "cosine"});
+  Table table("<>>><", {"module", "max abs", "relative L2", "cosine"});
   for (const ModuleChange& module : difference.modules) {
     const auto& [max_abs, rel_l2, cosine] = module.movement;
     if (module.frozen()) {
       table.add({module.name, "frozen"});
+    } else if (module.measured == 0 || (max_abs == 0 && module.measured < module.tensors)) {
+      table.add({module.name, module.changed > 0 ? "changed" : "unknown", "", "", "not measured"});
     } else {
       table.add({module.name, number_cell(max_abs), number_cell(rel_l2),
-                 std::isnan(cosine) ? "nan" : fmt::format("{:.6f}", cosine)},
+                 std::isnan(cosine) ? "nan" : fmt::format("{:.6f}", cosine),
+                 module.measured < module.tensors
+                     ? fmt::format("{} of {} measured", module.measured, module.tensors)
+                     : ""},
                 std::isfinite(rel_l2) && largest > 0 ? rel_l2 / largest : 0);
     }
   }
@@ -128,15 +151,16 @@ void print_text(const Difference& difference, const Invocation& invocation) {
   print_size(difference, invocation);
   if (difference.differs()) {
     print_settings("Settings", difference.settings, invocation.all ? SIZE_MAX : 25);
+    print_files(difference, invocation.all);
     print_settings("Other values", difference.state, invocation.all ? SIZE_MAX : 5);
     print_tensors(difference, invocation.all);
     print_modules(difference, invocation.all);
   } else {
-    print_heading(difference.unconfirmed.empty() ? "The contents are the same"
-                                                 : "No difference shows in the metadata");
+    print_heading(verdict_on_equals(difference));
   }
   for (const std::string& question : difference.unconfirmed)
-    print_paragraph("Not confirmed under --quick: " + question + ".");
+    print_paragraph((invocation.diff.quick ? "Not confirmed under --quick: " : "Not compared: ") + question +
+                    ".");
 }
 
 }  // namespace ckpt::cli

@@ -21,7 +21,8 @@ class Breakdown {
   }
 
   void print(std::string_view heading) {
-    add("(overhead)", "", inspection_.overhead_bytes);
+    if (inspection_.other_file_bytes > 0) add("(other files)", "", inspection_.other_file_bytes);
+    add("(overhead)", "", inspection_.overhead_bytes - inspection_.other_file_bytes);
     print_heading(heading);
     table_.print();
   }
@@ -56,6 +57,17 @@ void print_modules(const Inspection& inspection) {
   for (const ModuleSize& module : inspection.modules)
     breakdown.add(module.section, module.name, module.bytes);
   breakdown.print("By module");
+}
+
+void print_files(const Inspection& inspection) {
+  if (inspection.files.empty()) return;
+  std::vector<FileSize> files = inspection.files;
+  std::ranges::stable_sort(files, std::greater(), &FileSize::bytes);
+  Table table("<<>");
+  for (const auto& [name, role, bytes] : files)
+    table.add({name, std::string(name_of(role)), size_cell(bytes)}, share_of(bytes, inspection.file_bytes));
+  print_heading("Files");
+  table.print(20);
 }
 
 void print_tensors(const Inspection& inspection, const InspectOptions& options) {
@@ -112,6 +124,7 @@ void print_text(const Inspection& inspection, const Invocation& invocation) {
   const auto by = [&](std::string_view key) { return std::ranges::count(invocation.by, key) > 0; };
   if (by("section")) print_sections(inspection, by("dtype"));
   if (by("dtype") && !by("section")) print_dtypes(inspection);
+  print_files(inspection);
   if (by("module")) print_modules(inspection);
   if (lists_tensors(invocation.inspect)) print_tensors(inspection, invocation.inspect);
   print_findings(inspection);

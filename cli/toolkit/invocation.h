@@ -8,6 +8,7 @@
 #include "ckpt/diff.h"
 #include "ckpt/surgery.h"
 #include "converters/formats.h"
+#include "converters/verify.h"
 
 namespace ckpt::cli {
 
@@ -29,6 +30,7 @@ struct Invocation {
   ReadOptions read;
   InspectOptions inspect;
   DiffOptions diff;
+  VerifyOptions verify;
   RewriteOptions rewrite;
   EditOptions edit;
   SaveOptions save;

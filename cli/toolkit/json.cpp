@@ -147,7 +147,12 @@ void print_json(const Inspection& inspection, const Invocation& invocation) {
                               {"message", text(finding.message)},
                               {"command", text_or_null(finding.command)}};
                 })
-      .add("unconfirmed", texts(inspection.unconfirmed));
+      .add("unconfirmed", texts(inspection.unconfirmed))
+      .add_list("files", inspection.files,
+                [](const FileSize& file) {
+                  return Json{{"name", text(file.name)}, {"role", name_of(file.role)}, {"bytes", file.bytes}};
+                })
+      .add("warnings", texts(inspection.warnings));
   if (std::ranges::count(invocation.by, "module") > 0) {
     out.add_list("modules", inspection.modules, [](const ModuleSize& module) {
       return Json{{"section", text(module.section)}, {"name", text(module.name)}, {"bytes", module.bytes}};
@@ -221,27 +226,46 @@ void print_json(const Difference& difference, const Invocation&) {
                             {"tensors", module.tensors},
                             {"changed", module.changed},
                             {"frozen", module.frozen()}};
-                  add_movement(item, module.movement);
+                  add_movement(item, module.measured > 0 ? std::optional(module.movement) : std::nullopt);
+                  item.update({{"measured", module.measured}, {"unknown", module.unknown}});
                   return item;
+                })
+      .add_list("files", difference.files,
+                [](const FileChange& file) {
+                  return Json{{"name", text(file.name)},
+                              {"role", name_of(file.role)},
+                              {"status", name_of(file.status)}};
                 })
       .add("unconfirmed", texts(difference.unconfirmed));
 }
 
-void print_json(const Verification& verification, const Invocation&) {
-  Document()
-      .add("format", text_or_null(verification.format))
-      .add("tensors", verification.tensors)
-      .add("checksummed", verification.checksummed)
-      .add_list("faults", verification.faults,
-                [](const Fault& fault) {
-                  return Json{
-                      {"code", fault.code}, {"paths", texts(fault.paths)}, {"message", text(fault.message)}};
-                })
-      .add_list("imports", verification.imports,
-                [](const Import& import) {
-                  return Json{{"name", text(import.name)}, {"weights_only", import.weights_only}};
-                })
-      .add("warnings", texts(verification.warnings));
+void print_json(const std::vector<Verified>& results, const Invocation&) {
+  const auto describe = [](const Verified& verified) {
+    const auto& [path, verification, error] = verified;
+    const auto fault_of = [](const Fault& fault) {
+      return Json{{"code", fault.code}, {"paths", texts(fault.paths)}, {"message", text(fault.message)}};
+    };
+    const auto import_of = [](const Import& import) {
+      return Json{{"name", text(import.name)}, {"weights_only", import.weights_only}};
+    };
+    if (error)
+      return Json{{"path", text(path.string())},
+                  {"error", {{"message", text(error->cause())}, {"hint", text_or_null(error->hint())}}}};
+    return Json{{"path", text(path.string())},
+                {"format", text_or_null(verification.format)},
+                {"tensors", verification.tensors},
+                {"checksummed", verification.checksummed},
+                {"faults", array(verification.faults, fault_of)},
+                {"imports", array(verification.imports, import_of)},
+                {"warnings", texts(verification.warnings)}};
+  };
+  Document out;
+  if (results.size() > 1) {
+    out.add_list("results", results, describe);
+    return;
+  }
+  const Json only = describe(results.front());
+  for (const auto& [key, value] : only.items()) out.add(key.c_str(), value);
 }
 
 void print_json(const Written& written, const Invocation&) {

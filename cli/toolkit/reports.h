@@ -15,16 +15,24 @@ struct Written {
   std::optional<std::vector<std::string>> lost;
 };
 
+/// What `verify` reports of one path.
+struct Verified {
+  std::filesystem::path path;
+  Verification verification;
+  /// Why it could not be opened, which does not stop the others from being checked.
+  std::optional<Error> error;
+};
+
 void print_text(const Inspection& inspection, const Invocation& invocation);
 void print_text(const Configuration& configuration, const Invocation& invocation);
 void print_text(const Difference& difference, const Invocation& invocation);
-void print_text(const Verification& verification, const Invocation& invocation);
+void print_text(const std::vector<Verified>& results, const Invocation& invocation);
 void print_text(const Written& written, const Invocation& invocation);
 
 void print_json(const Inspection& inspection, const Invocation& invocation);
 void print_json(const Configuration& configuration, const Invocation& invocation);
 void print_json(const Difference& difference, const Invocation& invocation);
-void print_json(const Verification& verification, const Invocation& invocation);
+void print_json(const std::vector<Verified>& results, const Invocation& invocation);
 void print_json(const Written& written, const Invocation& invocation);
 
 inline bool lists_tensors(const InspectOptions& options) {

@@ -65,6 +65,28 @@ Written write(const Invocation& invocation) {
   return written;
 }
 
+int verify_inputs(const Invocation& invocation) {
+  const std::vector<Verified> results = report(invocation, [&] {
+    std::vector<Verified> all;
+    for (const std::filesystem::path& path : invocation.inputs) {
+      try {
+        all.push_back({path, verify(path, invocation.verify, job_progress())});
+      } catch (const Error& error) {
+        if (invocation.inputs.size() == 1) throw;
+        all.push_back({path, {}, error});
+      }
+    }
+    return all;
+  });
+  int status = 0;
+  for (const auto& [path, verification, error] : results) {
+    std::ranges::for_each(verification.warnings, print_warning);
+    if (error) print_error(error->what());
+    status = std::max(status, error ? 2 : verification.faults.empty() ? 0 : 1);
+  }
+  return status;
+}
+
 int dispatch(const Invocation& invocation) {
   Progress& progress = job_progress();
   switch (invocation.command) {
@@ -79,12 +101,7 @@ int dispatch(const Invocation& invocation) {
       return report(invocation, [&] { return diff(before, after, invocation.diff, progress); }).differs() ? 1
                                                                                                           : 0;
     }
-    case Command::verify: {
-      const Verification result =
-          report(invocation, [&] { return verify(invocation.inputs.front(), progress); });
-      std::ranges::for_each(result.warnings, print_warning);
-      return result.faults.empty() ? 0 : 1;
-    }
+    case Command::verify: return verify_inputs(invocation);
     default:
       cancel_on_signals();
       std::ranges::for_each(report(invocation, [&] { return write(invocation); }).report.warnings,

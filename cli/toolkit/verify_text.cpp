@@ -5,16 +5,18 @@
 #include "terminal.h"
 
 namespace ckpt::cli {
+namespace {
 
-void print_text(const Verification& verification, const Invocation& invocation) {
+void print_verification(const std::filesystem::path& path, const Verification& verification,
+                        bool lists_imports) {
   print_line(fmt::format(
-      "{}: {} in {} ({} with checksums)", invocation.inputs.front().string(),
+      "{}: {} in {} ({} with checksums)", path.string(),
       verification.faults.empty() ? "no fault" : format_count(verification.faults.size(), "fault"),
       format_count(verification.tensors, "tensor"), format_count(verification.checksummed)));
   if (!verification.faults.empty()) print_heading("Faults");
   for (const Fault& fault : verification.faults) print_paragraph(fault.code + ": " + fault.message);
 
-  if (verification.imports.empty()) return;
+  if (!lists_imports || verification.imports.empty()) return;
   Table table("<<");
   for (const Import& import : verification.imports)
     table.add({import.name, import.weights_only ? "" : "<- outside the weights-only set"});
@@ -25,6 +27,14 @@ void print_text(const Verification& verification, const Invocation& invocation) 
       "ckpt ran none of these. Unpickling can run any of them, so load the file in Python only if you trust "
       "its source.",
       0);
+}
+
+}  // namespace
+
+void print_text(const std::vector<Verified>& results, const Invocation&) {
+  for (const auto& [path, verification, error] : results) {
+    if (!error) print_verification(path, verification, results.size() == 1);
+  }
 }
 
 }  // namespace ckpt::cli

@@ -67,6 +67,10 @@ struct Writer {
   bool compresses = false;
   /// It takes SaveOptions::quantize.
   bool quantizes = false;
+  /// It writes every file of a folder, and not only the main weights.
+  bool mirrors_folder = false;
+  /// It gives the weights another library's names, and takes a folder's tokenizer along.
+  bool maps_model = false;
 
   bool writes_folder() const { return extensions.empty(); }
 };

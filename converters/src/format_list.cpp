@@ -1,6 +1,7 @@
 #include <array>
 
 #include "distributed/distributed.h"
+#include "folder/folder.h"
 #include "format.h"
 #include "gguf/gguf.h"
 #include "hdf5/hdf5_files.h"
@@ -14,11 +15,12 @@ namespace ckpt {
 
 std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
+      // First, because a Trainer's checkpoint may have DeepSpeed's or torch's shards inside it.
+      {is_model_folder, read_model_folder},
       {is_distributed_checkpoint, read_distributed_checkpoint},
       {is_deepspeed_folder, read_deepspeed_folder},
       {is_keras_folder, read_keras_folder},
       {is_keras_index, read_keras_index},
-      {is_model_folder, read_model_folder},
       {is_shard_index, read_shard_index},
       {is_gguf, read_gguf},
       {is_hdf5, read_hdf5},
@@ -26,6 +28,7 @@ std::span<const Reader> all_readers() {
       {is_npz, read_npz},
       {is_keras_archive, read_keras_archive},
       {is_safetensors, read_safetensors, salvage_safetensors},
+      {is_folder_of_tensors, read_model_folder},
       // Last, because it also explains the files that are no checkpoints.
       {[](const Candidate& candidate) { return candidate.file != nullptr; }, read_torch_file,
        salvage_torch_file},
@@ -59,16 +62,19 @@ std::span<const Writer> all_writers() {
        .description = "Hugging Face model folder",
        .write = write_model_folder,
        .weights_only = true,
-       .shards = true},
+       .shards = true,
+       .mirrors_folder = true},
       {.name = "fairseq",
        .extensions = ".pt",
        .description = "fairseq checkpoint",
-       .write = write_fairseq_file},
+       .write = write_fairseq_file,
+       .maps_model = true},
       {.name = "ctranslate2",
        .description = "CTranslate2 model folder",
        .write = export_to_ctranslate2,
        .weights_only = true,
-       .quantizes = true},
+       .quantizes = true,
+       .maps_model = true},
   });
   return writers;
 }

@@ -1,3 +1,4 @@
+#include "folder/folder.h"
 #include "format.h"
 #include "io/foreign_files.h"
 
@@ -27,7 +28,11 @@ const Reader& reader_for(const Candidate& candidate) {
 }
 
 Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& options) {
-  return blaming(candidate.path, [&] { return reader_for(candidate).read(candidate, options); });
+  return blaming(candidate.path, [&] {
+    Checkpoint checkpoint = reader_for(candidate).read(candidate, options);
+    if (!candidate.file && checkpoint.source.folder.empty()) add_other_files(checkpoint, candidate);
+    return checkpoint;
+  });
 }
 
 Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {

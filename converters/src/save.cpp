@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "folder/folder.h"
 #include "format.h"
 #include "io/destination.h"
 #include "io/output_file.h"
 #include "io/output_tree.h"
+#include "rewrite/guard.h"
+#include "rewrite/ties.h"
 #include "support/limits.h"
 #include "support/strings.h"
 
@@ -38,7 +41,8 @@ const Writer* writer_by_extension(const fs::path& path) {
 /// The one that keeps the source's format, or else the first that can write the shards that were asked for.
 const Writer* default_writer(const Source& source, const SaveOptions& options) {
   const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
-  const Writer* same = family.empty() ? &all_writers().front() : writer_named(family);
+  const Writer* same =
+      family.empty() ? &all_writers().front() : writer_named(family == "folder" ? "huggingface" : family);
   if (!options.max_shard_bytes || (same && same->shards)) return same;
   return &*std::ranges::find_if(all_writers(), &Writer::shards);
 }
@@ -121,6 +125,7 @@ std::vector<OutputFormat> output_formats() {
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
+  refuse_broken_folder(source);
   options.in_place ? check_in_place(source, writer, path, options) : refuse_input_as_output(source, path);
   const auto check = is_folder_output(writer, path, options) ? check_folder_writable : check_writable;
   check(target_of(path, options), options.overwrite || options.in_place);
@@ -131,7 +136,15 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
   check_destination(source, path, options);
   const Writer& writer = choose_writer(source, path, options);
   WriteJob job{draft, target_of(path, options), options, progress, is_folder_output(writer, path, options)};
-  const std::uint64_t size = blaming(source.path, [&] { return writer.write(job); });
+  const std::uint64_t size = blaming(source.path, [&] {
+    pass_guard(draft);
+    if (!writer.mirrors_folder) {
+      leave_other_files(draft, !writer.maps_model);
+      if (writer.weights_only) untie(draft);
+    }
+    report_ties(draft);
+    return writer.write(job);
+  });
 
   std::vector<Share> steps;
   std::int64_t unexplained = growth(size, source.bytes);

@@ -10,7 +10,8 @@
 namespace ckpt {
 
 struct Fault {
-  /// `truncated`, `checksum`, `nan` or `inf`.
+  /// `truncated`, `checksum`, `unreadable`, `meta`, `nan` or `inf`; when strict, also `unread`, `import` or
+  /// `credentials`.
   std::string code;
   std::vector<std::string> paths;
   std::string message;
@@ -33,7 +34,16 @@ struct Verification {
   std::vector<std::string> warnings;
 };
 
-/// Reads every tensor. That it finds no fault does not make a file safe to unpickle.
+struct VerifyOptions {
+  /// Count as a fault too what a release should not have: a part that was not read, a credential, or a pickle
+  /// that `weights_only=True` refuses.
+  bool strict = false;
+};
+
+/// Reads every tensor, in every file of a folder. That it finds no fault does not make a file safe to
+/// unpickle.
 Verification verify(const std::filesystem::path& path, Progress& progress = Progress::unwatched());
+Verification verify(const std::filesystem::path& path, const VerifyOptions& options,
+                    Progress& progress = Progress::unwatched());
 
 }  // namespace ckpt

@@ -10,6 +10,7 @@
 #include "layout/layout.h"
 #include "models/generation.h"
 #include "rewrite/compact.h"
+#include "rewrite/guard.h"
 #include "support/limits.h"
 #include "support/strings.h"
 
@@ -153,6 +154,7 @@ void replace_root(Rewrite& draft, const Value& root) {
 }
 
 Mapping start_export(Rewrite& draft, std::string_view target) {
+  pass_guard(draft);
   if (!is_fairseq(draft.checkpoint) && model_type_of(draft.checkpoint).empty())
     throw Error(fmt::format("{} needs the model's settings, and this is neither a fairseq checkpoint nor a "
                             "folder with a config.json",
@@ -219,6 +221,7 @@ Rewrite to_huggingface(Rewrite draft) {
 }
 
 Rewrite to_fairseq(Rewrite draft) {
+  pass_guard(draft);
   const std::string type = model_type_of(draft.checkpoint);
   if (type.empty())
     throw Error("--to fairseq takes a Hugging Face folder with its config.json", Hint{"open that folder"});
@@ -247,6 +250,7 @@ Rewrite to_fairseq(Rewrite draft) {
   if (mapping.text) root.set(text_key, to_value(*mapping.text));
   replace_root(draft, std::move(root));
   draft.checkpoint.source.metadata = {};
+  draft.checkpoint.source.folder.clear();
   return draft;
 }
 

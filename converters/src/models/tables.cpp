@@ -86,7 +86,8 @@ std::vector<float> read_floats(const Tensor& tensor) {
 bool same_values(const Tensor& left, const Tensor& right) {
   if (view_key(left) == view_key(right)) return true;
   const TensorPair pair{&left, &right, false};
-  return left.shape == right.shape && compare({&pair, 1}, Progress::unwatched()).front().equal == true;
+  return left.shape == right.shape &&
+         compare({&pair, 1}, std::nullopt, Progress::unwatched()).front().equal == true;
 }
 
 Tensor sinusoids(Positions kind, std::int64_t positions, std::int64_t width, DType dtype) {

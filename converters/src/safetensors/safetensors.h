@@ -41,8 +41,15 @@ Checkpoint salvage_safetensors(const Candidate& candidate);
 /// Says whether a tied name may be stored as an alias. If not, it gets a copy.
 using AliasRule = std::function<bool(std::string_view)>;
 
-/// `name` itself, or its shards. By default any tied name may be an alias.
-FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias = {});
+/// `name` itself, or its shards: those of the index that the weights were read through, if there was one and
+/// the job sets no size. By default any tied name may be an alias.
+FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias = {},
+                         const Value& old_index = {});
+
+/// An index of shards, with whatever else the old one said.
+PlannedFile plan_index(const std::string& name, Dict weight_map, std::uint64_t total_size,
+                       const Value& old_index);
+
 std::uint64_t write_safetensors(WriteJob& job);
 
 }  // namespace ckpt

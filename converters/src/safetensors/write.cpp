@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "ckpt/text.h"
 #include "flat_weights.h"
@@ -36,24 +37,42 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, con
     if (glob != options.prefer_names.end()) idle_globs.erase(*glob);
     return glob != options.prefer_names.end();
   };
-  std::vector<Stored> stored;
-  std::map<ViewKey, std::size_t> positions;
-  std::vector<std::string> aliases;
-  for (const auto& [name, tensor] : weights) {
-    if (name == "__metadata__")
-      throw Error("safetensors reserves the name __metadata__; rename that weight with `ckpt edit`");
-    const auto [first, is_new] = positions.try_emplace(view_key(tensor), stored.size());
-    if (is_new || options.copy_tied || (may_be_alias && !may_be_alias(name)) ||
-        is_one_of(name, {"format", alias_list_key})) {
-      stored.push_back({name, tensor});
-      continue;
+  const auto must_be_stored = [&](const std::string& name) {
+    return options.copy_tied || (may_be_alias && !may_be_alias(name)) ||
+           is_one_of(name, {"format", alias_list_key});
+  };
+  // The name that stays is the first that must be stored, or else the first of all.
+  std::map<ViewKey, std::size_t> leaders;
+  for (const bool stored_only : {true, false}) {
+    for (std::size_t index = 0; index < weights.size(); ++index) {
+      if (!stored_only || (may_be_alias && must_be_stored(weights[index].name)))
+        leaders.try_emplace(view_key(weights[index].tensor), index);
     }
-    Stored& twin = stored[first->second];
-    twin.aliases.push_back(name);
-    if (!is_preferred(twin.name) && is_preferred(name)) std::swap(twin.name, twin.aliases.back());
+  }
+  std::vector<Stored> stored;
+  std::vector<std::size_t> positions(weights.size());
+  std::vector<std::pair<std::size_t, std::size_t>> followers;
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    const auto& [name, tensor] = weights[index];
+    if (name == "__metadata__")
+      throw Error("safetensors reserves the name __metadata__", Hint{"rename that weight with `ckpt edit`"});
+    const std::size_t leader = leaders.size() == weights.size() ? index : leaders.at(view_key(tensor));
+    positions[index] = stored.size();
+    if (leader == index || must_be_stored(name)) {
+      stored.push_back({name, tensor});
+    } else {
+      followers.emplace_back(index, leader);
+    }
+  }
+  std::vector<std::string> aliases;
+  for (const auto& [index, leader] : followers) {
+    Stored& twin = stored[positions[leader]];
+    twin.aliases.push_back(weights[index].name);
+    if (!may_be_alias && !is_preferred(twin.name) && is_preferred(twin.aliases.back()))
+      std::swap(twin.name, twin.aliases.back());
     aliases.push_back(twin.aliases.back());
   }
-  if (!aliases.empty()) {
+  if (!aliases.empty() && !may_be_alias) {
     job.draft.warnings.push_back(fmt::format(
         "tied names are stored once, and these are aliases in the metadata: {}. ckpt restores them; "
         "for other readers, choose the stored name with --prefer-name, or use --copy-tied",
@@ -135,8 +154,43 @@ Dict metadata_to_write(WriteJob& job) {
   return metadata;
 }
 
-std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> entries, WriteJob& job) {
-  const std::uint64_t limit = job.options.max_shard_bytes.value_or(max_size);
+struct Shard {
+  std::string name;
+  std::span<const Stored> entries;
+};
+
+/// Sorts the entries into the shards that they were in. None if an entry is new, or was in another format.
+std::vector<Shard> old_shards(std::vector<Stored>& entries, const Value& old_index) {
+  std::unordered_map<std::string, std::string_view> homes;
+  for_each_member(old_index["weight_map"], [&](const std::string& name, const Value& shard) {
+    if (shard.text().value_or("").ends_with(".safetensors")) homes.emplace(name, *shard.text());
+  });
+  if (!std::ranges::all_of(entries, [&](const Stored& entry) { return homes.contains(entry.name); }))
+    return {};
+  const auto home_of = [&](const Stored& entry) { return homes.at(entry.name); };
+  std::ranges::stable_sort(entries, {}, home_of);
+  std::vector<Shard> shards;
+  for (auto first = entries.begin(); first != entries.end();) {
+    const auto last = std::ranges::upper_bound(first, entries.end(), home_of(*first), {}, home_of);
+    shards.push_back({std::string(home_of(*first)), {first, last}});
+    first = last;
+  }
+  return shards;
+}
+
+/// The size that gives about as many shards as there were.
+std::uint64_t size_like_old_shards(std::span<const Stored> entries, std::uint64_t total,
+                                   const Value& old_index) {
+  std::set<std::string_view> shards;
+  for_each_member(old_index["weight_map"],
+                  [&](const std::string&, const Value& shard) { shards.insert(shard.text().value_or("")); });
+  std::uint64_t largest = 0;
+  for (const Stored& entry : entries) largest = std::max(largest, entry.tensor.byte_count());
+  return shards.empty() ? max_size : total / shards.size() + largest;
+}
+
+std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> entries, std::uint64_t limit,
+                                                       WriteJob& job) {
   std::vector<std::span<const Stored>> shards;
   std::vector<std::string> oversized;
   while (!entries.empty() || shards.empty()) {
@@ -157,36 +211,51 @@ std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> e
 
 }  // namespace
 
-FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias) {
+PlannedFile plan_index(const std::string& name, Dict weight_map, std::uint64_t total_size,
+                       const Value& old_index) {
+  Dict metadata = old_index["metadata"].dict() ? *old_index["metadata"].dict() : Dict();
+  metadata.set("total_size", total_size);
+  const Value index = Dict{{"metadata", std::move(metadata)}, {"weight_map", std::move(weight_map)}};
+  return {name, {make_storage(to_json(index, JsonStyle::indented))}};
+}
+
+FileSet plan_safetensors(WriteJob& job, const std::string& name, const AliasRule& may_be_alias,
+                         const Value& old_index) {
   const std::vector<FlatWeight> weights = flatten_weights(job.draft, "safetensors");
-  const std::vector<Stored> stored = merge_tied_names(weights, may_be_alias, job);
+  std::vector<Stored> stored = merge_tied_names(weights, may_be_alias, job);
   std::uint64_t total = 0;
   for (const Stored& entry : stored) total = checked_add(total, entry.tensor.byte_count());
   count_copies(job.draft, weights, total);
 
   const Dict metadata = metadata_to_write(job);
-  const auto shards = split_into_shards(stored, job);
-  if (shards.size() == 1) return {{plan_file(name, stored, metadata)}};
+  const std::string index_name = name + ".index.json";
+  const bool mirrors = old_index.dict() && !job.options.max_shard_bytes;
+  std::vector<Shard> shards = mirrors ? old_shards(stored, old_index) : std::vector<Shard>();
+  if (shards.empty()) {
+    const auto parts = split_into_shards(
+        stored, job.options.max_shard_bytes.value_or(size_like_old_shards(stored, total, old_index)), job);
+    if (parts.size() == 1) return {{plan_file(name, stored, metadata)}};
+    const std::filesystem::path base = name;
+    for (const std::span<const Stored> part : parts) {
+      shards.push_back({fmt::format("{}-{:05}-of-{:05}{}", base.stem().string(), shards.size() + 1,
+                                    parts.size(), base.extension().string()),
+                        part});
+    }
+    job.draft.notes.push_back(fmt::format("The weights are in {}, which {} lists.",
+                                          format_count(shards.size(), "shard"), index_name));
+  }
 
-  const std::filesystem::path base = name;
   FileSet set;
   std::vector<std::pair<std::string, std::size_t>> homes;
-  for (const std::span<const Stored> shard : shards) {
-    for (const Stored& entry : shard) homes.emplace_back(entry.name, set.files.size());
-    set.files.push_back(plan_file(fmt::format("{}-{:05}-of-{:05}{}", base.stem().string(),
-                                              set.files.size() + 1, shards.size(), base.extension().string()),
-                                  shard, metadata));
+  for (const Shard& shard : shards) {
+    for (const Stored& entry : shard.entries) homes.emplace_back(entry.name, set.files.size());
+    set.files.push_back(plan_file(shard.name, shard.entries, metadata));
   }
-  const std::string index_name = name + ".index.json";
-  set.index_for = [index_name, total, homes = std::move(homes)](std::span<const std::string> shard_names) {
+  set.index_for = [=, homes = std::move(homes)](std::span<const std::string> shard_names) {
     Dict weight_map;
     for (const auto& [weight, shard] : homes) weight_map.entries.emplace_back(weight, shard_names[shard]);
-    const Value index =
-        Dict{{"metadata", Dict{{"total_size", total}}}, {"weight_map", std::move(weight_map)}};
-    return PlannedFile{index_name, {make_storage(to_json(index, JsonStyle::indented))}};
+    return plan_index(index_name, std::move(weight_map), total, old_index);
   };
-  job.draft.notes.push_back(fmt::format("The weights are in {}, which {} lists.",
-                                        format_count(shards.size(), "shard"), index_name));
   return set;
 }
 

@@ -53,6 +53,13 @@ std::string setting_text(const SettingChange& change, int column) {
   return value ? repr(*value, 1000) : "(absent)";
 }
 
+std::string file_text(const FileChange& change, int column) {
+  if (column == 0) return change.name;
+  if (change.status == (column == 1 ? Status::added : Status::removed)) return "(absent)";
+  const bool tells_status = column == 2 && change.status != Status::added;
+  return tells_status ? "(" + std::string(name_of(change.status)) + ")" : "(a file)";
+}
+
 }  // namespace
 
 Table* make_tensor_table() {
@@ -86,10 +93,13 @@ Table::Rows setting_rows(const ComparisonPtr& comparison) {
   const auto text = [comparison](std::size_t row, int column) {
     const Difference& difference = comparison->difference;
     const std::size_t count = difference.settings.size();
+    if (row >= count + difference.state.size())
+      return file_text(difference.files[row - count - difference.state.size()], column);
     return setting_text(row < count ? difference.settings[row] : difference.state[row - count], column);
   };
   return {
-      comparison->difference.settings.size() + comparison->difference.state.size(),
+      comparison->difference.settings.size() + comparison->difference.state.size() +
+          comparison->difference.files.size(),
       [text](std::size_t row, int column) { return Table::Cell{text(row, column)}; },
       [text](std::size_t row) { return text(row, 0) + ' ' + text(row, 1) + ' ' + text(row, 2); },
       "No setting differs.",

@@ -44,8 +44,8 @@ QString headline_of(const Comparison& comparison, const QString& before, const Q
       smaller == larger
           ? QString("%1 is the same size as %2").arg(after, before)
           : QString("%1 is %2 %3 than %4").arg(after, bytes_text(larger - smaller), relation, before);
-  return comparison.depth == Depth::values && !difference.differs() ? size + ", and its contents are the same"
-                                                                    : size;
+  return difference.unconfirmed.empty() && !difference.differs() ? size + ", and its contents are the same"
+                                                                 : size;
 }
 
 std::vector<BarChart::Bar> movement_bars(const std::vector<ModuleChange>& modules) {
@@ -56,8 +56,10 @@ std::vector<BarChart::Bar> movement_bars(const std::vector<ModuleChange>& module
     const bool is_finite = std::isfinite(rel_l2);
     bars.push_back({shown(module.name), rel_l2,
                     module.frozen() ? "frozen"
-                    : is_finite     ? QString::asprintf("%#.3g%%", 100 * rel_l2).replace(".%", "%")
-                                    : number_text(rel_l2),
+                    : module.measured == 0 || (max_abs == 0 && module.measured < module.tensors)
+                        ? "not measured"
+                    : is_finite ? QString::asprintf("%#.3g%%", 100 * rel_l2).replace(".%", "%")
+                                : number_text(rel_l2),
                     QString("%1 of %2 changed\nRelative L2 %3, max change %4, cosine %5")
                         .arg(count_text(module.changed), count_text(module.tensors, "tensor"),
                              number_text(rel_l2), number_text(max_abs), QString::number(cosine, 'f', 6)),
@@ -148,7 +150,10 @@ void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString
   headline_->setText(headline_of(*comparison, before, after));
   const QString open_questions = shown_lines(difference.unconfirmed).replace('\n', "; ");
   unconfirmed_->show_text(
-      open_questions.isEmpty() ? "" : "Not known until the values have been read: " + open_questions);
+      open_questions.isEmpty()
+          ? ""
+          : (difference.options.quick ? "Not known until the values have been read: " : "Not compared: ") +
+                open_questions);
   waterfall_->show_change({before, difference.bytes_before}, difference.causes,
                           {after, difference.bytes_after});
   layers_->show_bars(movement_bars(difference.modules), most_layers,

@@ -22,7 +22,7 @@ struct DTypeChoice {
 
 constexpr auto dtype_choices = std::to_array<DTypeChoice>({
     {"As they are", std::nullopt, false},
-    {"float16, where that is smaller", DType::float16, true},
+    {"16 bits, where that changes only how they are stored", DType::float16, true},
     {"float16", DType::float16, false},
     {"bfloat16", DType::bfloat16, false},
 });
@@ -39,12 +39,16 @@ QCheckBox* drop_box(const QString& text, const Document& document, Role role) {
 ExportForm::ExportForm(const Document& document, const RewriteOptions& preset)
     : input_(document.path()),
       has_ema_(document.has(Role::ema)),
+      ema_may_be_read_(std::ranges::any_of(
+          document.inspection.sections,
+          [](const SectionSize& section) { return section.role == Role::ema && section.is_model; })),
       formats_(output_formats()),
       dtype_(named("dtype", new QComboBox)),
       tie_(named("tie", new QCheckBox("&Tie equal weights, to store them once"))),
       drop_optimizer_(
           named("drop_optimizer", drop_box("Drop the &optimizer state", document, Role::optimizer))),
       drop_ema_(named("drop_ema", drop_box("Drop the E&MA copy", document, Role::ema))),
+      scrub_(named("scrub", new QCheckBox("Remove &paths and user names"))),
       use_ema_(named("use_ema", new QCheckBox("&Use the EMA values as the weights"))),
       format_(named("format", new QComboBox)),
       output_(named("output", new QLineEdit(from_path(small_name_for(document.checkpoint.source))))),
@@ -63,7 +67,7 @@ ExportForm::ExportForm(const Document& document, const RewriteOptions& preset)
     refresh();
     emit changed();
   };
-  for (QCheckBox* box : {tie_, drop_optimizer_, drop_ema_, use_ema_, replace_})
+  for (QCheckBox* box : {tie_, drop_optimizer_, drop_ema_, use_ema_, scrub_, replace_})
     connect(box, &QCheckBox::clicked, this, announce);
   connect(format_, &QComboBox::currentIndexChanged, this, &ExportForm::match_extension);
   for (QComboBox* box : {dtype_, format_}) connect(box, &QComboBox::currentIndexChanged, this, announce);
@@ -80,8 +84,10 @@ void ExportForm::choose(const Document& document, const RewriteOptions& preset) 
   dtype_->setCurrentIndex(static_cast<int>(choice - dtype_choices.begin()));
   tie_->setChecked(preset.tie);
   drop_optimizer_->setChecked(preset.drop_optimizer || (has_ema_ && !document.has(Role::optimizer)));
-  drop_ema_->setChecked(has_ema_ && preset.drop_ema);
-  drop_ema_->setToolTip("It stays if the optimizer state does, since resuming needs both");
+  drop_ema_->setChecked(has_ema_ && (ema_may_be_read_ ? preset.drop_any_ema : preset.drop_ema));
+  drop_ema_->setToolTip(ema_may_be_read_ ? "The model's loader may read it in place of the weights"
+                                         : "It stays if the optimizer state does, since resuming needs both");
+  scrub_->setChecked(preset.scrub);
   use_ema_->setChecked(preset.use_ema);
   use_ema_->setEnabled(has_ema_);
 }
@@ -107,6 +113,7 @@ void ExportForm::lay_out() {
   form->addRow("Training state", drop_optimizer_);
   form->addRow("", drop_ema_);
   form->addRow("", use_ema_);
+  form->addRow("Settings", scrub_);
   form->addRow("&Format", format_);
   form->addRow(destination_label, destination);
 }
@@ -121,13 +128,16 @@ bool ExportForm::needs_consent() const { return !replace_->isHidden() && !replac
 
 ExportRequest ExportForm::request() const {
   const DTypeChoice& choice = dtype_choices.at(dtype_->currentIndex());
-  const bool only_strips = !choice.dtype && !tie_->isChecked() && drop_optimizer_->isChecked();
+  const bool only_strips =
+      !choice.dtype && !tie_->isChecked() && !scrub_->isChecked() && drop_optimizer_->isChecked();
   RewriteOptions options = only_strips ? strip_options() : shrink_options();
   options.dtype = choice.dtype;
   options.only_if_smaller = choice.only_if_smaller;
   options.tie = tie_->isChecked();
   options.drop_optimizer = drop_optimizer_->isChecked();
-  options.drop_ema = options.drop_optimizer && (!has_ema_ || drop_ema_->isChecked());
+  options.drop_ema = options.drop_optimizer && (!has_ema_ || ema_may_be_read_ || drop_ema_->isChecked());
+  options.drop_any_ema = ema_may_be_read_ && drop_ema_->isChecked();
+  options.scrub = scrub_->isChecked();
   options.use_ema = use_ema_->isChecked();
   return {input_,
           to_path(output_->text()),

@@ -35,11 +35,14 @@ class ExportForm : public QWidget {
 
   std::filesystem::path input_;
   bool has_ema_;
+  /// Then it stays unless the user asks.
+  bool ema_may_be_read_;
   std::vector<OutputFormat> formats_;
   QComboBox* dtype_;
   QCheckBox* tie_;
   QCheckBox* drop_optimizer_;
   QCheckBox* drop_ema_;
+  QCheckBox* scrub_;
   QCheckBox* use_ema_;
   QComboBox* format_;
   QLineEdit* output_;

@@ -35,6 +35,7 @@ QString title_of(const Finding& finding) {
 QString action_for(const Finding& finding) {
   if (finding.code.ends_with("duplicates")) return "Tie…";
   if (finding.code == "dtype") return "Cast…";
+  if (finding.code == "credentials" || finding.code == "home_paths") return "Remove…";
   return finding.code == "optimizer" || finding.code == "ema" ? "Strip…" : "Compact…";
 }
 
@@ -99,7 +100,7 @@ OverviewPage::OverviewPage()
 
   auto* findings = new Card("Findings");
   auto* shrink = named("shrink", new QPushButton("Shrink…"));
-  shrink->setToolTip("Open the export with everything chosen: strip, tie, and cast to float16");
+  shrink->setToolTip("Open the export with everything chosen: strip, tie, and store in 16 bits");
   connect(shrink, &QPushButton::clicked, this, [this] { emit fix_chosen(shrink_options()); });
   findings->heading()->addWidget(shrink);
   findings->body()->addLayout(findings_);
@@ -150,8 +151,10 @@ void OverviewPage::show_figures(const Document& document) {
 
 void OverviewPage::show_charts(const Document& document) {
   const auto with_overhead = [&](std::vector<StackedBar::Part> parts) {
-    parts.push_back(
-        {"overhead", shown(describe_code("overhead")), document.inspection.overhead_bytes, colours::grey});
+    const std::uint64_t files = document.inspection.other_file_bytes;
+    if (files > 0) parts.push_back({"other files", shown(describe_code("files")), files, colours::grey});
+    parts.push_back({"overhead", shown(describe_code("overhead")), document.inspection.overhead_bytes - files,
+                     colours::grey});
     return parts;
   };
   sections_->show_parts(with_overhead(section_parts(document.inspection)));
@@ -200,6 +203,7 @@ QWidget* OverviewPage::make_finding(const Finding& finding) {
   rows->setSpacing(2);
   rows->addLayout(heading);
   rows->addWidget(muted(new Paragraph(shown(finding.message))));
+  if (!finding.fix && !finding.command.empty()) rows->addWidget(new Paragraph(shown(finding.command)));
   return entry;
 }
 

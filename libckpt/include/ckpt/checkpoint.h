@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <memory>
 #include <set>
@@ -13,6 +14,50 @@
 namespace ckpt {
 
 class CycleCollector;
+struct Checkpoint;
+
+/// What a file of a model's folder is for. docs/folders.md says what becomes of each.
+enum class FileRole : std::uint8_t {
+  weights,
+  optimizer,
+  state,  ///< what else resuming needs: the schedule, the step and the random states
+  settings,
+  tokenizer,
+  variant,     ///< the model again, for another runtime or in another precision
+  superseded,  ///< the weights in a format that their loader passes over
+  checkpoint,  ///< a part of an earlier save of the run
+  log,
+  hidden,
+  link,  ///< leads out of the folder, or to no file
+  other,
+};
+
+std::string_view name_of(FileRole role);
+
+/// One file of a checkpoint that is a folder.
+struct FolderFile {
+  /// Relative to the folder.
+  std::string name;
+  FileRole role = FileRole::other;
+  /// Null for a `link`.
+  StoragePtr contents;
+  /// What it holds, if it is JSON of settings or an index of shards.
+  Value json;
+  /// Its tensors, or those of the shards that it lists. Null if it has none, or is such a shard.
+  std::shared_ptr<const Checkpoint> checkpoint;
+  /// The index that lists it, if it is a shard.
+  std::string index;
+  /// Why its tensors could not be read.
+  std::exception_ptr failure;
+  /// Its tensors are the folder's `root`. `checkpoint` keeps them as they were read.
+  bool is_main = false;
+  /// A transform has replaced its `checkpoint`, or else its `contents`.
+  bool is_changed = false;
+  /// It is a link out of the folder, and was read because the model cannot be without it.
+  bool is_outside = false;
+
+  std::uint64_t size() const { return contents ? contents->size() : 0; }
+};
 
 /// Where a checkpoint was read from.
 struct Source {
@@ -28,6 +73,8 @@ struct Source {
   std::vector<std::string> warnings;
   /// Tells the file that was read from any that has taken its place since. 0 if unknown.
   std::uint64_t stamp = 0;
+  /// Every file of the tree, in the order of their names, if it is a folder.
+  std::vector<FolderFile> folder;
 };
 
 /// A graph of values whose tensors are read on demand. Copies share the graph.

@@ -9,9 +9,9 @@
 
 namespace ckpt {
 
-/// `same` is about values, whatever their dtypes. `unknown` is what a quick diff says where it would have to
-/// read.
-enum class Status { same, changed, added, removed, renamed, reshaped, unknown };
+/// `same` is about values, whatever their dtypes, and `close` is within the tolerance that was given.
+/// `unknown` means that they were not compared: the diff was quick, or they are encoded in different ways.
+enum class Status { same, changed, added, removed, renamed, reshaped, unknown, close };
 
 std::string_view name_of(Status status);
 
@@ -52,9 +52,26 @@ struct ModuleChange {
   std::string name;
   std::uint64_t tensors = 0;
   std::uint64_t changed = 0;
+  /// Of the `measured` tensors only.
   Movement movement;
+  std::uint64_t measured = 0;
+  /// Neither found equal nor found changed.
+  std::uint64_t unknown = 0;
 
-  bool frozen() const { return changed == 0; }
+  bool frozen() const { return changed == 0 && unknown == 0; }
+};
+
+/// A file that holds no tensors, or that only one of two folders has, and is not the same in both.
+struct FileChange {
+  std::string name;
+  FileRole role = FileRole::other;
+  Status status = Status::changed;
+};
+
+/// Two values are close if |after - before| <= absolute + relative * |before|.
+struct Tolerance {
+  double absolute = 0;
+  double relative = 0;
 };
 
 /// A null side means that the key is absent there.
@@ -69,6 +86,10 @@ struct DiffOptions {
   bool quick = false;
   /// Measure the movement of every tensor, not only of the weights.
   bool all = false;
+  /// With one, it is no difference how close values are stored.
+  std::optional<Tolerance> tolerance;
+  /// Globs. If there are any, only the matching tensors are compared, and no settings or files.
+  std::vector<std::string> only;
 };
 
 struct Difference {
@@ -81,8 +102,11 @@ struct Difference {
   std::vector<SettingChange> state;
   std::vector<TensorChange> tensors;
   std::vector<ModuleChange> modules;
-  /// The questions that a quick diff leaves open.
+  /// The questions that it leaves open.
   std::vector<std::string> unconfirmed;
+  std::vector<FileChange> files;
+  /// Those that it was made with.
+  DiffOptions options;
 
   /// False if the two differ at most in how their containers pack them.
   bool differs() const;

@@ -34,6 +34,8 @@ struct SectionSize {
   Role role = Role::other;
   std::uint64_t bytes = 0;
   std::map<std::string, std::uint64_t> by_dtype;
+  /// True of the weights, and of an EMA that the model's loader may read in their place.
+  bool is_model = false;
 };
 
 /// A layer or other module of the weights, one kind of optimizer state, or else a whole section.
@@ -75,6 +77,12 @@ struct Finding {
   std::string command;
 };
 
+struct FileSize {
+  std::string name;
+  FileRole role = FileRole::other;
+  std::uint64_t bytes = 0;
+};
+
 struct InspectOptions {
   /// Read metadata only.
   bool quick = false;
@@ -100,6 +108,12 @@ struct Inspection {
   std::vector<Finding> findings;
   /// The questions that a quick inspection leaves open.
   std::vector<std::string> unconfirmed;
+  /// Every file, if it is a folder. They add up to `file_bytes`.
+  std::vector<FileSize> files;
+  /// The part of `overhead_bytes` that is whole files in which no tensor was read.
+  std::uint64_t other_file_bytes = 0;
+  /// What could not be read.
+  std::vector<std::string> warnings;
 };
 
 Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options = {},

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,10 +23,11 @@ enum class OnOverflow { keep, clamp, error };
 /// By default nothing changes.
 struct RewriteOptions {
   bool drop_optimizer = false;
+  /// Drop the EMA copies that the framework's loader is known not to read.
   bool drop_ema = false;
   /// Lay the EMA values over the live weights.
   bool use_ema = false;
-  /// Store equal weight matrices of a state dict once.
+  /// Store equal weight matrices of a state dict once, where the output's loader restores their names.
   bool tie = false;
   /// Drop the bytes of storages that no tensor reaches. Casting implies it.
   bool compact = false;
@@ -36,14 +38,24 @@ struct RewriteOptions {
 
   /// For the floating weights.
   std::optional<DType> dtype;
-  /// Leave alone the weights that the cast would not make smaller.
+  /// Change only how the weights are stored: leave those that the cast would not make smaller or that their
+  /// loader would not widen again, and take bfloat16 where only that is exact.
   bool only_if_smaller = false;
   /// Globs of the weights not to cast, matched against paths and against state-dict names.
   std::vector<std::string> keep;
   OnOverflow on_overflow = OnOverflow::keep;
+
+  /// Round only trained parameters, blank credentials, and refuse a model that has diverged.
+  bool release = false;
+  /// Remove paths and user names too.
+  bool scrub = false;
+  /// Drop every EMA copy, whether or not a loader reads it.
+  bool drop_any_ema = false;
+  /// Tie all equal weights, even where only ckpt will restore their names.
+  bool tie_any = false;
 };
 
-/// What `ckpt shrink` does by default: strip, tie, compact, and cast what is wider than 16 bits to fp16.
+/// What `ckpt shrink` does by default: strip, tie, compact, and store the trained parameters in 16 bits.
 RewriteOptions shrink_options();
 /// What `ckpt strip` does by default.
 RewriteOptions strip_options();
@@ -62,6 +74,15 @@ struct CastOutcome {
   std::string max_error_path;
 };
 
+class Guard;
+
+/// Names that a step has tied to another. A format whose loaders would lose them gives them copies again.
+struct Tie {
+  std::vector<Value> tensors;
+  /// What the step was credited with.
+  Share saving;
+};
+
 /// A changed checkpoint, not yet written, and what the change amounts to.
 struct Rewrite {
   Checkpoint checkpoint;
@@ -71,9 +92,23 @@ struct Rewrite {
   /// What was done, and what the result can still be used for.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+
+  /// Knows the input's tensors, so that save() can refuse an output that lacks a weight.
+  std::shared_ptr<Guard> guard;
+  std::vector<Tie> ties;
+  /// The user asked for tied names to be stored once, whatever reads them.
+  bool wants_aliases = false;
+  /// The files of a folder that the steps have removed.
+  std::vector<std::string> dropped_files;
+  /// The bytes of tensor data that the steps have left. Null before the first.
+  std::optional<std::uint64_t> data_bytes;
 };
 
+/// A copy with no change yet. Each transform takes a Rewrite and returns it, so one can follow another.
+Rewrite begin_rewrite(const Checkpoint& checkpoint);
+
 /// Reads only the bytes that it needs to decide: weights to compare them, or to see what a cast would do.
+Rewrite rewrite(Rewrite draft, const RewriteOptions& options, Progress& progress = Progress::unwatched());
 Rewrite rewrite(const Checkpoint& checkpoint, const RewriteOptions& options,
                 Progress& progress = Progress::unwatched());
 

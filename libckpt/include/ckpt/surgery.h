@@ -37,6 +37,7 @@ struct EditOptions {
   std::vector<std::string> vocabulary_weights;
 };
 
+Rewrite edit(Rewrite draft, const EditOptions& options, Progress& progress = Progress::unwatched());
 Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options,
              Progress& progress = Progress::unwatched());
 

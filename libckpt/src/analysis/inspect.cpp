@@ -6,6 +6,8 @@
 #include "analysis/digests.h"
 #include "analysis/findings.h"
 #include "analysis/statistics.h"
+#include "layout/numeric_order.h"
+#include "model/meta.h"
 #include "model/views.h"
 #include "support/parallel.h"
 #include "support/strings.h"
@@ -20,6 +22,12 @@ std::string module_name(const NamedTensor& named) {
   return named.role == Role::optimizer && !parse_integer(kind) ? std::string(kind) : "";
 }
 
+/// Packed codes would only mislead a histogram.
+bool holds_its_values(const NamedTensor& named) {
+  return named.record().encoding.empty() &&
+         (named.form != Form::codes || named.shape() == named.tensor().shape);
+}
+
 /// Returns where each section of the layout went. Those without tensors are left out.
 std::vector<std::size_t> add_sections(const Survey& survey, Inspection& result) {
   const std::vector<Section>& sections = survey.inventory.layout.sections;
@@ -30,7 +38,8 @@ std::vector<std::size_t> add_sections(const Survey& survey, Inspection& result) 
     for (std::size_t index = 0; index < sections.size(); ++index) {
       if (!used[index] || sections[index].role != role) continue;
       positions[index] = result.sections.size();
-      result.sections.push_back({sections[index].name, role});
+      result.sections.push_back(
+          {.name = sections[index].name, .role = role, .is_model = sections[index].is_model()});
     }
   }
   return positions;
@@ -55,9 +64,8 @@ void add_sizes(const Survey& survey, bool list_tensors, Inspection& result) {
     result.modules[module->second].bytes += shares[index];
 
     const std::optional<std::size_t> copy_of = survey.quick ? std::nullopt : survey.facts[index].copy_of;
-    if (named.is_weight() && survey.ledger.names[index].first == index && !copy_of) {
-      result.parameters += element_count(named.shape());
-    }
+    if (named.is_weight() && survey.ledger.names[index].first == index && !copy_of)
+      result.parameters += named.parameters();
     if (!list_tensors) continue;
     result.tensors.push_back({.path = named.path,
                               .name = named.name,
@@ -68,8 +76,10 @@ void add_sizes(const Survey& survey, bool list_tensors, Inspection& result) {
                               .bytes = shares[index],
                               .tied_to = survey.tied_to(index),
                               .copy_of = copy_of ? survey[*copy_of].path : "",
-                              .values = named.record().encoding.empty() ? named.tensor() : Tensor()});
+                              .values = holds_its_values(named) ? named.tensor() : Tensor()});
   }
+  sort_numerically(result.modules,
+                   [](const ModuleSize& module) { return module.section + '.' + module.name; });
 }
 
 /// Reads each distinct tensor once for its hash, and once for its statistics.
@@ -91,7 +101,8 @@ void add_contents(const Survey& survey, const InspectOptions& options, Inspectio
     progress.begin("hashing", total);
     parallel_for(distinct.size(), [&](std::size_t position) {
       const Tensor& tensor = survey[distinct[position]].tensor();
-      if (!is_vastly_expanded(tensor)) result.tensors[distinct[position]].sha256 = sha256(tensor, progress);
+      if (!is_vastly_expanded(tensor) && !is_meta(tensor))
+        result.tensors[distinct[position]].sha256 = sha256(tensor, progress);
     });
   }
   if (options.statistics) {
@@ -119,6 +130,10 @@ Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options, 
     if (reads_contents) add_contents(survey, options, result, progress);
     result.findings = find_findings(survey);
     if (options.quick) result.unconfirmed = open_questions(survey);
+    for (const FolderFile& file : checkpoint.source.folder)
+      result.files.push_back({file.name, file.role, file.size()});
+    result.other_file_bytes = std::min(other_file_bytes(checkpoint.source), result.overhead_bytes);
+    result.warnings = checkpoint.source.warnings;
     return result;
   });
 }

@@ -1,8 +1,10 @@
 #include "analysis/scan.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -21,11 +23,11 @@ using Group = std::vector<std::size_t>;
 bool may_be_tied(const NamedTensor& named) {
   const TensorRecord& record = named.record();
   const Tensor& tensor = record.tensor;
-  const bool is_torch =
-      record.kind == TensorRecord::Kind::tensor || record.kind == TensorRecord::Kind::parameter;
-  return named.state_dict && is_torch && record.quantizer.is_none() && record.encoding.empty() &&
-         tensor.shape.size() >= 2 && tensor.element_count() > 1 &&
-         stored_values(tensor).shape == tensor.shape;
+  // Parameters are trained where they lie, so two on one storage would change together.
+  const bool is_copied_on_loading = record.kind == TensorRecord::Kind::tensor && !record.requires_grad;
+  return named.is_weight() && named.state_dict && is_copied_on_loading &&
+         (named.form == Form::dense || named.form == Form::mask) && tensor.shape.size() >= 2 &&
+         tensor.element_count() > 1 && stored_values(tensor).shape == tensor.shape;
 }
 
 /// The distinct weights, grouped by state dict, dtype and shape.
@@ -34,7 +36,7 @@ std::vector<Group> group_by_form(const Inventory& inventory, const Ledger& ledge
   std::vector<Group> groups;
   for (std::size_t index = 0; index < inventory.tensors.size(); ++index) {
     const NamedTensor& named = inventory.tensors[index];
-    if (!named.is_weight() || ledger.names[index].first != index) continue;
+    if (!named.is_model || named.form == Form::meta || ledger.names[index].first != index) continue;
     std::size_t position = groups.size();
     // Tying a view that overlaps another would part the two.
     if (find_duplicates && !ledger.names[index].overlapped && may_be_tied(named)) {
@@ -102,6 +104,28 @@ simd::Rounding survey(DType from, std::span<std::byte> bytes, DType to) {
   return (to == DType::float16 ? simd::survey_half : simd::survey_bfloat)(values.data(), values.size());
 }
 
+/// Such a value has every bit of its exponent set, and adding one to the exponent then carries into the sign.
+bool has_non_finite(DType dtype, std::span<const std::byte> bytes) {
+  const std::uint64_t exponents = dtype == DType::float16    ? 0x7c00'7c00'7c00'7c00
+                                  : dtype == DType::bfloat16 ? 0x7f80'7f80'7f80'7f80
+                                  : dtype == DType::float32  ? 0x7f80'0000'7f80'0000
+                                                             : 0x7ff0'0000'0000'0000;
+  const std::uint64_t ones = exponents & ~(exponents << 1);
+  const std::uint64_t signs = (exponents << 1) & ~exponents;
+  std::array<std::uint64_t, 4> carries{};
+  std::array<std::uint64_t, 4> words{};
+  const auto add = [&] {
+    for (std::size_t lane = 0; lane < words.size(); ++lane) carries[lane] |= (words[lane] & exponents) + ones;
+  };
+  for (; bytes.size() >= sizeof words; bytes = bytes.subspan(sizeof words)) {
+    std::memcpy(words.data(), bytes.data(), sizeof words);
+    add();
+  }
+  std::memcpy(words.data(), bytes.data(), bytes.size());
+  add();
+  return ((carries[0] | carries[1] | carries[2] | carries[3]) & signs) != 0;
+}
+
 bool is_exact(const simd::Rounding& rounding) { return rounding.max_error == 0 && rounding.overflows == 0; }
 
 class Scanner {
@@ -132,6 +156,7 @@ class Scanner {
     std::atomic<bool> differs = false;
     std::atomic<bool> misses_half = false;
     std::atomic<bool> misses_bfloat = false;
+    std::atomic<bool> has_non_finite = false;
   };
 
   const Tensor& tensor(std::size_t name) const { return inventory_.tensors[name].tensor(); }
@@ -143,12 +168,15 @@ class Scanner {
     return is_floating(dtype) && dtype != target && (size_of(target) == 2 || dtype == DType::float64);
   }
 
+  bool wants_finiteness(DType dtype) const { return request_.finiteness && can_encode(dtype); }
+
   void read(const std::vector<Group>& groups) {
     std::vector<Chunk> chunks;
     std::uint64_t total = 0;
     for (std::size_t index = 0; index < groups.size(); ++index) {
       const Tensor values = stored_values(tensor(groups[index].front()));
-      if (groups[index].size() == 1 && !wants_exactness(values.dtype) && !wants_rounding(values.dtype))
+      if (groups[index].size() == 1 && !wants_exactness(values.dtype) && !wants_rounding(values.dtype) &&
+          !wants_finiteness(values.dtype))
         continue;
       add_chunks(chunks, index, values.element_count(), size_of(values.dtype));
       total += values.byte_count() * groups[index].size();
@@ -169,11 +197,14 @@ class Scanner {
       const bool may_fit = wants_exactness(values.dtype) && !(state.misses_half && state.misses_bfloat);
       const bool may_match =
           std::ranges::any_of(followers, [&](std::size_t name) { return !states_[name].differs; });
-      if (!may_fit && !may_match && !wants_rounding(values.dtype)) return;
+      if (!may_fit && !may_match && !wants_rounding(values.dtype) && !wants_finiteness(values.dtype)) return;
 
       values.read(first, bytes);
+      if (wants_finiteness(values.dtype) && has_non_finite(values.dtype, bytes)) state.has_non_finite = true;
       if (wants_rounding(values.dtype)) merge(rounding, survey(values.dtype, bytes, *request_.rounding));
-      if (may_fit && !state.misses_half && !is_exact(survey(values.dtype, bytes, DType::float16)))
+      const bool knows_half = request_.rounding == DType::float16;
+      if (may_fit && !state.misses_half &&
+          !is_exact(knows_half ? rounding : survey(values.dtype, bytes, DType::float16)))
         state.misses_half = true;
       if (may_fit && !state.misses_bfloat && !is_exact(survey(values.dtype, bytes, DType::bfloat16)))
         state.misses_bfloat = true;
@@ -195,6 +226,7 @@ class Scanner {
       const std::size_t leader = group.front();
       facts_[leader].fits_half = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_half;
       facts_[leader].fits_bfloat = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_bfloat;
+      facts_[leader].has_non_finite = states_[leader].has_non_finite;
       Group different;
       for (const std::size_t name : std::span(group).subspan(1)) {
         if (states_[name].differs.exchange(false)) {

@@ -14,6 +14,8 @@ struct ScanRequest {
   bool exactness = false;
   /// What a cast to this dtype would do to each weight.
   std::optional<DType> rounding;
+  /// Whether the weights are all finite.
+  bool finiteness = false;
 };
 
 /// What reading a weight has shown.
@@ -22,11 +24,13 @@ struct WeightFacts {
   std::optional<std::size_t> copy_of;
   bool fits_half = false;
   bool fits_bfloat = false;
+  bool has_non_finite = false;
   simd::Rounding rounding;
 };
 
-/// The facts of each name of the inventory. Everything asked for is found in one pass over the weights.
-/// Only non-constant matrices count as copies: equal biases or fresh layers would drift apart in training.
+/// The facts of each name that is a part of the model. Everything asked for is found in one pass over the
+/// weights. Only non-constant matrices count as copies: equal biases or fresh layers would drift apart in
+/// training.
 std::vector<WeightFacts> scan_weights(const Inventory& inventory, const Ledger& ledger,
                                       const ScanRequest& request, Progress& progress);
 

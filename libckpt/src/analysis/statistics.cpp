@@ -5,6 +5,7 @@
 
 #include "kernels/numbers.h"
 #include "kernels/simd.h"
+#include "model/meta.h"
 #include "model/views.h"
 #include "support/parallel.h"
 
@@ -71,7 +72,7 @@ Statistics finish(const Partial& partial, std::uint64_t repeats) {
 
 /// The view to read: a stride-0 dimension repeats every value equally, so one step of it is enough.
 std::optional<Tensor> readable(const Tensor& tensor) {
-  if (!tensor.storage || !can_decode(tensor.dtype)) return std::nullopt;
+  if (!tensor.storage || is_meta(tensor) || !can_decode(tensor.dtype)) return std::nullopt;
   const Tensor view = unexpanded(tensor);
   return is_vastly_expanded(view) ? std::nullopt : std::optional(view);
 }

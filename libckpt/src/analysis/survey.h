@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "analysis/scan.h"
+#include "layout/folder_inventory.h"
 
 namespace ckpt {
 
@@ -17,7 +18,7 @@ struct Survey {
 
   Survey(const Checkpoint& subject, bool metadata_only, bool exactness, Progress& progress)
       : checkpoint(subject),
-        inventory(take_inventory(subject)),
+        inventory(take_whole_inventory(subject)),
         ledger(draw_up_ledger(inventory, subject.source.bytes)),
         facts(metadata_only
                   ? guess_copies(inventory, ledger)

@@ -20,7 +20,9 @@ void add_totals(const Survey& survey, int sign, Terms& terms) {
   const auto add = [&](const char* code, std::uint64_t bytes) {
     terms[code] += sign * static_cast<std::int64_t>(bytes);
   };
-  add("overhead", survey.ledger.overhead);
+  const std::uint64_t files = std::min(other_file_bytes(survey.checkpoint.source), survey.ledger.overhead);
+  add("files", files);
+  add("overhead", survey.ledger.overhead - files);
   add("unreachable", survey.ledger.unreachable());
   add("optimizer", survey.bytes_of(Role::optimizer));
   add("ema", survey.bytes_of(Role::ema));
@@ -55,7 +57,7 @@ void add_pair(const NamedTensor& before, std::int64_t old_bytes, const NamedTens
   const auto old_size = static_cast<std::int64_t>(size_of(before.tensor().dtype));
   const auto new_size = static_cast<std::int64_t>(size_of(after.tensor().dtype));
   const bool same_shape = before.shape() == after.shape();
-  const bool encoded = !before.record().encoding.empty() || !after.record().encoding.empty();
+  const bool encoded = before.logical || after.logical;
   const std::int64_t by_dtype = !encoded     ? old_bytes / old_size * (new_size - old_size)
                                 : same_shape ? new_bytes - old_bytes
                                              : 0;
@@ -109,6 +111,15 @@ std::string_view describe_code(std::string_view code) {
       {"unreachable", "stored bytes that no tensor reaches"},
       {"compression", "compression and encoding"},
       {"overhead", "settings, headers and padding"},
+      {"files", "files beside the weights"},
+      {"formats", "the model in other formats"},
+      {"checkpoints", "earlier saves of the run"},
+      {"second_model", "a second model"},
+      {"unidentified", "tensors of unknown use"},
+      {"log", "logs and the like"},
+      {"rank_file", "a part of a sharded model"},
+      {"credentials", "credentials"},
+      {"home_paths", "paths that name a user"},
       {"settings_mismatch", "settings that disagree with the tensors"},
   });
   for (const auto& [known, description] : descriptions) {

@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <unordered_map>
 
 #include "analysis/digests.h"
+#include "ckpt/text.h"
 #include "diff/causes.h"
 #include "diff/comparison.h"
+#include "diff/file_changes.h"
 #include "diff/setting_changes.h"
+#include "layout/numeric_order.h"
 #include "layout/recognise.h"
+#include "support/strings.h"
 
 namespace ckpt {
 namespace {
@@ -19,15 +24,21 @@ std::optional<TensorSide> side_of(const Survey& survey, std::optional<std::size_
   return TensorSide{named.path, named.dtype_name(), named.shape(), survey.tied_to(*name)};
 }
 
+/// The stored integers of a quantized tensor are not its values, so their distance would mislead.
+bool holds_values(const NamedTensor& named) { return named.form != Form::codes && named.form != Form::shard; }
+
 /// What can be said of two tensors of one shape without reading them.
 std::optional<Comparison> compare_metadata(const NamedTensor& before, const NamedTensor& after, bool quick) {
   const TensorRecord& old_record = before.record();
   const TensorRecord& new_record = after.record();
-  if (is_placeholder(after.name)) return Comparison{true};
-  if (old_record.encoding != new_record.encoding || old_record.tensor.shape != new_record.tensor.shape ||
-      repr(old_record.quantizer) != repr(new_record.quantizer)) {
-    return Comparison{false};
-  }
+  if (before.form == Form::placeholder || after.form == Form::placeholder) return Comparison{true};
+  if (before.form == Form::meta || after.form == Form::meta) return Comparison{};
+  // Values that are encoded in two ways may be near or far: only decoding would tell.
+  const bool has_codes = !holds_values(before) || !holds_values(after);
+  if (old_record.tensor.shape != new_record.tensor.shape ||
+      (has_codes && (before.form != after.form || before.dtype_name() != after.dtype_name())))
+    return Comparison{};
+  if (repr(old_record.quantizer) != repr(new_record.quantizer)) return Comparison{false};
   if (!quick) return std::nullopt;
   const auto old_checksum = declared_checksum(old_record.tensor);
   const auto new_checksum = declared_checksum(new_record.tensor);
@@ -55,12 +66,11 @@ std::vector<Comparison> compare_matches(const Survey& before, const Survey& afte
         pair_positions.try_emplace({before.original(*old_name), after.original(*new_name)}, pairs.size());
     if (is_new) pairs.push_back({&before[*old_name].tensor(), &after[*new_name].tensor(), false});
     const NamedTensor& named = after[*new_name];
-    // The stored integers of a quantized tensor are not its values, so their distance would mislead.
-    const bool holds_values = named.record().encoding.empty() && !is_quantized(named.tensor().dtype);
-    pairs[position->second].measure |= holds_values && (options.all || named.is_weight());
+    pairs[position->second].measure |=
+        holds_values(named) && (options.all || options.tolerance || named.is_weight());
     awaited.emplace_back(index, position->second);
   }
-  const std::vector<Comparison> compared = compare(pairs, progress);
+  const std::vector<Comparison> compared = compare(pairs, options.tolerance, progress);
   for (const auto& [index, position] : awaited) results[index] = compared[position];
   return results;
 }
@@ -82,7 +92,7 @@ TensorChange describe(const Survey& before, const Survey& after, const Match& ma
   } else if (match.renamed) {
     change.status = Status::renamed;
   } else if (comparison.equal) {
-    change.status = *comparison.equal ? Status::same : Status::changed;
+    change.status = *comparison.equal ? Status::same : comparison.is_close ? Status::close : Status::changed;
   }
   return change;
 }
@@ -102,47 +112,107 @@ void mark_ties(const Survey& before, const Survey& after, const std::vector<Matc
   }
 }
 
-std::vector<ModuleChange> roll_up(const Survey& after, const std::vector<Match>& matches,
+/// Counters, such as BatchNorm's `num_batches_tracked`, are no weights that could move.
+bool is_counter(const NamedTensor& named) {
+  const DType dtype = named.tensor().dtype;
+  return !is_floating(dtype) && !is_complex(dtype) && named.tensor().element_count() == 1;
+}
+
+std::vector<ModuleChange> roll_up(const Survey& before, const Survey& after,
+                                  const std::vector<Match>& matches,
                                   const std::vector<Comparison>& comparisons) {
   std::vector<ModuleChange> modules;
   std::vector<simd::Products> totals;
-  std::map<std::string, std::size_t> positions;
+  std::unordered_map<std::string, std::size_t> positions;
   for (std::size_t index = 0; index < matches.size(); ++index) {
-    if (!comparisons[index].products) continue;
+    if (!matches[index].before || !matches[index].after) continue;
     const NamedTensor& named = after[*matches[index].after];
-    if (!named.is_weight() || is_bookkeeping(named.name)) continue;
+    if (!named.is_weight() || named.is_for_loader() || is_counter(named)) continue;
     const auto [slot, is_new] = positions.try_emplace(module_of(named.name), modules.size());
     if (is_new) {
       modules.push_back({slot->first});
       totals.emplace_back();
     }
-    ++modules[slot->second].tensors;
-    modules[slot->second].changed += comparisons[index].equal.value_or(false) ? 0 : 1;
-    add_to(totals[slot->second], *comparisons[index].products);
+    ModuleChange& module = modules[slot->second];
+    const Comparison& comparison = comparisons[index];
+    const bool is_reshaped = before[*matches[index].before].shape() != named.shape();
+    ++module.tensors;
+    module.changed += is_reshaped || comparison.equal == false ? 1 : 0;
+    module.unknown += !is_reshaped && !comparison.equal ? 1 : 0;
+    if (!comparison.products || !(is_floating(named.tensor().dtype) || is_complex(named.tensor().dtype)) ||
+        named.form == Form::scales)
+      continue;
+    ++module.measured;
+    add_to(totals[slot->second], *comparison.products);
   }
   for (std::size_t index = 0; index < modules.size(); ++index)
     modules[index].movement = movement_of(totals[index]);
+  sort_numerically(modules, [](const ModuleChange& module) { return std::string_view(module.name); });
   return modules;
+}
+
+void keep_only(const std::vector<std::string>& globs, const Survey& before, const Survey& after,
+               std::vector<Match>& matches) {
+  const auto is_chosen = [&](const Match& match, const std::string& glob) {
+    return (match.before && before[*match.before].matches(glob)) ||
+           (match.after && after[*match.after].matches(glob));
+  };
+  for (const std::string& glob : globs) {
+    if (std::ranges::none_of(matches, [&](const Match& match) { return is_chosen(match, glob); }))
+      throw Error("--only " + shell_quote(glob) + " matches no tensor",
+                  Hint{"`ckpt inspect --tensors` lists them"});
+  }
+  std::erase_if(matches, [&](const Match& match) {
+    return std::ranges::none_of(globs, [&](const std::string& glob) { return is_chosen(match, glob); });
+  });
+}
+
+std::vector<std::string> left_open(const Difference& difference) {
+  if (difference.options.quick) {
+    return {"which tensors are equal or copies, which rests on the files' checksums where they have any",
+            "how far the weights moved"};
+  }
+  std::vector<std::string> names;
+  for (const TensorChange& change : difference.tensors) {
+    if (change.before && change.after && change.status != Status::reshaped && !change.equal)
+      names.push_back(change.path);
+  }
+  for (const FileChange& change : difference.files) {
+    if (change.status == Status::unknown) names.push_back(change.name);
+  }
+  if (names.empty()) return {};
+  return {"the values of " + list_some(names) + ", which are encoded in different ways or cannot be read"};
 }
 
 }  // namespace
 
 std::string_view name_of(Status status) {
-  constexpr std::array<std::string_view, 7> names = {"same",    "changed",  "added",  "removed",
-                                                     "renamed", "reshaped", "unknown"};
+  constexpr std::array<std::string_view, 8> names = {"same",    "changed",  "added",   "removed",
+                                                     "renamed", "reshaped", "unknown", "close"};
   return names.at(static_cast<std::size_t>(status));
 }
 
 bool Difference::differs() const {
+  const bool counts_storage = !options.tolerance;
   const auto is_content = [](const Share& cause) {
-    return cause.code != "overhead" && cause.code != "compression";
+    return !is_one_of(cause.code, {"overhead", "compression", "files"});
   };
-  const auto is_change = [](const TensorChange& change) {
-    if (change.status != Status::same && change.status != Status::unknown) return true;
-    return change.tied || change.untied ||
-           (change.before->dtype != change.after->dtype && !is_placeholder(change.path));
+  const auto is_change = [&](const TensorChange& change) {
+    if (!change.before || !change.after) return true;
+    const bool is_recast = change.before->dtype != change.after->dtype && !is_placeholder(change.path);
+    switch (change.status) {
+      case Status::same:
+      case Status::close: return counts_storage && (change.tied || change.untied || is_recast);
+      case Status::unknown: return !counts_storage || change.tied || change.untied || is_recast;
+      default: return true;
+    }
   };
-  return !settings.empty() || !state.empty() || std::ranges::any_of(causes, is_content) ||
+  const auto is_changed_file = [](const FileChange& change) {
+    return change.status != Status::unknown && change.role != FileRole::log &&
+           change.role != FileRole::hidden;
+  };
+  return !settings.empty() || !state.empty() || std::ranges::any_of(files, is_changed_file) ||
+         (counts_storage && options.only.empty() && std::ranges::any_of(causes, is_content)) ||
          std::ranges::any_of(tensors, is_change);
 }
 
@@ -154,22 +224,23 @@ Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOpt
   };
   const Survey old_side = survey(before);
   const Survey new_side = survey(after);
-  const std::vector<Match> matches = match_names(old_side, new_side, progress);
-  const std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
-
+  std::vector<Match> matches = match_names(old_side, new_side, progress);
   Difference difference{old_side.ledger.file_bytes, new_side.ledger.file_bytes,
                         size_causes(old_side, new_side, matches)};
-  compare_settings(old_side, new_side, difference);
+  difference.options = options;
+  if (options.only.empty()) {
+    compare_settings(old_side, new_side, difference);
+    difference.files = compare_files(before.source, after.source, options.quick, progress);
+  } else {
+    keep_only(options.only, old_side, new_side, matches);
+  }
+  const std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
   for (std::size_t index = 0; index < matches.size(); ++index) {
     difference.tensors.push_back(describe(old_side, new_side, matches[index], comparisons[index]));
   }
   mark_ties(old_side, new_side, matches, difference.tensors);
-  difference.modules = roll_up(new_side, matches, comparisons);
-  if (options.quick) {
-    difference.unconfirmed = {
-        "which tensors are equal or copies, which rests on the files' checksums where they have any",
-        "how far the weights moved"};
-  }
+  if (!options.quick) difference.modules = roll_up(old_side, new_side, matches, comparisons);
+  difference.unconfirmed = left_open(difference);
   return difference;
 }
 

@@ -11,12 +11,25 @@
 #include "ckpt/text.h"
 #include "layout/recognise.h"
 #include "model/views.h"
+#include "support/strings.h"
 
 namespace ckpt {
 namespace {
 
 /// What two names must agree on to be paired. Empty keeps a name out of the round.
 using KeyOf = std::function<std::string(const NamedTensor&)>;
+
+/// One spelling for the names that a weight has had, in any framework and however it is stored.
+std::string canonical_name(const NamedTensor& named) {
+  std::string name = without_wrappers(named.name);
+  for (const Framework& framework : all_frameworks()) {
+    if (framework.current_name) name = framework.current_name(name);
+  }
+  name = replace_all(name, "parametrizations.weight.original0", "weight_g");
+  name = replace_all(name, "parametrizations.weight.original1", "weight_v");
+  const std::size_t key = name.rfind('.') + 1;
+  return is_one_of(name.substr(key), {"qweight", "weight_packed"}) ? name.substr(0, key) + "weight" : name;
+}
 
 class Matcher {
  public:
@@ -75,7 +88,7 @@ class Matcher {
   static std::vector<std::pair<std::string, std::string>> ways_to_split(const NamedTensor& named) {
     constexpr std::size_t longest_prefix = 3;
     std::vector<std::pair<std::string, std::string>> ways;
-    const std::string name = without_wrappers(named.name);
+    const std::string name = canonical_name(named);
     for (std::size_t cut = 0; named.is_weight() && ways.size() <= longest_prefix;) {
       ways.emplace_back(name.substr(0, cut), name.substr(cut) + format_shape(named.shape()));
       cut = name.find('.', cut) + 1;
@@ -108,7 +121,7 @@ class Matcher {
 
 KeyOf after_prefix(std::string prefix) {
   return [prefix = std::move(prefix)](const NamedTensor& named) {
-    const std::string name = without_wrappers(named.name);
+    const std::string name = canonical_name(named);
     return named.is_weight() && name.starts_with(prefix) ? name.substr(prefix.size()) : "";
   };
 }
@@ -128,7 +141,9 @@ std::vector<Match> match_names(const Survey& before, const Survey& after, Progre
     matcher.pair_by(
         [&](const NamedTensor& named) -> std::string {
           const Tensor& tensor = named.tensor();
-          if (!named.is_weight() || is_vastly_expanded(tensor) || is_constant(tensor, progress)) return "";
+          if (!named.is_weight() || named.form == Form::meta || is_vastly_expanded(tensor) ||
+              is_constant(tensor, progress))
+            return "";
           return fmt::format("{} {} {}", named.dtype_name(), format_shape(named.shape()),
                              sample_hash(tensor));
         },

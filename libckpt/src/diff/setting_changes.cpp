@@ -4,7 +4,6 @@
 #include <map>
 #include <unordered_map>
 
-#include "ckpt/fairseq.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
 #include "settings/stored_settings.h"
@@ -66,7 +65,7 @@ std::vector<SettingChange> changes(const std::vector<Setting>& before, const std
 
 std::vector<Setting> flags_of(const Survey& survey) {
   std::vector<Setting> flags;
-  for_each_member(fairseq_settings(survey.checkpoint.root),
+  for_each_member(survey.inventory.layout.framework->flags(survey.checkpoint.root),
                   [&](const std::string& key, const Value& value) { flags.push_back({key, value}); });
   return flags;
 }
@@ -80,7 +79,7 @@ void compare_settings(const Survey& before, const Survey& after, Difference& dif
   const StoredValues new_values = flatten_values(after.checkpoint, new_layout);
   difference.state = changes(old_values.state, new_values.state);
   difference.settings = changes(old_values.settings, new_values.settings);
-  if (old_layout.name != "fairseq" || new_layout.name != "fairseq") return;
+  if (old_layout.framework != new_layout.framework || !new_layout.framework->flags) return;
 
   // fairseq repeats a flag in several groups, and moves it between generations. Its name says it once.
   std::vector<SettingChange> by_flag = changes(flags_of(before), flags_of(after));

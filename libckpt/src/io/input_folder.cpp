@@ -20,6 +20,12 @@ class LocalFolder final : public InputFolder {
     return fs::exists(fs::symlink_status(path() / name, ignored)) ? Kind::other : Kind::absent;
   }
 
+  std::optional<fs::path> link_target(const std::string& name) const override {
+    std::error_code ignored;
+    if (!fs::is_symlink(path() / name, ignored)) return std::nullopt;
+    return fs::canonical(path() / name, ignored);
+  }
+
   std::vector<std::string> list() const override {
     std::vector<std::string> names;
     std::error_code error;

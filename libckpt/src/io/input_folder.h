@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ class InputFolder {
   bool has(const std::string& name) const { return kind_of(name) != Kind::absent; }
 
   virtual Kind kind_of(const std::string& name) const = 0;
+  /// Where a symbolic link leads in the end. Null for anything else.
+  virtual std::optional<std::filesystem::path> link_target(const std::string&) const { return std::nullopt; }
   /// The names directly inside it, sorted.
   virtual std::vector<std::string> list() const = 0;
   virtual InputFilePtr open(const std::string& name) const = 0;

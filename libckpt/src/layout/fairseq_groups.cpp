@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ckpt/fairseq.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -84,6 +85,22 @@ Dict fairseq_groups(Dict flags) {
   for (const char* group : {"criterion", "optimizer", "lr_scheduler", "bpe", "tokenizer"})
     cfg.set(group, component(flags, group, true));
   return cfg;
+}
+
+void make_fairseq_settings_plain(Rewrite& draft) {
+  const Value& root = draft.checkpoint.root;
+  if (const Value extra = root["extra_state"]; extra.fields() && extra.fields()->erase("train_meters")) {
+    draft.notes.emplace_back(
+        "Dropped the pickled meters in extra_state/train_meters, which only fed the log.");
+  }
+  if (!root["args"].fields()) return;
+  root.fields()->set("cfg", fairseq_groups(fairseq_settings(root)));
+  root.fields()->set("args", {});
+  // fairseq applies this correction only to files that have `args`.
+  const Value iterator = root.at("extra_state/train_iterator");
+  if (iterator.fields() && iterator["epoch"].integer() == 0) iterator.fields()->set("epoch", 1);
+  draft.notes.emplace_back(
+      "Moved the settings from args into today's cfg groups, which fairseq reads from 0.12 on.");
 }
 
 }  // namespace ckpt

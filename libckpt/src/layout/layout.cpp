@@ -12,49 +12,15 @@
 namespace ckpt {
 namespace {
 
-bool has(const Value& root, std::string_view key) { return root.fields() && root.fields()->find(key); }
-
-bool has_any(const Value& root, std::initializer_list<std::string_view> keys) {
-  return std::ranges::any_of(keys, [&](std::string_view key) { return has(root, key); });
-}
-
-struct KnownLayout {
-  std::string_view name;
-  bool (*matches)(const Checkpoint&);
-  /// The key of the weights. Empty if they are whatever is nothing else.
-  std::string_view weights;
-};
-
-constexpr auto known_layouts = std::to_array<KnownLayout>({
-    {"fairseq",
-     [](const Checkpoint& c) {
-       return c.root["model"].fields() && has_any(c.root, {"args", "cfg", "extra_state"}) &&
-              (has(c.root, "optimizer_history") || has(c.root["cfg"], "task"));
-     },
-     "model"},
-    {"lightning",
-     [](const Checkpoint& c) {
-       return c.root["state_dict"].fields() &&
-              has_any(c.root, {"pytorch-lightning_version", "optimizer_states", "hyper_parameters"});
-     },
-     "state_dict"},
-    {"deepspeed",
-     [](const Checkpoint& c) { return has_any(c.root, {"ds_version", "ds_config", "dp_world_size"}); },
-     "module"},
-    {"keras", [](const Checkpoint& c) { return c.root["model_weights"].fields() != nullptr; },
-     "model_weights"},
-    {"keras",
-     [](const Checkpoint& c) {
-       return has_any(c.source.metadata, {"keras_version", "layer_names"}) ||
-              (c.root["layers"].fields() && c.root["vars"].fields());
-     },
-     ""},
-    {"huggingface", [](const Checkpoint& c) { return has(c.source.metadata["config"], "model_type"); }, ""},
-});
-
 bool is_weights_key(std::string_view key) {
   return is_one_of(key, {"model", "state_dict", "model_state_dict", "model_state", "module", "net", "network",
                          "weights", "params", "net_state_dict", "model_dict"});
+}
+
+bool is_optimizer_key(std::string_view key) {
+  return is_one_of(key, {"optimizer", "optimizers", "optimiser", "optimizer_state", "optimizer_states",
+                         "optimizer_state_dict", "optim_state", "optim_state_dict", "opt_state",
+                         "opt_state_dict", "last_optimizer_state", "master_params", "master_weights"});
 }
 
 bool is_settings_key(std::string_view key) {
@@ -63,12 +29,38 @@ bool is_settings_key(std::string_view key) {
             "options", "settings", "model_args", "model_config", "train_args", "training_args", "ds_config"});
 }
 
+/// A state dict that is nested by module instead of having dotted names, as HDF5 and Flax keep one.
+class LayerTree {
+ public:
+  static bool is_one(const Value& value) {
+    LayerTree tree;
+    return tree.has_only_layers(value, 0) && tree.has_layer_;
+  }
+
+ private:
+  bool has_only_layers(const Value& value, int depth) {
+    constexpr int deepest = 32;
+    if (!is_mapping(value) || depth > deepest || (value.object() && !value.object()->state.is_none()))
+      return false;
+    if (!seen_.insert(value.identity()).second) return true;
+    has_layer_ = has_layer_ || is_state_dict(value);
+    return std::ranges::all_of(value.fields()->entries, [&](const Dict::Entry& entry) {
+      return entry.second.record() ? !contains(entry.first.text().value_or("."), ".")
+                                   : has_only_layers(entry.second, depth + 1);
+    });
+  }
+
+  std::unordered_set<const void*> seen_;
+  bool has_layer_ = false;
+};
+
 /// Says which parts of a checkpoint hold tensors, in one walk at most, however often they are shared.
 class TensorFinder {
  public:
   explicit TensorFinder(const Value& root) : root_(root) {}
 
   bool finds_in(const Value& value) {
+    if (!is_container(value)) return false;
     if (value.record() || is_state_dict(value)) return true;
     if (!holders_) holders_ = tensor_holders(root_);
     return holders_->contains(value.identity());
@@ -79,83 +71,123 @@ class TensorFinder {
   std::optional<std::unordered_set<const void*>> holders_;
 };
 
-/// Looks for sections in the first few levels of a checkpoint.
+/// Finds the sections of a checkpoint: those that its framework names, and then any in its first few levels.
 class SectionFinder {
  public:
-  SectionFinder(TensorFinder& tensors, bool guess_weights)
-      : tensors_(tensors), guess_weights_(guess_weights) {}
+  SectionFinder(const Value& root, const Framework& framework)
+      : root_(root), framework_(framework), tensors_(root) {}
 
-  std::vector<Section> sections;
-  bool found_weights_by_name = false;
+  /// True unless the root is the weights.
+  bool has_weights_key = false;
 
-  void search(const Value& parent, const std::string& parent_path, int depth) {
-    constexpr int deepest = 4;
-    for_each_member(parent, [&](const std::string& key, const Value& value) {
-      // The budget only matters to files whose shared references multiply paths.
-      if (budget_-- <= 0 || !is_container(value) || value.record()) return;
-      const std::string path = join_path(parent_path, key);
-      budget_ -= std::ssize(path) / 16 + (value.fields() ? std::ssize(value.fields()->entries) : 0);
-      const std::optional<Role> role = role_of(key, value, depth);
-      if (role) sections.push_back({path, *role, path});
-      const bool may_hold_more = role.value_or(Role::weights) == Role::weights && !is_module(value);
-      if (may_hold_more && budget_ > 0 && depth < deepest && !is_settings_key(key))
-        search(value, path, depth + 1);
-    });
+  std::vector<Section> run() {
+    add_known_sections();
+    const bool is_known = !framework_.name.empty();
+    if (is_known && framework_.weights.empty()) return with_root_as_weights();
+    const bool is_one_state_dict = !is_known && is_state_dict(root_);
+    is_layer_tree_ = !is_known && !is_one_state_dict && LayerTree::is_one(root_);
+    search(root_, "", 1, is_one_state_dict);
+
+    const auto is_live = [](const Section& section) {
+      return section.role == Role::weights && !section.may_be_ema;
+    };
+    const bool has_network = std::ranges::count(sections_, Role::weights, &Section::role) > 0;
+    // An EMA with no network beside it is the model.
+    has_weights_key = has_weights_key || (has_network && std::ranges::none_of(sections_, is_live));
+    if (has_weights_key) return std::move(sections_);
+    std::erase_if(sections_, is_live);
+    // A word makes a tensor bookkeeping only beside a state dict, never in one.
+    if (!has_network) std::erase_if(sections_, [](const Section& s) { return s.role == Role::other; });
+    return with_root_as_weights();
   }
 
  private:
-  std::optional<Role> role_of(const std::string& key, const Value& value, int depth) {
-    if (is_optimizer_state(value)) return Role::optimizer;
-    if (names_optimizer(key) && !is_state_dict(value) && tensors_.finds_in(value)) return Role::optimizer;
-    if (names_ema(key) && tensors_.finds_in(value)) return Role::ema;
-    if (!guess_weights_ || (found_weights_by_name && depth > 1)) return std::nullopt;
-    if (depth <= 2 && is_weights_key(key) && tensors_.finds_in(value)) {
-      found_weights_by_name = true;
-      return Role::weights;
-    }
-    return depth == 1 && (is_state_dict(value) || is_module(value)) ? std::optional(Role::weights)
-                                                                    : std::nullopt;
+  std::vector<Section> with_root_as_weights() {
+    sections_.insert(sections_.begin(), {"weights", Role::weights, ""});
+    return std::move(sections_);
   }
 
-  TensorFinder& tensors_;
-  bool guess_weights_;
-  std::int64_t budget_ = 20'000'000;
-};
+  Section& add(std::string_view path, Role role) {
+    claimed_.emplace(path);
+    return sections_.emplace_back(Section{std::string(path), role, std::string(path)});
+  }
 
-/// Makes the root the weights, apart from the optimizer, the EMA and the usual bookkeeping.
-void take_root_as_weights(const Value& root, std::vector<Section>& sections) {
-  std::erase_if(sections, [](const Section& section) { return section.role == Role::weights; });
-  if (!is_module(root)) {
-    for_each_member(root, [&](const std::string& key, const Value&) {
-      if (names_bookkeeping(key)) sections.push_back({key, Role::other, join_path("", key)});
+  std::vector<std::string_view> holding_tensors(std::string_view paths) {
+    std::vector<std::string_view> found = split(paths, " ");
+    std::erase_if(found, [&](std::string_view path) {
+      return path.empty() || claimed_.contains(std::string(path)) || !tensors_.finds_in(root_.at(path));
+    });
+    return found;
+  }
+
+  void add_known_sections() {
+    if (const auto paths = holding_tensors(framework_.weights); !paths.empty()) {
+      add(paths.front(), Role::weights);
+      has_weights_key = true;
+    } else if (!framework_.weights.empty()) {
+      has_weights_key = true;
+    }
+    for (const std::string_view path : holding_tensors(framework_.optimizer)) add(path, Role::optimizer);
+    for (const std::string_view path : holding_tensors(framework_.bookkeeping)) add(path, Role::other);
+    for (const std::string_view path : holding_tensors(framework_.ema)) {
+      Section& ema = add(path, Role::weights);
+      ema.may_be_ema = true;
+      ema.ema_use = framework_.ema_use;
+    }
+  }
+
+  /// Among the weights, only an optimizer's own structure shows that something is none.
+  void search(const Value& parent, const std::string& parent_path, int depth, bool among_weights) {
+    constexpr int deepest = 4;
+    for_each_member(parent, [&](const std::string& key, const Value& value) {
+      // The budget only matters to files whose shared references multiply paths.
+      if (budget_-- <= 0 || !is_container(value) || (among_weights && is_tensor(value))) return;
+      const std::string path = join_path(parent_path, key);
+      budget_ -= std::ssize(path) / 16 + (value.fields() ? std::ssize(value.fields()->entries) : 0);
+      if (claimed_.contains(path)) return;
+      if (is_optimizer_state(value)) {
+        add(path, Role::optimizer);
+        return;
+      }
+      // A module can be called `optimizer`, but not `opt_state`, under which optax mirrors the layers.
+      const bool is_network =
+          is_state_dict(value) || is_module(value) ||
+          (depth == 1 && !(is_optimizer_key(key) && contains(key, "_")) && LayerTree::is_one(value));
+      if (!is_network && !tensors_.finds_in(value)) return;
+      const std::optional<Role> role = among_weights ? std::nullopt : classify(key, value, is_network, depth);
+      if (role) add(path, *role).may_be_ema = role == Role::weights && names_ema(key) && !is_tensor(value);
+      const bool may_hold_more = !is_network && !is_tensor(value) && role != Role::optimizer;
+      if (may_hold_more && budget_ > 0 && depth < deepest)
+        search(value, path, depth + 1, among_weights || role == Role::weights);
     });
   }
-  sections.insert(sections.begin(), {"weights", Role::weights, ""});
-}
 
-/// Some trainers keep the EMA inside the state dict, under a prefix.
-void add_prefixed_ema(const Value& root, std::vector<Section>& sections) {
-  const auto weights = std::ranges::find(sections, Role::weights, &Section::role);
-  if (weights == sections.end()) return;
-  const std::string path = weights->path;
-  if (const auto prefix = ema_prefix_in(root.at(path))) {
-    sections.push_back({join_path(path, *prefix + '*'), Role::ema, path, *prefix});
+  std::optional<Role> classify(const std::string& key, const Value& value, bool is_network, int depth) {
+    if (is_tensor(value)) {
+      if (depth > 1) return std::nullopt;
+      if (value.record() && value.record()->kind == TensorRecord::Kind::parameter) return Role::weights;
+      if (is_layer_tree_ && value.record() && value.tensor()->element_count() > 1) return Role::weights;
+      return names_bookkeeping(key) ? std::optional(Role::other) : std::nullopt;
+    }
+    if (depth <= 2 && is_weights_key(key) && !(has_weights_key && depth > 1)) {
+      has_weights_key = true;
+      return Role::weights;
+    }
+    if (is_network || names_ema(key)) return Role::weights;
+    if (is_optimizer_key(key)) return Role::optimizer;
+    if (depth == 1 && names_bookkeeping(key)) return Role::other;
+    // Such as a normalizer's, which has buffers and no layers.
+    return depth == 1 && holds_only_arrays(value) ? std::optional(Role::weights) : std::nullopt;
   }
-}
 
-/// An EMA with no live weights beside it is the model.
-void promote_lone_ema(const Value& root, TensorFinder& tensors, std::vector<Section>& sections) {
-  const auto ema = std::ranges::find(sections, Role::ema, &Section::role);
-  if (ema == sections.end()) return;
-  std::unordered_set<std::string_view> claimed;
-  for (const Section& section : sections) claimed.insert(section.path);
-  bool has_live_weights = false;
-  for_each_member(root, [&](const std::string& key, const Value& value) {
-    has_live_weights = has_live_weights || (!claimed.contains(join_path("", key)) &&
-                                            !names_bookkeeping(key) && tensors.finds_in(value));
-  });
-  if (!has_live_weights) ema->role = Role::weights;
-}
+  const Value& root_;
+  const Framework& framework_;
+  TensorFinder tensors_;
+  bool is_layer_tree_ = false;
+  std::vector<Section> sections_;
+  std::unordered_set<std::string> claimed_;
+  std::int64_t budget_ = 20'000'000;
+};
 
 }  // namespace
 
@@ -171,30 +203,20 @@ const Section* Layout::first(Role role) const {
 
 Layout detect_layout(const Checkpoint& checkpoint) {
   const Value& root = checkpoint.root;
-  if (is_optimizer_state(root)) return {"optimizer", {{"optimizer", Role::optimizer, ""}}};
-  if (is_module(root)) return {"module", {{"weights", Role::weights, ""}}};
+  const Framework& framework = framework_of(checkpoint);
+  if (is_optimizer_state(root)) return {"optimizer", &framework, {{"optimizer", Role::optimizer, ""}}};
+  if (is_module(root)) return {"module", &framework, {{"weights", Role::weights, ""}}};
 
-  const auto* known = std::ranges::find_if(
-      known_layouts, [&](const KnownLayout& layout) { return layout.matches(checkpoint); });
-  const bool is_known = known != known_layouts.end();
-  TensorFinder tensors(root);
-  SectionFinder finder(tensors, !is_known);
-  finder.search(root, "", 1);
-  Layout layout{is_known ? std::string(known->name) : "plain", std::move(finder.sections)};
-
-  if (is_known && !known->weights.empty()) {
-    const std::string key(known->weights);
-    if (root[key].fields()) layout.sections.insert(layout.sections.begin(), {key, Role::weights, key});
-  } else if (!finder.found_weights_by_name || is_state_dict(root)) {
-    std::erase_if(layout.sections, [](const Section& section) { return section.role == Role::weights; });
-    promote_lone_ema(root, tensors, layout.sections);
-    if (!layout.first(Role::weights)) take_root_as_weights(root, layout.sections);
-    if (!is_known) layout.name = holds_only_tensors(root) || is_state_dict(root) ? "state_dict" : "unknown";
+  SectionFinder finder(root, framework);
+  Layout layout{std::string(framework.name), &framework, finder.run()};
+  if (layout.name.empty()) {
+    layout.name = finder.has_weights_key                            ? "plain"
+                  : holds_only_tensors(root) || is_state_dict(root) ? "state_dict"
+                                                                    : "unknown";
   }
-  add_prefixed_ema(root, layout.sections);
-
   for_each_member(root, [&](const std::string& key, const Value& value) {
-    if (is_settings_key(key) && !value.is_none() && !value.record() && !is_optimizer_state(value))
+    if (is_settings_key(key) && !value.is_none() && !is_tensor(value) && !is_optimizer_state(value) &&
+        !is_state_dict(value) && !is_module(value))
       layout.settings.push_back(key);
   });
   return layout;

@@ -11,14 +11,6 @@
 namespace ckpt {
 namespace {
 
-/// A dotted key is a weight's name, whatever words it has.
-bool has_word(std::string_view key, std::initializer_list<std::string_view> words) {
-  if (contains(key, ".")) return false;
-  const std::string lower = lower_case(key);
-  return std::ranges::any_of(split(lower, "_- {"),
-                             [&](std::string_view word) { return is_one_of(word, words); });
-}
-
 template <typename Predicate>
 bool any_entry(const Value& value, Predicate predicate) {
   return value.fields() && std::ranges::any_of(value.fields()->entries, [&](const Dict::Entry& entry) {
@@ -47,6 +39,12 @@ void for_each_member(const Value& parent,
   }
 }
 
+bool is_tensor(const Value& value) {
+  const Global* function = value.object() ? value.object()->type.global() : nullptr;
+  return value.record() ||
+         (function && function->module.starts_with("torch.") && function->name.starts_with("_rebuild_"));
+}
+
 bool holds_tensors(const Value& value) {
   std::unordered_set<const void*> seen;
   std::vector<Value> pending = {value};
@@ -64,7 +62,13 @@ bool holds_tensors(const Value& value) {
 
 bool holds_only_tensors(const Value& value) {
   return is_mapping(value) &&
-         !any_entry(value, [](std::string_view, const Value& entry) { return !entry.record(); });
+         !any_entry(value, [](std::string_view, const Value& entry) { return !is_tensor(entry); });
+}
+
+bool holds_only_arrays(const Value& value) {
+  return holds_only_tensors(value) && any_entry(value, [](std::string_view, const Value& entry) {
+           return entry.tensor() && is_floating(entry.tensor()->dtype) && entry.tensor()->element_count() > 1;
+         });
 }
 
 bool is_module(const Value& value) {
@@ -73,10 +77,13 @@ bool is_module(const Value& value) {
 }
 
 bool is_state_dict(const Value& value) {
-  return is_mapping(value) && any_entry(value, [](std::string_view key, const Value& entry) {
-           return entry.record() && is_one_of(last_part(key, "._"), {"weight", "bias"}) &&
-                  (contains(key, ".") || !contains(key, "_"));
-         });
+  if (!is_mapping(value)) return false;
+  const bool is_marked = value.object() && value.object()->state["_metadata"].fields();
+  return any_entry(value, [&](std::string_view key, const Value& entry) {
+    return is_tensor(entry) &&
+           (is_marked || (is_one_of(last_part(key, "._"), {"weight", "bias", "kernel", "kernel:0"}) &&
+                          (contains(key, ".") || !contains(key, "_"))));
+  });
 }
 
 bool is_optimizer_state(const Value& value) {
@@ -91,16 +98,24 @@ bool is_optimizer_state(const Value& value) {
   });
 }
 
-bool names_optimizer(std::string_view key) {
-  return has_word(key, {"optimizer", "optimizers", "optimiser", "optim", "opt"}) ||
-         is_one_of(key, {"master_params", "master_weights"});
+bool has_word(std::string_view key, std::initializer_list<std::string_view> words) {
+  const std::string lower = lower_case(key);
+  return std::ranges::any_of(split(lower, "_- {"),
+                             [&](std::string_view word) { return is_one_of(word, words); });
 }
 
-bool names_ema(std::string_view key) { return has_word(key, {"ema"}); }
+bool names_optimizer(std::string_view key) {
+  return has_word(key, {"optimizer", "optimizers", "optimiser", "optim", "opt"});
+}
+
+bool names_ema(std::string_view key) {
+  return (contains(key, "ema") || contains(key, "EMA")) && has_word(key, {"ema"});
+}
 
 bool names_bookkeeping(std::string_view key) {
-  return has_word(key, {"rng", "random", "scheduler", "schedulers", "scaler", "loss", "losses", "metrics",
-                        "history", "epoch", "acc", "accuracy"});
+  return has_word(key, {"rng", "scheduler", "schedulers", "loss", "losses", "metrics", "history", "epoch",
+                        "acc", "accuracy"}) ||
+         contains(key, "random_state");
 }
 
 bool is_master_copy(std::string_view path) {
@@ -110,41 +125,18 @@ bool is_master_copy(std::string_view path) {
 }
 
 std::string without_wrappers(std::string_view name) {
+  if (!contains(name, "module.") && !contains(name, "_orig_mod.") && !contains(name, "base_layer."))
+    return std::string(name);
   std::string bare = '.' + std::string(name);
   for (std::size_t before = 0; before != bare.size();) {
     before = bare.size();
-    for (const char* wrapper : {"._orig_mod.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module."}) {
+    for (const char* wrapper :
+         {"._orig_mod.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module.", ".base_layer."}) {
       bare = replace_all(bare, wrapper, ".");
     }
     if (bare.starts_with(".module.")) bare.erase(0, std::string_view(".module").size());
   }
   return bare.substr(1);
-}
-
-std::vector<std::string> ema_spellings(std::string_view name) {
-  const std::string bare = without_wrappers(name);
-  const std::string inner = bare.substr(bare.find('.') + 1);  // the EMA often copies one submodule
-  return {bare, inner, replace_all(inner, ".", "")};          // and latent diffusion's drops the dots
-}
-
-std::optional<std::string> ema_prefix_in(const Value& state_dict) {
-  if (!is_mapping(state_dict)) return std::nullopt;
-  for (const std::string_view prefix : {"model_ema.", "ema_model.", "ema."}) {
-    std::unordered_set<std::string> averaged;
-    for (const auto& [key, value] : state_dict.fields()->entries) {
-      if (key.text().value_or("").starts_with(prefix))
-        averaged.insert(without_wrappers(key.text()->substr(prefix.size())));
-    }
-    if (averaged.empty()) continue;
-    std::size_t twins = 0;
-    for (const auto& [key, value] : state_dict.fields()->entries) {
-      if (key.text().value_or(prefix).starts_with(prefix)) continue;
-      twins += std::ranges::any_of(ema_spellings(*key.text()),
-                                   [&](const auto& name) { return averaged.contains(name); });
-    }
-    if (2 * twins > averaged.size()) return std::string(prefix);
-  }
-  return std::nullopt;
 }
 
 }  // namespace ckpt

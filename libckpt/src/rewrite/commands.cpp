@@ -1,3 +1,5 @@
+#include "rewrite/commands.h"
+
 #include <fmt/format.h>
 
 #include <cstdlib>
@@ -5,6 +7,8 @@
 #include "ckpt/rewrite.h"
 #include "ckpt/text.h"
 #include "io/destination.h"
+#include "layout/folder_inventory.h"
+#include "support/strings.h"
 
 namespace ckpt {
 namespace {
@@ -35,14 +39,14 @@ RewriteOptions strip_options() { return {.drop_optimizer = true, .drop_ema = tru
 
 RewriteOptions shrink_options() {
   RewriteOptions options = strip_options();
-  options.tie = options.to_cpu = options.only_if_smaller = true;
+  options.tie = options.to_cpu = options.only_if_smaller = options.release = true;
   options.dtype = DType::float16;
   return options;
 }
 
 std::string command_for(const RewriteOptions& options, const std::filesystem::path& input,
                         const std::filesystem::path& output) {
-  const bool shrinks = options.to_cpu;
+  const bool shrinks = options.release;
   std::string command = fmt::format("ckpt {} {} -o {}", shrinks ? "shrink" : "strip", path_argument(input),
                                     path_argument(output));
   if (shrinks && !(options.dtype == DType::float16 && options.only_if_smaller)) {
@@ -52,8 +56,11 @@ std::string command_for(const RewriteOptions& options, const std::filesystem::pa
   }
   if (!options.drop_optimizer) command += " --keep-optimizer";
   if (options.drop_optimizer && !options.drop_ema) command += " --keep-ema";
+  if (options.drop_any_ema) command += " --drop-ema";
   if (options.use_ema) command += " --use-ema";
   if (shrinks && !options.tie) command += " --no-tie";
+  if (options.tie_any) command += " --tie";
+  if (options.scrub) command += " --scrub";
   if (options.weights_only) command += " --weights-only";
   for (const std::string& glob : options.keep) command += " --keep " + shell_quote(glob);
   if (options.on_overflow != OnOverflow::keep) {
@@ -62,10 +69,26 @@ std::string command_for(const RewriteOptions& options, const std::filesystem::pa
   return command;
 }
 
+std::string drop_command_for(const Source& source, const std::vector<std::string>& paths) {
+  std::string command =
+      fmt::format("ckpt edit {} -o {}", path_argument(source.path), path_argument(small_name_for(source)));
+  for (const std::string& path : paths) {
+    // A name's own brackets and wildcards must match themselves. Only `subfolder/*` means a pattern.
+    const std::size_t literal = path.size() - (path.ends_with("/*") ? 1 : 0);
+    std::string glob;
+    for (std::size_t index = 0; index < path.size(); ++index) {
+      if (index < literal && contains("*?[\\", std::string_view(&path[index], 1))) glob += '\\';
+      glob += path[index];
+    }
+    command += (glob.starts_with('-') ? " --drop=" : " --drop ") + shell_quote(glob);
+  }
+  return command;
+}
+
 std::filesystem::path small_name_for(const Source& source) {
   std::filesystem::path path =
       outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
-  if (source.format == "huggingface") return path += "-small";
+  if (is_model_tree(source)) return path += "-small";
   const bool is_one_torch_file = source.format.starts_with("torch-") && source.files.size() == 1;
   const bool keeps_extension = is_one_torch_file || source.format == "hdf5" || source.format == "npz";
   std::string extension = keeps_extension && path.has_extension() ? path.extension().string() : ".pt";

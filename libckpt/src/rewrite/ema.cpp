@@ -1,9 +1,10 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <unordered_map>
+#include <set>
 
-#include "layout/recognise.h"
+#include "ckpt/text.h"
+#include "layout/ema_twins.h"
 #include "model/views.h"
 #include "rewrite/steps.h"
 #include "support/strings.h"
@@ -11,67 +12,75 @@
 namespace ckpt {
 namespace {
 
-using Averages = std::unordered_map<std::string, Tensor>;
-
-/// fairseq's EMA copy carries `version` 1, which would make it drop the final norms on loading.
-bool is_averaged(const NamedTensor& weight) { return weight.is_weight() && !is_bookkeeping(weight.name); }
-
-Averages averages_in(const Inventory& inventory, std::size_t section) {
-  Averages averages;
+void lay_over(Rewrite& draft, const Inventory& inventory, const Ema& ema) {
+  // By view, so that names that were tied stay tied, even where the EMA lists only one of them.
+  std::map<ViewKey, const NamedTensor*> by_view;
+  for (const auto& [average, live] : ema.twins) {
+    // fairseq's EMA copy carries `version` 1, which would make it drop the final norms on loading.
+    if (!inventory.tensors[live].is_for_loader())
+      by_view.emplace(view_key(inventory.tensors[live].tensor()), &inventory.tensors[average]);
+  }
+  std::vector<std::string> kept;
+  for (const std::size_t live : ema.lacking) {
+    const NamedTensor& named = inventory.tensors[live];
+    if (!named.is_for_loader() && !by_view.contains(view_key(named.tensor()))) kept.push_back(named.name);
+  }
+  const Section& section = inventory.layout.sections[ema.section];
+  for (const auto& [view, average] : by_view) {
+    // A flat format must go on storing the names that lie inside the state dict.
+    if (!section.key_prefix.empty())
+      draft.ties.push_back(
+          {{average->value}, {"ema", static_cast<std::int64_t>(average->tensor().byte_count())}});
+  }
+  std::vector<std::pair<Tensor*, Tensor>> replacements;
   for (const NamedTensor& named : inventory.tensors) {
-    if (named.section != section) continue;
-    averages.emplace(without_wrappers(named.name), named.tensor());
-    // Helper classes keep the values one key further down, as in `shadow.fc.weight`.
-    averages.emplace(without_wrappers(named.name.substr(named.name.find('.') + 1)), named.tensor());
+    const auto found = by_view.find(view_key(named.tensor()));
+    if (found != by_view.end() && named.role != Role::optimizer)
+      replacements.emplace_back(&named.tensor(), found->second->tensor());
   }
-  return averages;
-}
-
-const Tensor* average_of(const NamedTensor& weight, const Averages& averages) {
-  for (const std::string& name : ema_spellings(weight.name)) {
-    const auto found = averages.find(name);
-    // Shortened names are only trusted while they still say which module they mean.
-    const bool is_telling = name == without_wrappers(weight.name) || !is_one_of(name, {"weight", "bias"});
-    if (found != averages.end() && is_telling && found->second.shape == weight.tensor().shape)
-      return &found->second;
-  }
-  return nullptr;
+  for (auto& [weight, average] : replacements) *weight = std::move(average);
+  draft.notes.push_back(
+      fmt::format("The weights in {} are now the EMA values from {}.", ema.networks.front(), section.name));
+  if (!kept.empty())
+    draft.warnings.push_back("the EMA lacks these weights, which keep their live values: " +
+                             list_some(kept, 4));
 }
 
 }  // namespace
 
-void lay_ema_over_weights(Rewrite& draft) {
-  const Inventory inventory = take_inventory(draft.checkpoint);
-  const Section* section = inventory.layout.first(Role::ema);
-  if (!section) throw Error("it has no EMA copy of its weights; leave out --use-ema");
-  const Averages averages = averages_in(inventory, section - inventory.layout.sections.data());
-
-  // By view, so that names that were tied stay tied, even where the EMA lists only one of them.
-  std::map<ViewKey, const Tensor*> by_view;
-  for (const NamedTensor& named : inventory.tensors) {
-    const Tensor* average = is_averaged(named) ? average_of(named, averages) : nullptr;
-    if (average) by_view.emplace(view_key(named.tensor()), average);
-  }
-  std::vector<std::pair<Tensor*, const Tensor*>> replacements;
-  std::vector<std::string> kept;
-  for (const NamedTensor& named : inventory.tensors) {
-    if (!is_averaged(named)) continue;
-    if (const auto found = by_view.find(view_key(named.tensor())); found != by_view.end()) {
-      replacements.emplace_back(&named.tensor(), found->second);
-    } else {
-      kept.push_back(named.name);
+void tell_of_kept_emas(Rewrite& draft, const Inventory& inventory) {
+  for (const Ema& ema : inventory.emas) {
+    const Section& section = inventory.layout.sections[ema.section];
+    std::uint64_t bytes = 0;
+    for (const Ema::Twins& twins : ema.twins) {
+      const Tensor& average = inventory.tensors[twins.average].tensor();
+      if (average.storage != inventory.tensors[twins.live].tensor().storage) bytes += average.byte_count();
     }
+    if (!section.is_model() || bytes == 0) continue;
+    draft.notes.push_back(
+        fmt::format("Kept the EMA in {} beside {}, since {}. --use-ema or --drop-ema would save {}.",
+                    section.name, join(ema.networks, " and "),
+                    section.ema_use == EmaUse::preferred ? "its loader reads the average"
+                                                         : "nothing says which its loader reads",
+                    format_bytes(bytes)));
   }
-  if (replacements.empty()) {
-    throw Error(fmt::format(
-        "no tensor of the EMA in {} has the name and shape of a weight, so it cannot stand in for them",
-        section->name));
+}
+
+void lay_ema_over_weights(Rewrite& draft, const Inventory& inventory) {
+  if (const auto ambiguity = ema_ambiguity(inventory, true))
+    throw Error(*ambiguity, Hint{"remove the one that is not meant with `ckpt edit --drop`"});
+  std::set<std::string_view> done;
+  for (const Ema& ema : inventory.emas) {
+    const Section& section = inventory.layout.sections[ema.section];
+    if (!done.insert(ema.networks.front()).second) continue;
+    if (section.ema_use != EmaUse::swapped) {
+      lay_over(draft, inventory, ema);
+      continue;
+    }
+    draft.notes.push_back(
+        fmt::format("The weights in {} were the EMA values already: {} holds the live ones.",
+                    ema.networks.front(), section.name));
   }
-  for (const auto& [weight, average] : replacements) *weight = *average;
-  draft.notes.push_back(fmt::format("The weights are now the EMA values from {}.", section->name));
-  if (!kept.empty())
-    draft.warnings.push_back("the EMA lacks these weights, which keep their live values: " +
-                             list_some(kept, 4));
 }
 
 }  // namespace ckpt

@@ -6,10 +6,11 @@
 
 #include "ckpt/text.h"
 #include "kernels/numbers.h"
+#include "layout/folder_inventory.h"
 #include "model/graph.h"
-#include "rewrite/compact.h"
+#include "rewrite/folder_files.h"
+#include "rewrite/guard.h"
 #include "rewrite/steps.h"
-#include "rewrite/tally.h"
 
 namespace ckpt {
 namespace {
@@ -17,85 +18,135 @@ namespace {
 void retag_as_cpu(Rewrite& draft) {
   std::string device;
   for (TensorRecord* record : all_records(draft.checkpoint.root)) {
-    if (record->device != "cpu") device = std::exchange(record->device, "cpu");
+    if (record->device != "cpu" && record->device != "meta") device = std::exchange(record->device, "cpu");
   }
   if (!device.empty())
     draft.notes.push_back(
         fmt::format("Storages tagged {} are now tagged cpu, so it loads anywhere.", device));
 }
 
-void strip(Rewrite& draft, const RewriteOptions& options, Tally& tally) {
-  if (options.use_ema) lay_ema_over_weights(draft);
-  const bool dropped_ema = options.drop_ema && drop_sections(draft, Role::ema);
-  if (options.use_ema || dropped_ema) tally.record("ema");
-  if (dropped_ema && !options.use_ema) {
-    draft.warnings.emplace_back(
-        "the EMA copy was dropped; --use-ema puts it in place of the weights, and --keep-ema keeps both");
-  }
-  if (options.drop_optimizer && drop_sections(draft, Role::optimizer)) {
-    tally.record("optimizer");
-    draft.notes.emplace_back(
-        "It can still be evaluated and finetuned. Exact resume is gone with the optimizer state: training "
-        "from it starts a fresh optimizer and schedule.");
-  }
+void tie_and_cast(Rewrite& draft, const Inventory& inventory, const RewriteOptions& options, bool is_alone,
+                  Tally& tally, Progress& progress) {
+  const Ledger ledger = draw_up_ledger(inventory, 0);
+  const std::vector<WeightFacts> facts = scan_weights(inventory, ledger,
+                                                      {.duplicates = options.tie,
+                                                       .exactness = options.dtype && options.only_if_smaller,
+                                                       .rounding = options.dtype,
+                                                       .finiteness = options.release},
+                                                      progress);
+  refuse_diverged(inventory, facts);
+  const std::size_t ties = draft.ties.size();
+  tie_copies(draft, inventory, ledger, facts, is_alone);
+  if (draft.ties.size() > ties) tally.record("duplicates");
+  if (!options.dtype) return;
+  const std::optional<DType> before = main_dtype(inventory, 2);
+  cast_weights(draft, inventory, facts, options);
+  tally.record("dtype");
+  declare_dtype(draft, inventory, before, options);
 }
 
-/// Returns how many names it tied.
-std::uint64_t tie_copies(const Inventory& inventory, const std::vector<WeightFacts>& facts) {
-  std::uint64_t tied = 0;
-  for (std::size_t name = 0; name < facts.size(); ++name) {
-    const NamedTensor& named = inventory.tensors[name];
-    if (!facts[name].copy_of || named.is_training_state()) continue;
-    named.tensor() = inventory.tensors[*facts[name].copy_of].tensor();
-    ++tied;
+/// What the options could have applied to, in any file.
+struct Occasions {
+  bool has_ema = false;
+  bool has_optimizer = false;
+  std::vector<std::string> idle_globs;
+
+  void note(const Inventory& inventory) {
+    has_ema = has_ema || !inventory.emas.empty();
+    has_optimizer = has_optimizer || inventory.layout.first(Role::optimizer);
+    std::erase_if(idle_globs, [&](const std::string& glob) {
+      return std::ranges::any_of(
+          inventory.tensors, [&](const NamedTensor& named) { return named.is_model && named.matches(glob); });
+    });
   }
-  return tied;
+};
+
+void rewrite_root(Rewrite& draft, const RewriteOptions& options, bool is_alone, Occasions& occasions,
+                  Progress& progress) {
+  draft.wants_aliases = draft.wants_aliases || options.tie_any;
+  Tally tally(draft, options.compact || options.dtype);
+  Inventory inventory = take_inventory(draft.checkpoint);
+  occasions.note(inventory);
+  const bool may_lose_sections =
+      !inventory.emas.empty() || (options.drop_optimizer && inventory.layout.first(Role::optimizer));
+  strip(draft, inventory, options, tally);
+  if (options.weights_only) make_weights_only(draft);
+  if (options.tie || options.dtype || options.release) {
+    if (may_lose_sections || options.weights_only) inventory = take_inventory(draft.checkpoint);
+    tie_and_cast(draft, inventory, options, is_alone, tally, progress);
+  }
+  if (options.drop_ema && !options.use_ema && !options.drop_any_ema) tell_of_kept_emas(draft, inventory);
+  if (options.to_cpu) retag_as_cpu(draft);
+  tally.finish();
 }
 
-void tie_and_cast(Rewrite& draft, const RewriteOptions& options, Tally& tally, Progress& progress) {
-  const Inventory inventory = take_inventory(draft.checkpoint);
-  const auto scan = [&](const ScanRequest& request) {
-    return scan_weights(inventory, draw_up_ledger(inventory, 0), request, progress);
-  };
-  const std::vector<WeightFacts> facts = scan({.duplicates = options.tie, .rounding = options.dtype});
-  std::uint64_t tied = tie_copies(inventory, facts);
-  if (tied > 0) tally.record("duplicates");
-  if (options.dtype) {
-    cast_weights(draft, inventory, facts, options);
-    tally.record("dtype");
+/// `--keep unet.*` and `--keep unet/FILE/*` mean, inside that file, what follows its name.
+RewriteOptions options_within(const FolderFile& file, RewriteOptions options) {
+  for (std::string& glob : options.keep) {
+    for (const std::string& prefix : {file.name + '/', component_prefix(file)}) {
+      if (glob.starts_with(prefix)) glob.erase(0, prefix.size());
+    }
   }
-  // Weights that differed only in dtype, or in the bits that were rounded away, are equal now.
-  if (options.tie && draft.cast && draft.cast->tensors > 0) {
-    const std::uint64_t newly_equal = tie_copies(inventory, scan({.duplicates = true}));
-    if (newly_equal > 0) tally.record("duplicates");
-    tied += newly_equal;
-  }
-  if (tied > 0)
-    draft.notes.push_back(
-        fmt::format("Tied {} to an equal one; every name is still there.", format_count(tied, "weight")));
-  if (draft.cast && inventory.layout.first(Role::optimizer)) {
+  return options;
+}
+
+void report(Rewrite& draft, const RewriteOptions& options, const Occasions& occasions) {
+  if (options.use_ema && !occasions.has_ema)
+    throw Error("it has no EMA copy with the names and shapes of its weights", Hint{"leave out --use-ema"});
+  if (options.drop_any_ema && !occasions.has_ema)
+    draft.warnings.emplace_back("it has no EMA copy, so --drop-ema has no effect");
+  for (const std::string& glob : occasions.idle_globs)
+    draft.warnings.push_back(
+        fmt::format("--keep {} matches no weight, and has no effect", shell_quote(glob)));
+  if (draft.cast && occasions.has_optimizer && !options.drop_optimizer) {
     draft.notes.emplace_back(
         draft.cast->max_error == 0
-            ? "It keeps its optimizer state, so training can resume from it."
-            : "It keeps its optimizer state, so training can resume from it, though from rounded weights.");
+            ? "It keeps its optimizer state."
+            : "It keeps its optimizer state, but a run that resumes from it does so from rounded weights.");
   }
 }
 
 }  // namespace
 
-Rewrite rewrite(const Checkpoint& checkpoint, const RewriteOptions& options, Progress& progress) {
-  if (options.dtype && !can_encode(*options.dtype))
-    throw Error(fmt::format("cannot cast weights to {}", name_of(*options.dtype)));
+Rewrite begin_rewrite(const Checkpoint& checkpoint) {
   return blaming(checkpoint.source.path, [&] {
     Rewrite draft{clone(checkpoint)};
-    Tally tally(draft, options.compact || options.dtype);
-    strip(draft, options, tally);
-    if (options.weights_only) make_weights_only(draft);
-    if (options.tie || options.dtype) tie_and_cast(draft, options, tally, progress);
-    if (options.to_cpu) retag_as_cpu(draft);
-    tally.finish();
+    draft.guard = std::make_shared<Guard>(checkpoint, draft.checkpoint.root);
     return draft;
   });
+}
+
+Rewrite rewrite(Rewrite draft, const RewriteOptions& options, Progress& progress) {
+  if (options.dtype && !can_encode(*options.dtype))
+    throw Error(fmt::format("cannot cast weights to {}", name_of(*options.dtype)));
+  const Source& source = draft.checkpoint.source;
+  blaming(source.path, [&] {
+    Occasions occasions{
+        .has_optimizer = std::ranges::count(source.folder, FileRole::optimizer, &FolderFile::role) > 0,
+        .idle_globs = options.dtype ? options.keep : std::vector<std::string>()};
+    drop_superseded_files(draft, progress);
+    rewrite_root(draft, options, !is_model_tree(source), occasions, progress);
+    transform_other_weights(draft, [&](const FolderFile& file) {
+      Rewrite part = begin_rewrite(*file.checkpoint);
+      const RewriteOptions within = options_within(file, options);
+      Occasions own{.idle_globs = within.keep};
+      blaming(file.checkpoint->source.path, [&] { rewrite_root(part, within, false, own, progress); });
+      occasions.has_ema = occasions.has_ema || own.has_ema;
+      for (std::size_t index = 0; index < within.keep.size(); ++index) {
+        if (std::ranges::count(own.idle_globs, within.keep[index]) == 0)
+          std::erase(occasions.idle_globs, options.keep[index]);
+      }
+      return part;
+    });
+    report(draft, options, occasions);
+    if (options.use_ema) drop_stale_copies(draft);
+    if (options.release || options.scrub) blank_secrets(draft, options.scrub);
+  });
+  return draft;
+}
+
+Rewrite rewrite(const Checkpoint& checkpoint, const RewriteOptions& options, Progress& progress) {
+  return rewrite(begin_rewrite(checkpoint), options, progress);
 }
 
 }  // namespace ckpt

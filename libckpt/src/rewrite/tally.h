@@ -15,7 +15,7 @@ class Tally {
   /// With `compacting`, bytes count as saved once nothing reaches them, and finish() drops them.
   Tally(Rewrite& draft, bool compacting) : draft_(draft), compacting_(compacting) {
     const DataSize size = data_size(draft.checkpoint.root);
-    bytes_ = size.stored;
+    bytes_ = draft.data_bytes.value_or(size.stored);
     record("compression", size.plain);
     if (compacting) record("unreachable", size.reachable);
   }
@@ -33,7 +33,7 @@ class Tally {
  private:
   void record(std::string code, std::uint64_t bytes) {
     if (bytes != bytes_) draft_.steps.push_back({std::move(code), growth(bytes, bytes_)});
-    bytes_ = bytes;
+    draft_.data_bytes = bytes_ = bytes;
   }
 
   Rewrite& draft_;

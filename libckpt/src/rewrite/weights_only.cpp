@@ -5,10 +5,9 @@
 #include <map>
 #include <unordered_set>
 
-#include "ckpt/fairseq.h"
 #include "ckpt/text.h"
-#include "layout/fairseq_groups.h"
 #include "model/graph.h"
+#include "model/omegaconf.h"
 #include "model/paths.h"
 #include "rewrite/steps.h"
 #include "support/limits.h"
@@ -16,22 +15,6 @@
 
 namespace ckpt {
 namespace {
-
-void upgrade_fairseq(Rewrite& draft) {
-  const Value& root = draft.checkpoint.root;
-  if (const Value extra = root["extra_state"]; extra.fields() && extra.fields()->erase("train_meters")) {
-    draft.notes.emplace_back(
-        "Dropped the pickled meters in extra_state/train_meters, which only fed the log.");
-  }
-  if (!root["args"].fields()) return;
-  root.fields()->set("cfg", fairseq_groups(fairseq_settings(root)));
-  root.fields()->set("args", {});
-  // fairseq applies this correction only to files that have `args`.
-  const Value iterator = root.at("extra_state/train_iterator");
-  if (iterator.fields() && iterator["epoch"].integer() == 0) iterator.fields()->set("epoch", 1);
-  draft.notes.emplace_back(
-      "Moved the settings from args into today's cfg groups, which fairseq reads from 0.12 on.");
-}
 
 /// The kinds of value that have a close relative that PyTorch accepts.
 void replace_near_misses(const Value& root) {
@@ -77,8 +60,16 @@ std::map<std::string, std::string> refused_classes(const Value& root) {
 }  // namespace
 
 void make_weights_only(Rewrite& draft) {
-  if (detect_layout(draft.checkpoint).name == "fairseq") upgrade_fairseq(draft);
+  const Framework& framework = framework_of(draft.checkpoint);
+  if (framework.make_settings_plain) framework.make_settings_plain(draft);
   Value& root = draft.checkpoint.root;
+  if (!framework.resolves_references) {
+    if (const std::vector<std::string> open = resolve_interpolations(root); !open.empty()) {
+      throw Error(
+          fmt::format("only the program that saved it can resolve {} in its settings", list_some(open)),
+          Hint{"give those settings their values with `ckpt edit --set`"});
+    }
+  }
   root = plain(root);
   replace_near_misses(root);
   std::vector<std::string> obstacles;

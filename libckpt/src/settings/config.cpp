@@ -75,14 +75,14 @@ Configuration configuration(const Checkpoint& checkpoint) {
 
     // Nobody knows which of another program's settings matter, so a short list is shown whole.
     constexpr std::size_t short_list = 60;
-    if (layout.name != "fairseq" && stored.settings.size() <= short_list) {
+    if (!layout.framework->flags && stored.settings.size() <= short_list) {
       result.settings = stored.settings;
     } else {
       for (const std::string_view name : split(important_names, " ")) {
         if (!named[name].is_none()) result.settings.push_back({std::string(name), named[name]});
       }
     }
-    if (layout.name == "fairseq") {
+    if (layout.framework->flags) {
       add_fairseq_progress(checkpoint.root, result.settings);
     } else {
       std::ranges::copy_if(stored.state, std::back_inserter(result.settings), tells_progress);

@@ -45,6 +45,8 @@ struct Stack {
   std::optional<std::int64_t> embed_dim;
   std::optional<std::int64_t> ffn_embed_dim;
   std::set<std::int64_t> layers;
+  /// The names of the lists that those layers are in. With several, the model has no one depth or width.
+  std::set<std::string> lists;
   std::int64_t vocabulary = 0;
 };
 
@@ -65,7 +67,10 @@ void measure(const std::string& name, const Shape& shape, Stack& stack) {
     return is_one_of(part, {"layers", "layer", "h", "blocks", "block", "blk"});
   });
   const auto layer = list != parts.end() && list + 1 != parts.end() ? parse_integer(list[1]) : std::nullopt;
-  if (layer) stack.layers.insert(*layer);
+  if (layer) {
+    stack.layers.insert(*layer);
+    stack.lists.emplace(name.data(), list->data());
+  }
   if (shape.size() != 2) return;
 
   if (ends_with_any(name, {".embed_tokens.weight", ".word_embeddings.weight", ".wte.weight",
@@ -91,11 +96,11 @@ std::vector<Dimension> measure_dimensions(const Inventory& inventory, const Name
   std::map<std::string, Stack, std::greater<>> stacks;
   for (const NamedTensor& named : inventory.tensors) {
     const std::string name = '.' + named.name;
-    if (named.is_weight()) measure(name, named.shape(), stacks[side_of(name)]);
+    if (named.is_weight() && named.form != Form::scales) measure(name, named.shape(), stacks[side_of(name)]);
   }
   const auto* preset =
       std::ranges::find(fairseq_presets, settings["arch"].text().value_or(""), &Preset::arch);
-  const bool has_preset = inventory.layout.name == "fairseq" && preset != fairseq_presets.end();
+  const bool has_preset = inventory.layout.framework->flags && preset != fairseq_presets.end();
   // Settings such as `hidden_size` do not say which stack they mean.
   const bool has_one_stack =
       std::ranges::count_if(stacks, [](const auto& entry) { return !entry.second.layers.empty(); }) == 1;
@@ -118,7 +123,7 @@ std::vector<Dimension> measure_dimensions(const Inventory& inventory, const Name
         dimensions.push_back(
             {name, *actual, stored, has_preset ? std::optional(preset->*field) : std::nullopt});
     };
-    if (side.empty() && stack.layers.empty()) continue;
+    if ((side.empty() && stack.layers.empty()) || stack.lists.size() > 1) continue;
     add(side + "embed_dim", stack.embed_dim, &Preset::embed_dim, {"hidden_size", "d_model", "n_embd", "dim"});
     add(side + "ffn_embed_dim", stack.ffn_embed_dim, &Preset::ffn_embed_dim,
         {"intermediate_size", "n_inner"});

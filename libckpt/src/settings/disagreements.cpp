@@ -16,15 +16,19 @@ void check_precision(const Survey& survey, const NamedSettings& settings, Disagr
   const std::optional<DType> actual = main_dtype(survey.inventory);
   if (!actual) return;
   const bool bfloat = settings.is_on("bf16") || settings.is_on("memory_efficient_bf16");
-  if ((bfloat || settings.is_on("fp16") || settings.is_on("memory_efficient_fp16")) && size_of(*actual) > 2) {
-    const bool is_fairseq = survey.inventory.layout.name == "fairseq";
-    found.push_back(
-        {fmt::format("The settings say {}, but the weights are stored as {}{}.", bfloat ? "bf16" : "fp16",
-                     name_of(*actual), is_fairseq ? ": fairseq widens them when it saves" : "")});
+  // In a folder they are the Trainer's, whose mixed precision keeps the weights in float32.
+  if (survey.checkpoint.source.folder.empty() &&
+      (bfloat || settings.is_on("fp16") || settings.is_on("memory_efficient_fp16")) && size_of(*actual) > 2) {
+    const Layout& layout = survey.inventory.layout;
+    found.push_back({fmt::format(
+        "The settings say {}, but the weights are stored as {}{}.", bfloat ? "bf16" : "fp16",
+        name_of(*actual),
+        layout.framework->widens_on_saving ? ": " + layout.name + " widens them when it saves" : "")});
   }
   const Setting declared = settings.find({"torch_dtype", "dtype"});
   const std::optional<DType> named = dtype_named(declared.value.text().value_or(""));
-  if (named && named != actual) {
+  // A loader widens narrower weights to the dtype that is named, with no loss.
+  if (named && named != actual && size_of(*named) <= size_of(*actual)) {
     found.push_back({fmt::format("The setting {} says {}, but the weights are stored as {}.", declared.key,
                                  name_of(*named), name_of(*actual))});
   }
@@ -53,7 +57,9 @@ void check_sizes(const Survey& survey, const NamedSettings& settings, Disagreeme
 
 void check_shared_embeddings(const Survey& survey, const NamedSettings& settings, Disagreements& found) {
   const bool all = settings.is_on("share_all_embeddings");
-  if (survey.quick || (!all && !settings.is_on("share_decoder_input_output_embed"))) return;
+  if (survey.quick || !survey.inventory.layout.framework->flags ||
+      (!all && !settings.is_on("share_decoder_input_output_embed")))
+    return;
   Disagreement disagreement;
   std::optional<std::size_t> original;
   bool differ = false;

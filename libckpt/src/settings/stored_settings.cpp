@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ckpt/fairseq.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
+#include "model/omegaconf.h"
 #include "model/paths.h"
 #include "support/limits.h"
 #include "support/strings.h"
@@ -64,6 +64,11 @@ std::vector<Setting> settings_of(const Checkpoint& checkpoint, const Layout& lay
   for (const std::string& key : layout.settings) flattener.add(key, plain(checkpoint.root[key]));
   const Value& metadata = checkpoint.source.metadata;
   if (metadata.fields() && !metadata.fields()->entries.empty()) flattener.add("@metadata", metadata);
+  for (const FolderFile& file : checkpoint.source.folder) {
+    if (file.role != FileRole::settings || file.name == "config.json") continue;
+    if (!file.json.is_none()) flattener.add(file.name, file.json);
+    if (file.checkpoint) flattener.add(file.name, plain(file.checkpoint->root));
+  }
   return settings;
 }
 
@@ -77,6 +82,12 @@ StoredValues flatten_values(const Checkpoint& checkpoint, const Layout& layout) 
     for (const std::string& key : layout.settings) rest.dict()->erase(key);
   }
   if (!rest.fields() || !rest.fields()->entries.empty()) Flattener(values.state).add("", plain(rest));
+  for (const FolderFile& file : checkpoint.source.folder) {
+    if (file.checkpoint && !file.is_main && file.role != FileRole::settings)
+      Flattener(values.state).add(file.name, plain(file.checkpoint->root));
+  }
+  for (std::size_t index = 0; const Value& parent : hidden_parents(checkpoint.root))
+    Flattener(values.state).add("@parents/" + std::to_string(index++), plain(parent));
   return values;
 }
 
@@ -84,14 +95,18 @@ NamedSettings::NamedSettings(const Checkpoint& checkpoint, const Layout& layout)
   const auto add = [&](std::string_view name, const Value& value) {
     if (!value.is_none()) values_.emplace(name, value);
   };
-  if (layout.name == "fairseq") {
-    for_each_member(fairseq_settings(checkpoint.root), add);
+  if (layout.framework->flags) {
+    for_each_member(layout.framework->flags(checkpoint.root), add);
     return;
   }
   // Shallow settings first: a nested model's `hidden_size` must not hide the main one's.
   std::vector<Setting> settings = settings_of(checkpoint, layout);
-  std::ranges::stable_sort(settings, {},
-                           [](const Setting& setting) { return std::ranges::count(setting.key, '/'); });
+  std::ranges::stable_sort(settings, {}, [&](const Setting& setting) {
+    const bool is_in_file = !checkpoint.source.folder.empty() && !setting.key.starts_with("@metadata");
+    return std::pair(is_in_file, std::ranges::count(setting.key, '/'));
+  });
+  // The settings in subfolders, and in a folder's other JSON files, may be those of another model.
+  std::erase_if(settings, [&](const Setting& setting) { return contains(setting.key, ".json/"); });
   for (const Setting& setting : settings) add(last_part(setting.key, "/."), setting.value);
   if (!checkpoint.root.fields()) return;
   for_each_member(checkpoint.root, [&](const std::string& key, const Value& value) {

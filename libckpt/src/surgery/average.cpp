@@ -4,50 +4,62 @@
 #include <map>
 
 #include "analysis/digests.h"
+#include "analysis/optimizers.h"
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
 #include "kernels/numbers.h"
-#include "layout/recognise.h"
-#include "model/graph.h"
+#include "layout/folder_inventory.h"
+#include "layout/parameters.h"
 #include "model/storages.h"
 #include "model/views.h"
+#include "rewrite/folder_files.h"
 #include "rewrite/steps.h"
-#include "rewrite/tally.h"
 #include "support/strings.h"
 #include "surgery/mean_storage.h"
+#include "surgery/spectral_norm.h"
 
 namespace ckpt {
 namespace {
 
-/// The weights of one input, by name.
+/// An EMA that a loader may read is averaged like the weights, under a name of its own.
+std::string key_of(const Inventory& inventory, const NamedTensor& named) {
+  return named.is_weight() ? named.name : inventory.layout.sections[named.section].name_prefix + named.name;
+}
+
+/// The model of one input, by name.
 class Input {
  public:
   explicit Input(const Checkpoint& checkpoint) : path_(checkpoint.source.path) {
-    for (const NamedTensor& named : take_inventory(checkpoint).tensors) {
-      if (!named.is_weight()) continue;
+    const Inventory inventory = take_inventory(checkpoint);
+    refuse_to_lose_the_model(checkpoint, inventory);
+    for (const NamedTensor& named : inventory.tensors) {
+      if (!named.is_model) continue;
       const DType dtype = named.tensor().dtype;
-      if (is_quantized(dtype) || !named.record().encoding.empty() ||
-          (is_floating(dtype) && !can_encode(dtype))) {
-        throw Error(
-            path_,
-            fmt::format("{} is {}, and quantized weights have no meaningful mean; average the checkpoints "
-                        "from before quantization",
-                        named.name, named.dtype_name()));
+      if (named.form == Form::codes || (is_floating(dtype) && !can_encode(dtype))) {
+        throw Error(path_,
+                    fmt::format("{} is {}, and quantized weights have no meaningful mean", named.name,
+                                named.dtype_name()),
+                    Hint{"average the checkpoints from before quantization"});
+      }
+      if (named.form == Form::shard) {
+        throw Error(path_, fmt::format("{} is one rank's shard of a {}", named.name, named.logical->scheme),
+                    Hint{"average full state dicts"});
       }
       blaming(path_, [&] { check_expansion(named.tensor()); });
-      weights_.emplace(named.name, named.tensor());
+      weights_.emplace(key_of(inventory, named), named.tensor());
     }
-    if (weights_.empty()) throw Error(path_, "it holds no weights to average");
   }
+
+  const std::filesystem::path& path() const { return path_; }
+  bool is_empty() const { return weights_.empty(); }
 
   /// Throws unless `other` has each of these weights, in the same shape and of the same kind.
   void check_found_in(const Input& other) const {
     for (const auto& [name, tensor] : weights_) {
       const auto found = other.weights_.find(name);
       if (found == other.weights_.end()) {
-        throw Error(other.path_,
-                    fmt::format("it lacks the weight {} of {}; `ckpt diff` shows how they differ", name,
-                                path_.string()));
+        throw Error(other.path_, fmt::format("it lacks the weight {} of {}", name, path_.string()),
+                    Hint{"`ckpt diff` shows how they differ"});
       }
       const Tensor& twin = found->second;
       if (twin.shape != tensor.shape || is_floating(twin.dtype) != is_floating(tensor.dtype) ||
@@ -59,19 +71,6 @@ class Input {
     }
   }
 
-  /// Names that the result ties must hold one value here too, whether tied or as copies.
-  void check_equal(const std::string& a, const std::string& b, Progress& progress) const {
-    const Tensor& first = (*this)[a];
-    const Tensor& second = (*this)[b];
-    if (view_key(first) == view_key(second)) return;
-    progress.begin("comparing tied weights", first.byte_count() + second.byte_count());
-    if (full_hash(first, progress) == full_hash(second, progress)) return;
-    throw Error(
-        path_,
-        fmt::format("{} and {} differ here but are tied in the last checkpoint; put an untied one last", a,
-                    b));
-  }
-
   const Tensor& operator[](const std::string& name) const { return weights_.at(name); }
 
  private:
@@ -79,23 +78,155 @@ class Input {
   std::map<std::string, Tensor> weights_;
 };
 
-void average_weights(Rewrite& draft, const std::vector<Input>& inputs, Progress& progress) {
-  const Inventory inventory = take_inventory(draft.checkpoint);
-  std::map<ViewKey, std::pair<std::string, Tensor>> means;
-  for (const NamedTensor& named : inventory.tensors) {
-    if (!named.is_weight() || is_bookkeeping(named.name)) continue;
-    const Tensor& last = inputs.back()[named.name];
-    if (!is_floating(last.dtype) && !is_complex(last.dtype)) continue;
-    const auto [slot, is_new] = means.try_emplace(view_key(last), named.name, Tensor());
-    auto& [first_name, mean] = slot->second;
-    std::vector<Tensor> terms;
-    for (const Input& input : inputs) {
-      input.check_equal(first_name, named.name, progress);
-      terms.push_back(as_real(input[named.name]));
+class Averager {
+ public:
+  Averager(Rewrite& draft, const std::vector<Input>& inputs, Progress& progress)
+      : draft_(draft), inputs_(inputs), progress_(progress), inventory_(take_inventory(draft.checkpoint)) {}
+
+  void run() {
+    std::map<ViewKey, std::pair<std::string, Tensor>> means;
+    for (const NamedTensor& named : inventory_.tensors) {
+      if (!named.is_model || named.is_for_loader() || named.form == Form::spectral_vector) continue;
+      const std::string key = key_of(inventory_, named);
+      const Tensor& last = inputs_.back()[key];
+      const bool has_mean = is_floating(last.dtype) || is_complex(last.dtype);
+      if (named.form == Form::mask && has_mean) require_equal(key, "a mask");
+      if (named.form == Form::sparse && !has_mean) require_equal(key, "the indices of a sparse tensor");
+      if (!has_mean || named.form == Form::mask) continue;
+      const auto [slot, is_new] = means.try_emplace(view_key(last), key, Tensor());
+      if (is_new) slot->second.second = mean(named, key);
+      for (const Input& input : inputs_) {
+        // Names that the result ties must hold one value here too, whether tied or as copies.
+        if (are_equal(input[slot->second.first], input[key])) continue;
+        throw Error(
+            input.path(),
+            fmt::format("{} and {} differ here but are tied in the last checkpoint", slot->second.first, key),
+            Hint{"put an untied one last"});
+      }
+      named.tensor() = slot->second.second;
     }
-    if (is_new) mean = make_tensor(last.dtype, last.shape, mean_of(terms, terms.back().dtype));
-    named.tensor() = mean;
+    renew_spectral_norms();
   }
+
+ private:
+  bool are_equal(const Tensor& first, const Tensor& second) {
+    if (view_key(first) == view_key(second)) return true;
+    progress_.begin("comparing", first.byte_count() + second.byte_count());
+    const bool has_other_dtype =
+        first.dtype != second.dtype && can_encode(first.dtype) && can_encode(second.dtype);
+    const auto hash = [&](const Tensor& tensor) {
+      return full_hash(has_other_dtype ? cast(tensor, DType::float64) : tensor, progress_);
+    };
+    return hash(first) == hash(second);
+  }
+
+  void require_equal(const std::string& key, std::string_view what) {
+    for (const Input& input : inputs_) {
+      if (are_equal(input[key], inputs_.back()[key])) continue;
+      throw Error(
+          input.path(),
+          fmt::format("{} is {}, which has no meaningful mean, and is not that of the last checkpoint", key,
+                      what),
+          Hint{"average checkpoints from between two prunings"});
+    }
+  }
+
+  Tensor mean(const NamedTensor& named, const std::string& key) {
+    std::vector<Tensor> terms;
+    for (const Input& input : inputs_) terms.push_back(as_real(input[key]));
+    DType dtype = named.tensor().dtype;
+    if (!is_complex(dtype) && overflows(terms)) {
+      dtype =
+          std::ranges::max(terms, {}, [](const Tensor& term) { return largest_finite(term.dtype); }).dtype;
+      draft_.warnings.push_back(fmt::format("the mean of {} is beyond the range of {}, so it is stored as {}",
+                                            key, named.dtype_name(), name_of(dtype)));
+    }
+    NonFiniteTerm refuse;
+    if (shows_divergence(named)) {
+      std::vector<std::filesystem::path> paths;
+      for (const Input& input : inputs_) paths.push_back(input.path());
+      const bool takes_infinity = may_hold_infinity(named) || !is_layer_parameter(named);
+      refuse = [key, takes_infinity, paths = std::move(paths)](std::size_t term, bool has_nan) {
+        if (takes_infinity && !has_nan) return;
+        throw Error(paths[term], "it has diverged: there is NaN or infinity in " + key,
+                    Hint{"leave it out of the average"});
+      };
+    }
+    return make_tensor(dtype, named.tensor().shape,
+                       mean_of(terms, is_complex(dtype) ? terms.back().dtype : dtype, std::move(refuse)));
+  }
+
+  /// Only terms of a wider dtype than the last one's can make it so.
+  bool overflows(const std::vector<Tensor>& terms) {
+    const double limit = largest_finite(terms.back().dtype);
+    if (std::ranges::none_of(terms, [&](const Tensor& term) { return largest_finite(term.dtype) > limit; }))
+      return false;
+    const Tensor exact = make_tensor(DType::float64, terms.back().shape, mean_of(terms, DType::float64));
+    const Statistics range = *statistics(exact, progress_);
+    return std::max(range.max, -range.min) > limit;
+  }
+
+  /// The mean of unit vectors is too short, and the layer would be divided by too small a norm.
+  void renew_spectral_norms() {
+    std::map<std::string_view, Tensor*> by_path;
+    for (const NamedTensor& named : inventory_.tensors) by_path.emplace(named.path, &named.tensor());
+    const auto find = [&](const std::string& path) {
+      return by_path.contains(path) ? by_path[path] : nullptr;
+    };
+    for (const NamedTensor& named : inventory_.tensors) {
+      if (named.form != Form::spectral_vector || !named.is_model || !named.path.ends_with("_u")) continue;
+      const std::string stem = named.path.substr(0, named.path.size() - 2);
+      Tensor& u = named.tensor();
+      Tensor* v = find(stem + "_v");
+      const Tensor* weight = nullptr;
+      for (const std::string& path :
+           {stem + "_orig", replace_all(stem, "/_buffers/", "/_parameters/") + "_orig",
+            stem.substr(0, stem.rfind('.', stem.size() - 2) + 1) + "original"})
+        weight = weight ? weight : find(path);
+      if (!v || !weight || !can_encode(u.dtype) || !can_encode(v->dtype) || !can_encode(weight->dtype) ||
+          weight->shape.empty() || weight->element_count() == 0 || weight->shape[0] != u.shape[0] ||
+          weight->element_count() / u.element_count() != v->element_count()) {
+        throw Error(
+            draft_.checkpoint.source.path,
+            fmt::format(
+                "{} is a vector of a spectral norm whose matrix ckpt cannot tell, and has no meaningful mean",
+                named.name),
+            Hint{"remove the spectral norm before averaging"});
+      }
+      const SingularVectors renewed = first_singular_vectors(*weight, {u, *v}, progress_);
+      u = renewed.u;
+      *v = renewed.v;
+    }
+  }
+
+  Rewrite& draft_;
+  const std::vector<Input>& inputs_;
+  Progress& progress_;
+  Inventory inventory_;
+};
+
+Rewrite average_roots(std::span<const Checkpoint> checkpoints, Progress& progress) {
+  const std::vector<Input> inputs(checkpoints.begin(), checkpoints.end());
+  for (const Input& input : inputs) {
+    if (input.is_empty() && checkpoints.back().source.folder.empty())
+      throw Error(input.path(), "it holds no weights to average");
+  }
+  for (const Input& input : inputs) {
+    inputs.back().check_found_in(input);
+    input.check_found_in(inputs.back());
+  }
+  Rewrite draft = begin_rewrite(checkpoints.back());
+  Tally tally(draft, true);
+  const Inventory inventory = take_inventory(draft.checkpoint);
+  if (drop_sections(draft, inventory,
+                    [](const Section& section) { return section.role == Role::ema && !section.is_model(); }))
+    tally.record("ema");
+  if (drop_sections(draft, inventory, [](const Section& section) { return section.role == Role::optimizer; }))
+    tally.record("optimizer");
+  Averager(draft, inputs, progress).run();
+  tally.record("duplicates");
+  tally.finish();
+  return draft;
 }
 
 }  // namespace
@@ -103,32 +234,34 @@ void average_weights(Rewrite& draft, const std::vector<Input>& inputs, Progress&
 Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress) {
   if (checkpoints.size() < 2)
     throw Error("an average needs at least two checkpoints, or a folder and --last N");
-  const std::vector<Input> inputs(checkpoints.begin(), checkpoints.end());
-  for (const Input& input : inputs) {
-    inputs.back().check_found_in(input);
-    input.check_found_in(inputs.back());
-  }
-
-  Rewrite draft{clone(checkpoints.back())};
-  Tally tally(draft, true);
-  if (drop_sections(draft, Role::ema)) tally.record("ema");
-  if (drop_sections(draft, Role::optimizer)) tally.record("optimizer");
-  average_weights(draft, inputs, progress);
-  tally.record("duplicates");
-  tally.finish();
+  Rewrite draft = average_roots(checkpoints, progress);
+  drop_optimizer_files(draft);
+  drop_stale_copies(draft);
+  transform_other_weights(draft, [&](const FolderFile& last) {
+    std::vector<Checkpoint> files;
+    for (const Checkpoint& checkpoint : checkpoints) {
+      const FolderFile* file = file_at(checkpoint.source, last.name);
+      if (!file)
+        throw Error(checkpoint.source.path, "it lacks " + last.name + ", which the last checkpoint has");
+      files.push_back(*file->checkpoint);
+    }
+    Rewrite part = average_roots(files, progress);
+    part.notes.emplace_back("Averaged too.");
+    return part;
+  });
 
   Source& source = draft.checkpoint.source;
   std::vector<std::string> names;
   for (const Checkpoint& checkpoint : checkpoints) {
-    names.push_back(checkpoint.source.path.filename().string());
+    names.push_back((checkpoint.source.path / "").parent_path().filename().string());
     if (&checkpoint == &checkpoints.back()) break;
     source.files.insert(source.files.end(), checkpoint.source.files.begin(), checkpoint.source.files.end());
     source.warnings.insert(source.warnings.end(), checkpoint.source.warnings.begin(),
                            checkpoint.source.warnings.end());
   }
   draft.notes.push_back(
-      fmt::format("The floating weights are the mean of {}. Everything else is that of the last, less any "
-                  "optimizer state and EMA copy.",
+      fmt::format("The floating weights are the mean of {}. Everything else is that of the last, less what "
+                  "only resuming needs.",
                   join(names, ", ")));
   return draft;
 }

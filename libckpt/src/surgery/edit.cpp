@@ -6,7 +6,10 @@
 #include "ckpt/text.h"
 #include "layout/inventory.h"
 #include "model/graph.h"
+#include "model/omegaconf.h"
 #include "model/paths.h"
+#include "rewrite/folder_files.h"
+#include "rewrite/guard.h"
 #include "rewrite/tally.h"
 #include "support/limits.h"
 #include "support/strings.h"
@@ -55,6 +58,7 @@ class Dropper {
   }
 
   std::vector<std::string> dropped;
+  std::vector<Value> values;
 
   void prune(const Value& parent, const std::string& parent_path, std::size_t depth = 0) {
     if (!is_container(parent) || !seen_.insert(parent.identity()).second) return;
@@ -66,6 +70,7 @@ class Dropper {
         return false;
       }
       dropped.push_back(path);
+      values.push_back(child);
       return true;
     };
     if (Dict* fields = parent.fields()) {
@@ -84,10 +89,39 @@ class Dropper {
   std::unordered_set<const void*> seen_;
 };
 
-void drop(Rewrite& draft, const std::string& glob) {
+/// What is reported as dropped must not stay in the file through another reference.
+void forget(Rewrite& draft, const Dropper& dropper) {
+  const auto still_there = [&] {
+    std::unordered_set<const void*> reachable;
+    for_each_container(draft.checkpoint.root,
+                       [&](const Value& value) { reachable.insert(value.identity()); });
+    std::vector<std::string> paths;
+    for (std::size_t index = 0; index < dropper.values.size(); ++index) {
+      if (!dropper.values[index].record() && reachable.contains(dropper.values[index].identity()))
+        paths.push_back(dropper.dropped[index]);
+    }
+    return paths;
+  };
+  if (still_there().empty()) return;
+  detach_from_hidden_parents(draft.checkpoint.root);
+  if (const std::vector<std::string> paths = still_there(); !paths.empty()) {
+    throw Error(
+        fmt::format("what is under {} would stay in the file, since another key holds it too",
+                    list_some(paths)),
+        Hint{"drop that key as well; `ckpt config --all` and `ckpt inspect --tensors` list the paths"});
+  }
+}
+
+/// Returns true if it has changed the main weights' file.
+bool drop(Rewrite& draft, const std::string& glob, std::vector<Dropper>& droppers) {
+  const std::vector<std::string> files = drop_files(draft, "files", [&](const FolderFile& file) {
+    return matches_glob(glob, file.name) || matches_glob(glob + "/*", file.name);
+  });
+  if (!files.empty()) draft.notes.push_back(fmt::format("Dropped {}.", list_some(files)));
   const Inventory before = take_inventory(draft.checkpoint);
-  Dropper dropper(before, glob);
+  Dropper& dropper = droppers.emplace_back(before, glob);
   dropper.prune(draft.checkpoint.root, "");
+  if (dropper.dropped.empty() && !files.empty()) return false;
   if (dropper.dropped.empty())
     throw Error(fmt::format("--drop {} matches nothing; `ckpt inspect --tensors` lists the paths",
                             shell_quote(glob)));
@@ -102,30 +136,39 @@ void drop(Rewrite& draft, const std::string& glob) {
         "the optimizer state still counts the dropped weights, so a run cannot resume from it; `ckpt strip` "
         "removes it");
   }
+  return true;
 }
 
 }  // namespace
 
-Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options, Progress& progress) {
+Rewrite edit(Rewrite draft, const EditOptions& options, Progress& progress) {
   const bool renames =
       !options.strip_prefixes.empty() || !options.renames.empty() || !options.add_prefix.empty();
   const bool selects = !options.extract.empty() || !options.drop.empty();
   if (!renames && !selects && options.settings.empty() && options.new_dictionary.empty()) {
     throw Error("no edit was asked for; see `ckpt edit --help`");
   }
-  return blaming(checkpoint.source.path, [&] {
-    Rewrite draft{clone(checkpoint)};
+  blaming(draft.checkpoint.source.path, [&] {
     Tally tally(draft, true);
     if (!options.extract.empty()) extract(draft, options.extract);
-    for (const std::string& glob : options.drop) drop(draft, glob);
+    bool changes_model = renames || !options.extract.empty() || !options.new_dictionary.empty();
+    std::vector<Dropper> droppers;
+    for (const std::string& glob : options.drop) changes_model = drop(draft, glob, droppers) || changes_model;
+    for (const Dropper& dropper : droppers) forget(draft, dropper);
+    if (draft.guard) draft.guard->excuse(draft.checkpoint.root, Excuse::named_by_user);
+    if (changes_model) drop_stale_copies(draft);
     tally.record("removed");
     if (renames) rename_weights(draft, options);
     for (const auto& [key, text] : options.settings) set_setting(draft, key, text);
     if (!options.new_dictionary.empty()) change_vocabulary(draft, options, progress);
     tally.record("reshaped");
     tally.finish();
-    return draft;
   });
+  return draft;
+}
+
+Rewrite edit(const Checkpoint& checkpoint, const EditOptions& options, Progress& progress) {
+  return edit(begin_rewrite(checkpoint), options, progress);
 }
 
 }  // namespace ckpt

@@ -1,6 +1,7 @@
 #include "surgery/mean_storage.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/numbers.h"
 #include "kernels/simd.h"
@@ -11,10 +12,11 @@ namespace {
 
 class MeanStorage final : public ElementStorage {
  public:
-  MeanStorage(std::vector<Tensor> tensors, DType dtype)
+  MeanStorage(std::vector<Tensor> tensors, DType dtype, NonFiniteTerm on_non_finite)
       : ElementStorage(tensors.front().element_count(), size_of(dtype)),
         tensors_(std::move(tensors)),
-        dtype_(dtype) {}
+        dtype_(dtype),
+        on_non_finite_(std::move(on_non_finite)) {}
 
   void verify() const override {
     for (const Tensor& tensor : tensors_) tensor.storage->verify();
@@ -38,6 +40,7 @@ class MeanStorage final : public ElementStorage {
                                      std::plus());
             }
           }
+          if (on_non_finite_ && !all_finite(sums)) blame_term(first + done, count);
           std::byte* const target = out.subspan(done * size_of(dtype_)).data();
           if (dtype_ == DType::float64) {
             for (double& sum : sums) sum /= divisor;
@@ -49,14 +52,28 @@ class MeanStorage final : public ElementStorage {
         });
   }
 
+  void blame_term(std::uint64_t first, std::size_t count) const {
+    const NumberReader reader;
+    for (std::size_t term = 0; term < tensors_.size(); ++term) {
+      const std::span<const double> values = reader.read<double>(tensors_[term], first, count);
+      if (!all_finite(values))
+        on_non_finite_(term, std::ranges::any_of(values, [](double value) { return std::isnan(value); }));
+    }
+  }
+
+  static bool all_finite(std::span<const double> values) {
+    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  }
+
   std::vector<Tensor> tensors_;
   DType dtype_;
+  NonFiniteTerm on_non_finite_;
 };
 
 }  // namespace
 
-StoragePtr mean_of(std::vector<Tensor> tensors, DType dtype) {
-  return std::make_shared<MeanStorage>(std::move(tensors), dtype);
+StoragePtr mean_of(std::vector<Tensor> tensors, DType dtype, NonFiniteTerm on_non_finite) {
+  return std::make_shared<MeanStorage>(std::move(tensors), dtype, std::move(on_non_finite));
 }
 
 }  // namespace ckpt

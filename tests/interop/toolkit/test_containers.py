@@ -149,13 +149,6 @@ def test_a_model_written_into_its_inputs_folder_never_removes_the_input(tmp_path
     assert {path.name for path in tmp_path.iterdir()} == {"model.pt", "model.safetensors"}
 
 
-def test_subfolders_that_are_not_copied_are_named(model_folder, tmp_path):
-    for name in ("1_Pooling", ".cache"):
-        (model_folder / name).mkdir()
-    (warning,) = report("shrink", model_folder, "-o", tmp_path / "small")["warnings"]
-    assert warning.startswith("subfolders are not copied") and warning.endswith(": 1_Pooling")
-
-
 @pytest.mark.parametrize("flags", [[], ["--compress", "4"]])
 def test_h5py_reads_groups_hard_links_and_exact_bfloat16(flags, tmp_path):
     model = weights() | {"large": torch.randn(1200, 301).round()}

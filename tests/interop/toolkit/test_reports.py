@@ -81,7 +81,7 @@ def test_shared_embeddings_that_differ_are_a_finding(tmp_path):
 
 def test_weights_that_fit_bfloat16_are_found(tmp_path):
     found = report("inspect", save({"w": (torch.randn(100) * 1e-9).bfloat16().float()}, tmp_path / "a.pt"))
-    assert by_code(found["findings"]) == {"dtype": 200} and "--dtype bf16" in found["findings"][0]["command"]
+    assert by_code(found["findings"]) == {"dtype": 200} and "fits bfloat16" in found["findings"][0]["message"]
     assert not report("inspect", save({"w": torch.randn(100), "norm": torch.ones(4)}, tmp_path / "b.pt"))[
         "findings"
     ]
@@ -196,6 +196,7 @@ def test_diff_measures_movement_across_dtypes_and_shows_what_stayed_frozen(tmp_p
     assert [(module["name"], module["frozen"]) for module in found["modules"]] == [
         ("body.0", False),
         ("stem", True),
+        ("grown", False),
     ]
 
 

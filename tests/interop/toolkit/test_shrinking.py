@@ -89,8 +89,8 @@ def test_unreachable_bytes_go_and_overlapping_slices_still_overlap(tmp_path):
     path = save(values, tmp_path / "a.pt")
     unreachable = 4 * (999_990 + 700 + 1900)
     assert by_code(report("inspect", path)["findings"]) == {"unreachable": unreachable}
-    for dtype, convert in (("keep", torch.clone), ("fp16", torch.Tensor.half)):
-        small, found = rewritten("shrink", path, "--dtype", dtype)
+    for command, dtype, convert in (("shrink", "keep", torch.clone), ("cast", "fp16", torch.Tensor.half)):
+        small, found = rewritten(command, path, "--dtype", dtype)
         assert by_code(found["steps"])["unreachable"] == unreachable and found["output_bytes"] < 4000
         assert all(torch.equal(small[name], convert(values[name])) for name in values)
         small["a"][150] = 77
@@ -115,7 +115,7 @@ def test_only_floating_weights_are_cast(tmp_path):
 
 
 def test_shrink_leaves_16_bit_weights_unless_told(tmp_path):
-    path = save({"a": torch.randn(3).bfloat16(), "b": torch.randn(3).double()}, tmp_path / "a.pt")
+    path = save({"a.bias": torch.randn(3).bfloat16(), "b.bias": torch.randn(9).double()}, tmp_path / "a.pt")
     assert [value.dtype for value in rewritten("shrink", path)[0].values()] == [torch.bfloat16, torch.float16]
     assert [value.dtype for value in rewritten("shrink", path, "--dtype", "fp16")[0].values()] == [
         torch.float16
@@ -131,7 +131,8 @@ def test_overflow(tmp_path):
         "odd": torch.tensor([torch.inf, torch.nan, -torch.inf]),
     }
     path = save(value, tmp_path / "a.pt")
-    small, found = rewritten("shrink", path)
+    assert rewritten("shrink", path)[0]["bn.running_var"].dtype == torch.float32
+    small, found = rewritten("cast", path, "--dtype", "fp16")
     assert small["bn.running_var"].dtype == torch.float32 and small["odd"].dtype == torch.float16
     assert (
         len(found["warnings"]) == 1
@@ -214,11 +215,10 @@ def test_no_tie_keeps_copies_apart(tmp_path):
 def test_ema_is_its_own_section_and_can_replace_the_weights(wrap, tmp_path):
     path = save(wrap(torch.tensor([1.0]), torch.tensor([2.0])), tmp_path / "a.pt")
     assert [section["role"] for section in report("inspect", path)["sections"]] == ["weights", "ema"]
-    assert next(iter(rewritten("shrink", path, "--use-ema")[0].values())) == {"w": 2}
-    small, found = rewritten("shrink", path)
-    assert next(iter(small.values())) == {"w": 1} and "--use-ema" in found["warnings"][-1]
+    assert next(iter(rewritten("shrink", path, "--use-ema", "--drop-ema")[0].values())) == {"w": 2}
+    assert next(iter(rewritten("shrink", path, "--drop-ema")[0].values())) == {"w": 1}
     assert "no EMA" in refusal("shrink", tmp_path / "rewritten.pt", "--use-ema", "-o", tmp_path / "b.pt")
-    rewritten("strip", path, "--keep-ema")
+    rewritten("strip", path)
     assert report("inspect", tmp_path / "rewritten.pt")["sections"] == report("inspect", path)["sections"]
 
 
