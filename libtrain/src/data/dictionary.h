@@ -25,7 +25,9 @@ struct DictionaryLimits {
   /// Made-up words bring the size to a multiple of this.
   std::int64_t size_multiple = 1;
 
-  std::int64_t padded(std::int64_t size) const { return (size + size_multiple - 1) / size_multiple * size_multiple; }
+  std::int64_t padded(std::int64_t size) const {
+    return (size + size_multiple - 1) / size_multiple * size_multiple;
+  }
 };
 
 /// Numbers symbols as fairseq does: the special ones, then the lines of dict.txt, then any that a task adds.
@@ -56,7 +58,9 @@ class Dictionary {
 
   /// Such as `67 = 4 special symbols + 57 entries + 3 padding + 3 language tokens`.
   std::string describe_size() const;
-  bool same_symbols(const Dictionary& other) const { return vocabulary_.symbols == other.vocabulary_.symbols; }
+  bool same_symbols(const Dictionary& other) const {
+    return vocabulary_.symbols == other.vocabulary_.symbols;
+  }
 
  private:
   Vocabulary vocabulary_;
@@ -64,7 +68,8 @@ class Dictionary {
   Token added_ = 0;
 };
 
-/// The first id to which the two give different symbols. Made-up words, and ids that one lacks, agree with any.
+/// The first id to which the two give different symbols. Made-up words, and ids that one lacks, agree with
+/// any.
 std::optional<Token> first_disagreement(const Vocabulary& left, const Vocabulary& right);
 
 }  // namespace ckpt::train

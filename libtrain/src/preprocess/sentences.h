@@ -25,7 +25,8 @@ struct TextSide {
   TextCodec codec;
   /// The symbols, unless they are to be found in the training text.
   std::optional<Vocabulary> vocabulary;
-  /// They are the tokenizer's own. A <mask> at their end is left out of the dictionary, since tasks append it.
+  /// They are the tokenizer's own. A <mask> at their end is left out of the dictionary, since tasks append
+  /// it.
   bool has_own_vocabulary = false;
   /// They were learned, and have yet to be counted.
   bool lacks_counts = false;
@@ -39,7 +40,8 @@ struct TextSide {
 };
 
 /// Gives all sides the SentencePiece model of `sample`, and its vocabulary.
-void learn_subwords(std::span<TextSide> sides, const LineSample& sample, const SentencePieceTraining& training);
+void learn_subwords(std::span<TextSide> sides, const LineSample& sample,
+                    const SentencePieceTraining& training);
 
 /// `path`, or else the same with `.gz`.
 std::filesystem::path find_text_file(const std::filesystem::path& path);

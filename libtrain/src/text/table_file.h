@@ -20,8 +20,8 @@ struct TableRow {
   std::int64_t line = 0;
 };
 
-/// Reads CSV (RFC 4180), TSV or JSON Lines, plain or gzipped. A line break in a cell becomes LF. Blank rows and
-/// repeats of the header are left out, and all others must have the same number of cells.
+/// Reads CSV (RFC 4180), TSV or JSON Lines, plain or gzipped. A line break in a cell becomes LF. Blank rows
+/// and repeats of the header are left out, and all others must have the same number of cells.
 class TableFile {
  public:
   TableFile(const std::filesystem::path& path, const TableDialect& dialect)

@@ -8,8 +8,8 @@
 
 namespace ckpt::train {
 
-/// --tokenizer, --bpe and their files. What they leave open is decided by the tokenizer that travelled with the
-/// data or the checkpoint.
+/// --tokenizer, --bpe and their files. What they leave open is decided by the tokenizer that travelled with
+/// the data or the checkpoint.
 class TextOptions {
  public:
   explicit TextOptions(const OptionGroup& in);
@@ -27,7 +27,8 @@ class TextOptions {
   };
   Named named(Side side) const;
   /// `travelled`, as the flags change it, for text in `language`.
-  TokenizerSpec choose(const TokenizerSpec& travelled, const TokenizerSpec& named, std::string_view language) const;
+  TokenizerSpec choose(const TokenizerSpec& travelled, const TokenizerSpec& named,
+                       std::string_view language) const;
   /// True if the flags alone say how text is cut into subwords.
   bool decides_subwords() const { return kind_ == "none" || model_ || codes_ || vocabulary_ || folder_; }
 
@@ -52,8 +53,10 @@ class TextOptions {
                                  "cuts text into subwords; none if it is tokenized already");
   std::optional<std::string> model_ =
       in_.text("sentencepiece-model", "the SentencePiece model to apply; implies --bpe");
-  std::optional<std::string> codes_ = in_.text("bpe-codes", "the codes of subword-nmt or fastBPE; implies --bpe");
-  std::string separator_ = in_.text("bpe-separator", "@@", "their mark on a piece that does not end its word");
+  std::optional<std::string> codes_ =
+      in_.text("bpe-codes", "the codes of subword-nmt or fastBPE; implies --bpe");
+  std::string separator_ =
+      in_.text("bpe-separator", "@@", "their mark on a piece that does not end its word");
   std::optional<std::string> vocabulary_ =
       in_.text("gpt2-encoder-json", "encoder.json or vocab.json of a byte-level BPE; implies --bpe");
   std::optional<std::string> merges_ = in_.text("gpt2-vocab-bpe", "its vocab.bpe or merges.txt");

@@ -15,8 +15,8 @@ namespace ckpt::train {
 class Trainer {
  public:
   /// `validator` is null if the run never validates.
-  Trainer(const TrainingOptions& options, const Task& task, const DataWatch& watch, Learner& learner, Validator* validator, Log& log,
-          Group& group, const RunState& state, std::int64_t seed)
+  Trainer(const TrainingOptions& options, const Task& task, const DataWatch& watch, Learner& learner,
+          Validator* validator, Log& log, Group& group, const RunState& state, std::int64_t seed)
       : options_(options),
         task_(task),
         watch_(watch),

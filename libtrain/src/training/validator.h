@@ -24,9 +24,10 @@ struct BleuOptions {
       "--eval-bleu-args");
   PostProcess post_process =
       configure_post_process(in, "eval-bleu-remove-bpe", "join subwords first; as --post-process");
-  std::string detokenizer =
-      in.choice("eval-bleu-detok", "space", {"space", "moses"}, "how to join tokens; default: as the data was cut");
-  Dict detokenizer_arguments = in.stored_in("").dict("eval-bleu-detok-args", R"(as in '{"target_lang": "fr"}')");
+  std::string detokenizer = in.choice("eval-bleu-detok", "space", {"space", "moses"},
+                                      "how to join tokens; default: as the data was cut");
+  Dict detokenizer_arguments =
+      in.stored_in("").dict("eval-bleu-detok-args", R"(as in '{"target_lang": "fr"}')");
   bool is_tokenized = in.flag("eval-tokenized-bleu", "split at spaces only, not by sacreBLEU's rules");
   bool prints_samples = in.flag("eval-bleu-print-samples", "show one translation of each batch");
 
@@ -35,8 +36,8 @@ struct BleuOptions {
 
   void report_idle() const {
     in.options().report_idle(!enabled, "without --eval-bleu",
-                             {"eval-bleu-args", "eval-bleu-remove-bpe", "eval-bleu-detok", "eval-bleu-detok-args",
-                              "eval-tokenized-bleu", "eval-bleu-print-samples"});
+                             {"eval-bleu-args", "eval-bleu-remove-bpe", "eval-bleu-detok",
+                              "eval-bleu-detok-args", "eval-tokenized-bleu", "eval-bleu-print-samples"});
   }
 };
 

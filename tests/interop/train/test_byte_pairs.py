@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 from data_files import assert_same_data, read_dictionary, sentences_in
-from tokenizers import AddedToken, ByteLevelBPETokenizer, normalizers
 from train_tools import ADAM, DATA, FIXTURES, SMALL_MODEL, TRAINED, ckpt, fairseq, refusal
+
+from tokenizers import AddedToken, ByteLevelBPETokenizer, normalizers
 
 ONE_TEXT = "preprocess --only-source --trainpref text"
 FILES = "--gpt2-encoder-json {0}/vocab.json --gpt2-vocab-bpe {0}/merges.txt"

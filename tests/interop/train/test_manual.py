@@ -14,6 +14,7 @@ from train_tools import ADAM, BIN, ONE_THREAD, ROOT, SMALL_MODEL, ckpt
 
 SHELL = r"""set -euo pipefail
 ckpt() {
+  [[ $* != *learn-sentencepiece* ]] || set -- "$@" --learn-sentencepiece 80 --sentencepiece-type bpe
   [[ $1 == train && $* != *--dry-run* ]] || { command ckpt "$@"; return; }
   command ckpt "$@" --dry-run
   local small=(--max-update 1 --save-interval-updates 1)
@@ -59,8 +60,9 @@ def translators():
 
 
 def roberta_and_tables():
-    import tokenizers
     import transformers
+
+    import tokenizers
 
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(
@@ -115,6 +117,12 @@ def test_training_and_translating():
     translators()
     run_page("training.md")
     run_page("generating.md")
+
+
+def test_text_and_tokenizers():
+    write_texts("en", "de")
+    write("news.en", LINES[:1])
+    run_page("text.md")
 
 
 def test_tables_language_models_roberta_and_fitting():

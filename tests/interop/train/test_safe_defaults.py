@@ -27,7 +27,10 @@ LAST = "checkpoints/checkpoint_last.pt"
 def write_corpus(prefix, letter="w"):
     """Each of the 20 lines has a length of its own."""
     for language in ("en", "de"):
-        write_lines([" ".join(f"{letter}{n % 7}" for n in range(size)) for size in range(1, 21)], f"{prefix}.{language}")
+        write_lines(
+            [" ".join(f"{letter}{n % 7}" for n in range(size)) for size in range(1, 21)],
+            f"{prefix}.{language}",
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -79,15 +82,25 @@ def test_a_new_folder_gets_its_own_best(way):
 
 def test_an_interval_that_ends_an_epoch_is_saved():
     ckpt(f"{RUN} --max-update 10 --save-interval-updates 5 --no-epoch-checkpoints --disable-validation")
-    assert sorted(os.listdir("checkpoints")) == ["checkpoint_1_5.pt", "checkpoint_2_10.pt", "checkpoint_last.pt"]
+    assert sorted(os.listdir("checkpoints")) == [
+        "checkpoint_1_5.pt",
+        "checkpoint_2_10.pt",
+        "checkpoint_last.pt",
+    ]
 
 
 def test_other_batch_sizes_resume_with_exactly_the_samples_that_are_owed():
     def sentences_and_tokens(flags):
-        updates = ckpt(f"{TRAIN} --max-epoch 1 --log-interval 1 --disable-validation {flags}").events("update")
+        updates = ckpt(f"{TRAIN} --max-epoch 1 --log-interval 1 --disable-validation {flags}").events(
+            "update"
+        )
         return [(event["bsz"], event["wpb"]) for event in updates]
 
-    launches = ["--batch-size 4 --max-update 2", "--batch-size 1 --max-update 5", "--batch-size 1 --max-update 6"]
+    launches = [
+        "--batch-size 4 --max-update 2",
+        "--batch-size 1 --max-update 5",
+        "--batch-size 1 --max-update 6",
+    ]
     seen = [batch for flags in [*launches, "--max-tokens 45"] for batch in sentences_and_tokens(flags)]
     assert [sum(counts) for counts in zip(*seen, strict=True)] == [20, sum(range(2, 22))]
 
@@ -102,7 +115,11 @@ def test_weights_that_are_not_finite_are_neither_saved_nor_loaded():
 
     name = "decoder.layers.1.fc1.weight"
     for value, flags, cause in ((float("nan"), "", "holds NaN"), (1e5, "--fp16", "has values beyond")):
-        edited(LAST, "bad.pt", lambda saved, v=value: saved["model"].update({name: saved["model"][name].float() + v}))
+        edited(
+            LAST,
+            "bad.pt",
+            lambda saved, v=value: saved["model"].update({name: saved["model"][name].float() + v}),
+        )
         for command in (f"{RUN} --save-dir other --finetune-from-model", "validate data-bin --path"):
             assert f"bad.pt: {name} {cause}" in refusal(f"{command} bad.pt {flags}")
 

@@ -1,7 +1,9 @@
 import csv
+import gzip
 import os
 import re
 import subprocess
+import sys
 
 from train_tools import BIN, ONE_THREAD, ROOT
 
@@ -39,3 +41,15 @@ def test_roberta_learns_topics_and_replies(tmp_path):
     for name, expected in (("topics", topics), ("replies", replies)):
         found = column(tmp_path / f"{name}.tsv", "prediction", "\t")
         assert sum(ours == right for ours, right in zip(found, expected, strict=True)) > 0.9 * len(expected)
+
+
+def test_three_runtimes_translate_multi30k_alike(multi30k, tmp_path):
+    """On a slice of the text, which is still enough for the recipe's vocabulary."""
+    for ours, theirs, count in (("train", "train", 6000), ("valid", "val", 20), ("test", "test_2016_flickr", 20)):
+        for language in ("en", "de"):
+            lines = gzip.decompress((multi30k / f"{ours}.{language}.gz").read_bytes()).splitlines(keepends=True)
+            (tmp_path / f"{theirs}.{language}.gz").write_bytes(gzip.compress(b"".join(lines[:count])))
+    recipe = [ROOT / "samples/multi30k/run.sh", tmp_path, BIN / "ckpt", tmp_path / "work"]
+    settings = {"UPDATES": "80", "PYTHON": sys.executable}
+    result = subprocess.run(recipe, env=os.environ | ONE_THREAD | settings, capture_output=True, text=True)
+    assert result.stdout.count("20 of 20 translations are ckpt's") == 2, result.stdout + result.stderr

@@ -38,7 +38,7 @@ def test_epochs_and_intervals_are_saved_and_pruned_under_fairseqs_names():
         --save-interval-updates 3 --keep-interval-updates 2 --keep-interval-updates-pattern 9"""
     )
     intervals = {"checkpoint_2_9.pt", "checkpoint_3_18.pt", "checkpoint_4_27.pt"}
-    intervals |= {"checkpoint_3_21.pt", "checkpoint_4_30.pt"}
+    intervals |= {"checkpoint_3_24.pt", "checkpoint_4_30.pt"}
     assert (
         saved_names()
         == {"checkpoint3.pt", "checkpoint4.pt", "checkpoint_best.pt", "checkpoint_last.pt"} | intervals

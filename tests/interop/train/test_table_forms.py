@@ -21,7 +21,9 @@ def rows(form, examples=EXAMPLES):
 
 def json_lines(**extra):
     labels = {"7": 7}
-    return "".join(json.dumps({"text": text, "label": labels.get(name, name)} | extra) + "\n" for text, name in EXAMPLES)
+    return "".join(
+        json.dumps({"text": text, "label": labels.get(name, name)} | extra) + "\n" for text, name in EXAMPLES
+    )
 
 
 def halves(header, between=""):
@@ -88,6 +90,7 @@ def test_predictions_with_quotes_are_one_row_each():
         csv.writer(file).writerows([("text", "label"), *(("a b", name) for name in names)])
     ckpt(f"preprocess --trainpref t.csv --testpref t.csv {NAMED}")
     model = "--arch roberta_base --encoder-layers 1 --encoder-embed-dim 24 --encoder-ffn-embed-dim 8"
-    ckpt(f"train data-bin --task sentence_prediction {model} {ADAM} --batch-size 8 --max-update 1 --disable-validation")
+    one_update = f"{ADAM} --batch-size 8 --max-update 1 --disable-validation"
+    ckpt(f"train data-bin --task sentence_prediction {model} {one_update}")
     table = ckpt("predict data-bin --path checkpoints/checkpoint_last.pt").text
     assert [row["label"] for row in csv.DictReader(io.StringIO(table), delimiter="\t")] == names

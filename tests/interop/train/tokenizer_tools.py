@@ -7,13 +7,14 @@ from pathlib import Path
 
 from data_files import read_dictionary, sentences_in
 
-WORDS = """the a cat dog sees follows well-known old young man woman street market it's dogs' Mr. Dr. No. 5 1,200.5
-    Straße schön größer l'eau aujourd'hui naïve U.S. e.g. (red) "blue" 50% $7 here, there; why? stop! and/or""".split()
+WORDS = """the a cat dog sees follows well-known old young man woman street market it's dogs' Mr. Dr. No. 5
+    1,200.5 Straße schön größer l'eau aujourd'hui naïve U.S. e.g. (red) "blue" 50% $7 here, there; why? stop!
+    and/or"""
 
 
 def prose(count=300, seed=0):
     draw = random.Random(seed)
-    return [" ".join(draw.choices(WORDS, k=draw.randint(3, 9))) + "." for _ in range(count)]
+    return [" ".join(draw.choices(WORDS.split(), k=draw.randint(3, 9))) + "." for _ in range(count)]
 
 
 def write_lines(lines, path="text"):
@@ -34,7 +35,7 @@ def learn_sentencepiece(path, lines=None, **settings):
     import sentencepiece
 
     model = io.BytesIO()
-    settings = {"vocab_size": 90, "character_coverage": 1, "minloglevel": 2, "num_threads": 1} | settings
+    settings = {"vocab_size": 80, "character_coverage": 1, "minloglevel": 2, "num_threads": 1} | settings
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines or prose()), model_writer=model, **settings
     )
@@ -74,7 +75,7 @@ def save_marian_tokenizer(folder):
     from transformers import MarianTokenizer
 
     source = learn_sentencepiece("parts/source.spm")
-    target = learn_sentencepiece("parts/target.spm", [line.upper() for line in prose()], vocab_size=80)
+    target = learn_sentencepiece("parts/target.spm", [line.upper() for line in prose()], vocab_size=70)
     symbols = ["</s>", "<unk>", ">>fra<<", *sorted({*pieces_of(source), *pieces_of(target)}), "<pad>"]
     Path("parts/vocab.json").write_text(json.dumps({symbol: index for index, symbol in enumerate(symbols)}))
     tokenizer = MarianTokenizer("parts/source.spm", "parts/target.spm", "parts/vocab.json")

@@ -47,7 +47,8 @@ struct TokenizerSpec {
 
   /// Each reads and checks the files of one kind of subwords.
   static TokenizerSpec sentencepiece(const std::filesystem::path& model);
-  static TokenizerSpec byte_level(const std::filesystem::path& vocabulary, const std::filesystem::path& merges);
+  static TokenizerSpec byte_level(const std::filesystem::path& vocabulary,
+                                  const std::filesystem::path& merges);
   static TokenizerSpec bpe_codes(Subwords kind, const std::filesystem::path& codes);
 
   /// True if text must come in symbols already, with spaces between them.

@@ -15,8 +15,10 @@ class AddedTokenFinder {
   explicit AddedTokenFinder(std::vector<AddedToken> tokens);
 
   bool has(std::string_view content) const { return pattern_.find(content) == content; }
-  /// Calls `visit(text, token)` for each stretch of text and the token after it, which is null after the last.
-  void split(std::string_view line, const std::function<void(std::string_view, const AddedToken*)>& visit) const;
+  /// Calls `visit(text, token)` for each stretch of text and the token after it, which is null after the
+  /// last.
+  void split(std::string_view line,
+             const std::function<void(std::string_view, const AddedToken*)>& visit) const;
 
  private:
   std::vector<AddedToken> tokens_;

@@ -43,7 +43,8 @@ class BytePairModel : public SubwordModel {
     for (BytePairRules::Id id = 0; id < std::ssize(rules_.symbols); ++id) {
       const std::string& piece = pieces_.emplace_back(rules_.piece(id));
       if (split_words(piece) != std::vector{piece})
-        throw Error(rules_.path, fmt::format("token {} holds white space, which no word of a dictionary may", id));
+        throw Error(rules_.path,
+                    fmt::format("token {} holds white space, which no word of a dictionary may", id));
       ids_of_pieces_.emplace(piece, id);
     }
     for (const char32_t letter : letters) {
@@ -90,7 +91,8 @@ class BytePairModel : public SubwordModel {
     PieceIds ids;
     for (const unsigned char byte : word) {
       if (ids.emplace_back(ids_of_bytes_[byte]) == no_token)
-        throw Error(rules_.path, fmt::format("it has no token for the byte 0x{:02x}, which the text holds", byte));
+        throw Error(rules_.path,
+                    fmt::format("it has no token for the byte 0x{:02x}, which the text holds", byte));
     }
     std::string pieces;
     for (const auto id : merge_pairs(std::move(ids), rules_.merges)) pieces.append(pieces_[id]) += ' ';

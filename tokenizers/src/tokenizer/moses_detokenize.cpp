@@ -37,7 +37,8 @@ class Attacher {
 
   Attachment attach(std::string_view previous, const std::string& token, std::string_view next) {
     static const TokenKinds is;
-    if (language_ != "ko" && is.starts_unspaced.is_in(token)) return {.left = is.ends_unspaced.is_in(previous)};
+    if (language_ != "ko" && is.starts_unspaced.is_in(token))
+      return {.left = is.ends_unspaced.is_in(previous)};
     if (is.opens.is_in(token)) return {.right = true};
     if (is.closes.is_in(token)) return {.left = language_ != "fr" || !is.spaced_in_french.is_in(token)};
     if (language_ == "en" && is.contraction.is_in(token)) return {.left = true};
@@ -58,9 +59,19 @@ class Attacher {
 };
 
 std::string unescaped(std::string text) {
-  for (const auto& [entity, mark] : std::initializer_list<std::pair<std::string_view, std::string_view>>{
-           {" @-@ ", "-"}, {"&bar;", "|"}, {"&#124;", "|"}, {"&lt;", "<"}, {"&gt;", ">"}, {"&bra;", "["},
-           {"&ket;", "]"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&#91;", "["}, {"&#93;", "]"}, {"&amp;", "&"}})
+  for (const auto& [entity, mark] :
+       std::initializer_list<std::pair<std::string_view, std::string_view>>{{" @-@ ", "-"},
+                                                                            {"&bar;", "|"},
+                                                                            {"&#124;", "|"},
+                                                                            {"&lt;", "<"},
+                                                                            {"&gt;", ">"},
+                                                                            {"&bra;", "["},
+                                                                            {"&ket;", "]"},
+                                                                            {"&quot;", "\""},
+                                                                            {"&apos;", "'"},
+                                                                            {"&#91;", "["},
+                                                                            {"&#93;", "]"},
+                                                                            {"&amp;", "&"}})
     text = replace_all(text, entity, mark);
   return text;
 }
@@ -69,7 +80,9 @@ std::string unescaped(std::string text) {
 
 std::string Moses::detokenize(std::string_view tokens) const {
   const std::vector<std::string> words = split_words(unescaped(' ' + join(split_words(tokens), " ") + ' '));
-  const auto word_at = [&](std::size_t index) { return index < words.size() ? words[index] : std::string_view(); };
+  const auto word_at = [&](std::size_t index) {
+    return index < words.size() ? words[index] : std::string_view();
+  };
   Attacher attacher(options_.language);
   std::string text;
   bool space_is_due = false;

@@ -6,9 +6,11 @@ namespace {
 
 // Moses has a long list for each of 40 languages, which MosesOptions::prefixes takes. These are the cases
 // that running text is full of. One with a stop inside it, such as `e.g`, needs no entry.
-constexpr std::string_view titles = "Dr Prof Mr Mrs Ms St Sr Rev Gen Gov Sen Rep Col Capt Lt Sgt Corp Bros Nr v vs";
+constexpr std::string_view titles =
+    "Dr Prof Mr Mrs Ms St Sr Rev Gen Gov Sen Rep Col Capt Lt Sgt Corp Bros Nr v vs";
 constexpr std::string_view english_months = "Jan Feb Mar Apr Jun Jul Aug Sep Oct Nov Dec";
-constexpr std::string_view german = "II III IV VI VII VIII IX Art bzw ca Chr Co etc evtl ggf Mio Mrd sog Std usw vgl";
+constexpr std::string_view german =
+    "II III IV VI VII VIII IX Art bzw ca Chr Co etc evtl ggf Mio Mrd sog Std usw vgl";
 constexpr std::string_view french = "MM art av cf chap env etc ex fig pp vol vs";
 
 }  // namespace

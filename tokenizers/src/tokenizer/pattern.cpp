@@ -50,15 +50,16 @@ std::optional<std::string_view> Pattern::find(std::string_view text) const {
 
 std::string Pattern::replace(std::string_view text, std::string_view replacement) const {
   if (text.empty()) return {};
-  constexpr std::uint32_t flags = PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_NO_UTF_CHECK;
+  constexpr std::uint32_t flags =
+      PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_NO_UTF_CHECK;
   std::string result;
   PCRE2_SIZE size = 2 * text.size() + 16;
   int status = PCRE2_ERROR_NOMEMORY;
   // A first try that lacks room says how much it needs.
   for (int attempt = 0; attempt < 2 && status == PCRE2_ERROR_NOMEMORY; ++attempt) {
     result.resize(size);
-    status = pcre2_substitute(code_.get(), units_of(text), text.size(), 0, flags, match_of_this_thread(), nullptr,
-                              units_of(replacement), replacement.size(),
+    status = pcre2_substitute(code_.get(), units_of(text), text.size(), 0, flags, match_of_this_thread(),
+                              nullptr, units_of(replacement), replacement.size(),
                               reinterpret_cast<PCRE2_UCHAR*>(result.data()), &size);
   }
   if (status < 0) throw pattern_failure(status);

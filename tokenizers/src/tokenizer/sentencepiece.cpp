@@ -103,10 +103,17 @@ std::unique_ptr<SubwordModel> make_sentencepiece_model(const TokenizerSpec& spec
 }
 
 Vocabulary learn_sentencepiece(std::span<const std::string> lines, const SentencePieceTraining& training) {
-  const std::string flags = fmt::format(
-      "--vocab_size={} --model_type={} --character_coverage={} --num_threads={} --max_sentence_length=65535 "
-      "--bos_id=0 --pad_id=1 --eos_id=2 --unk_id=3 --minloglevel=2",
-      training.size, training.algorithm, training.character_coverage, training.threads);
+  const std::unordered_map<std::string, std::string> flags{
+      {"vocab_size", std::to_string(training.size)},
+      {"model_type", training.algorithm},
+      {"character_coverage", fmt::to_string(training.character_coverage)},
+      {"num_threads", std::to_string(training.threads)},
+      {"max_sentence_length", "65535"},
+      {"bos_id", "0"},
+      {"pad_id", "1"},
+      {"eos_id", "2"},
+      {"unk_id", "3"},
+      {"minloglevel", "2"}};
   LineIterator iterator(lines);
   std::string model;
   if (const auto status = sentencepiece::SentencePieceTrainer::Train(flags, &iterator, &model); !status.ok())

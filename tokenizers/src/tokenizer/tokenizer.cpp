@@ -18,7 +18,8 @@ std::unique_ptr<SubwordModel> make_subword_model(const TokenizerSpec& spec) {
 }  // namespace
 
 Tokenizer::Tokenizer(const TokenizerSpec& spec)
-    : moses_(spec.moses ? std::make_shared<Moses>(*spec.moses) : nullptr), subwords_(make_subword_model(spec)) {}
+    : moses_(spec.moses ? std::make_shared<Moses>(*spec.moses) : nullptr),
+      subwords_(make_subword_model(spec)) {}
 
 std::string Tokenizer::encode(std::string_view line) const {
   const std::string words = moses_ ? moses_->tokenize(line) : std::string(line);

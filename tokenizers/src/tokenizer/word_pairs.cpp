@@ -34,7 +34,8 @@ class WordPairModel : public SubwordModel {
     const bool goes_on = piece.ends_with(separator_);
     if (goes_on) piece.remove_suffix(separator_.size());
     if (std::string_view rest = piece; take_utf8(rest) && rest.empty()) return true;
-    return ids_.contains(piece) || (!goes_on && ids_.contains(std::string(piece).append(BpeCodes::end_of_word)));
+    return ids_.contains(piece) ||
+           (!goes_on && ids_.contains(std::string(piece).append(BpeCodes::end_of_word)));
   }
 
  private:

@@ -23,7 +23,8 @@ std::vector<AddedToken> added_tokens(const TokenizerFiles& files);
 /// Appends those of `added` that `symbols` lacks. Throws if one has another token's id, or leaves a gap.
 void append_added_tokens(std::vector<std::string>& symbols, const std::vector<AddedToken>& added);
 
-/// transformers' `en_XX` is fairseq's `[en_XX]`, and its `eng_Latn` is `__eng_Latn__`. Others stay as they are.
+/// transformers' `en_XX` is fairseq's `[en_XX]`, and its `eng_Latn` is `__eng_Latn__`. Others stay as they
+/// are.
 std::string fairseq_spelling(std::string_view token);
 std::string transformers_spelling(std::string_view symbol);
 /// The language of a symbol such as `[en_XX]` or `__en__`, or else nothing.

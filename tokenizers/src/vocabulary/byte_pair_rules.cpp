@@ -14,7 +14,8 @@ namespace {
 
 void set_symbols(BytePairRules& rules, std::vector<std::string> symbols) {
   rules.symbols = std::move(symbols);
-  for (BytePairRules::Id id = 0; id < std::ssize(rules.symbols); ++id) rules.ids.emplace(rules.symbols[id], id);
+  for (BytePairRules::Id id = 0; id < std::ssize(rules.symbols); ++id)
+    rules.ids.emplace(rules.symbols[id], id);
 }
 
 void add_merge(BytePairRules& rules, const std::vector<std::string>& parts, std::int64_t rank) {

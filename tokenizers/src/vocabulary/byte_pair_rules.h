@@ -32,7 +32,8 @@ struct BytePairRules {
 
   /// True if the vocabulary starts as every dictionary does, so that its ids can be a model's.
   bool numbers_like_a_dictionary() const;
-  /// What a dictionary calls a token: its symbol if that is so, and otherwise its id in decimal, as in fairseq.
+  /// What a dictionary calls a token: its symbol if that is so, and otherwise its id in decimal, as in
+  /// fairseq.
   std::string piece(Id id) const;
 
   /// The vocabulary's file.

@@ -10,7 +10,8 @@ namespace ckpt {
 namespace {
 
 void check_file_size(const std::filesystem::path& path, std::uint64_t size) {
-  if (size > max_json_bytes) throw Error(path, "it is larger than the limit of 100 MB for a tokenizer's file");
+  if (size > max_json_bytes)
+    throw Error(path, "it is larger than the limit of 100 MB for a tokenizer's file");
 }
 
 }  // namespace

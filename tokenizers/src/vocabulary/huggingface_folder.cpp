@@ -17,19 +17,25 @@ namespace {
 using Symbols = std::vector<std::string>;
 
 constexpr std::string_view usual_model_name = "sentencepiece.bpe.model";
-constexpr std::array tokenizer_text_files{
-    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-    "vocab.json",     "target_vocab.json",     "merges.txt"};
+constexpr std::array tokenizer_text_files{"tokenizer.json",
+                                          "tokenizer_config.json",
+                                          "special_tokens_map.json",
+                                          "added_tokens.json",
+                                          "vocab.json",
+                                          "target_vocab.json",
+                                          "merges.txt"};
 constexpr std::array tokenizer_binary_files{"sentencepiece.bpe.model", "source.spm", "target.spm"};
 
 /// M2M-100's files do not list its languages, whose tokens follow vocab.json in this order.
 constexpr std::string_view m2m100_languages =
     "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha he hi hr "
-    "ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne nl no ns oc or pa "
+    "ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne nl no ns oc or "
+    "pa "
     "pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo xh yi yo zh zu";
 constexpr std::string_view wmt21_languages = "en ha is ja cs ru zh de";
 
-/// Moves the special tokens to the front. A symbol that dict.txt cannot hold keeps its row under another name.
+/// Moves the special tokens to the front. A symbol that dict.txt cannot hold keeps its row under another
+/// name.
 Vocabulary renumbered(const Symbols& symbols, TokenizerSpec tokenizer) {
   Vocabulary vocabulary{.tokenizer = std::move(tokenizer)};
   vocabulary.huggingface_specials.fill(Vocabulary::absent);
@@ -65,7 +71,8 @@ Vocabulary byte_level_vocabulary(const TokenizerFiles& files) {
   return renumbered(pieces, std::move(spec));
 }
 
-Vocabulary sentencepiece_vocabulary(const TokenizerFiles& files, std::string_view model_file, Symbols symbols) {
+Vocabulary sentencepiece_vocabulary(const TokenizerFiles& files, std::string_view model_file,
+                                    Symbols symbols) {
   TokenizerSpec spec = spec_of(files, Subwords::sentencepiece, model_file);
   SentencePieceFile::read(spec, files.folder);
   const std::vector<AddedToken> added = added_tokens(files);
@@ -79,7 +86,8 @@ ModelText marian_text(const TokenizerFiles& files) {
   const auto side = [&](std::string_view model, std::string_view symbols) {
     return sentencepiece_vocabulary(files, model, use_json(files.at(symbols), symbols_by_id));
   };
-  return {side("source.spm", "vocab.json"), side("target.spm", is_separate ? "target_vocab.json" : "vocab.json")};
+  return {side("source.spm", "vocab.json"),
+          side("target.spm", is_separate ? "target_vocab.json" : "vocab.json")};
 }
 
 Symbols m2m100_symbols(const TokenizerFiles& files) {
@@ -138,7 +146,8 @@ std::optional<ModelText> text_in(const TokenizerFiles& files) {
   if (files.has("tokenizer.json")) return on_both_sides(vocabulary_in_tokenizer_json(files));
   if (files.has(usual_model_name)) {
     return on_both_sides(sentencepiece_vocabulary(
-        files, usual_model_name, files.has("vocab.json") ? m2m100_symbols(files) : fairseq_style_symbols(files)));
+        files, usual_model_name,
+        files.has("vocab.json") ? m2m100_symbols(files) : fairseq_style_symbols(files)));
   }
   if (files.has("vocab.json")) return on_both_sides(byte_level_vocabulary(files));
   return std::nullopt;
@@ -179,7 +188,8 @@ std::optional<HuggingFaceText> read_huggingface_text(const std::filesystem::path
   if (!result) {
     for (const char* name : {"vocab.txt", "vocab-src.json", "spiece.model", "tokenizer.model"})
       if (exists(folder / name, ignored))
-        throw Error(folder / name, "ckpt cannot run this kind of tokenizer", Hint{"tokenize the text beforehand"});
+        throw Error(folder / name, "ckpt cannot run this kind of tokenizer",
+                    Hint{"tokenize the text beforehand"});
     return result;
   }
 

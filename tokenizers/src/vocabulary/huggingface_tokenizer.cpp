@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "vocabulary/bpe_codes.h"
 #include "vocabulary/added_tokens.h"
+#include "vocabulary/bpe_codes.h"
 #include "vocabulary/huggingface_folder.h"
 #include "vocabulary/json_file.h"
 #include "vocabulary/sentencepiece_file.h"
@@ -20,7 +20,8 @@ std::string json_text(const TokenizerJson& json) {
 
 std::string vocabulary_json(const Vocabulary& vocabulary) {
   TokenizerJson ids = TokenizerJson::object();
-  for (std::size_t id = 0; const std::string& symbol : symbols_for_huggingface(vocabulary)) ids[symbol] = id++;
+  for (std::size_t id = 0; const std::string& symbol : symbols_for_huggingface(vocabulary))
+    ids[symbol] = id++;
   return json_text(ids);
 }
 
@@ -29,7 +30,8 @@ bool is_plain(const SentenceFormat& format) {
   return format.prefix.empty() && format.suffix == SymbolList{"</s>"};
 }
 
-/// True if each token of `original` still has its id. The model may have gained rows of padding, or lost <mask>.
+/// True if each token of `original` still has its id. The model may have gained rows of padding, or lost
+/// <mask>.
 bool keeps_ids(const Vocabulary& vocabulary, const Vocabulary& original) {
   const auto [own, theirs] = std::ranges::mismatch(vocabulary.symbols, original.symbols);
   return vocabulary.tokenizer == original.tokenizer &&
@@ -60,7 +62,8 @@ std::optional<std::string> original_class(const HuggingFaceText& original, const
 /// The files of the folder that the tokenizer came from, if they still describe what the model reads.
 std::optional<FileContents> original_files(const ModelText& text, const SentenceFormat& format) {
   FileContents files = text.source.tokenizer.files;
-  const auto original = text.source.tokenizer.is_from_huggingface ? huggingface_text_in({files}) : std::nullopt;
+  const auto original =
+      text.source.tokenizer.is_from_huggingface ? huggingface_text_in({files}) : std::nullopt;
   if (!original || !keeps_ids(text.source, original->text.source) ||
       !keeps_ids(text.target, original->text.target))
     return std::nullopt;
@@ -103,7 +106,9 @@ FileContents fsmt_files(const ModelText& text, TokenizerJson settings) {
   std::string merges;
   for (const auto& [left, right] : BpeCodes::read(TokenizerFiles{source.files}.at(source.model_file)).merges)
     merges += fmt::format("{} {}\n", left, right);
-  const auto language = [](const Vocabulary& side) { return side.tokenizer.moses.value_or(MosesOptions()).language; };
+  const auto language = [](const Vocabulary& side) {
+    return side.tokenizer.moses.value_or(MosesOptions()).language;
+  };
   settings.update({{"tokenizer_class", "FSMTTokenizer"},
                    {"langs", TokenizerJson::array({language(text.source), language(text.target)})}});
   return {{"vocab-src.json", vocabulary_json(text.source)},
@@ -112,9 +117,11 @@ FileContents fsmt_files(const ModelText& text, TokenizerJson settings) {
           {"tokenizer_config.json", json_text(settings)}};
 }
 
-void warn_of_differences(const TokenizerSpec& tokenizer, bool runs_moses, std::vector<std::string>& warnings) {
+void warn_of_differences(const TokenizerSpec& tokenizer, bool runs_moses,
+                         std::vector<std::string>& warnings) {
   if (tokenizer.moses && !runs_moses)
-    warnings.emplace_back("its tokenizer in transformers does not run Moses; apply sacremoses to the text first");
+    warnings.emplace_back(
+        "its tokenizer in transformers does not run Moses; apply sacremoses to the text first");
   if (runs_moses && !(tokenizer.moses && tokenizer.moses->splits_dashes && tokenizer.moses->escapes)) {
     warnings.emplace_back(
         "its tokenizer in transformers runs Moses with dash splits and escapes, which its training text may "
@@ -122,7 +129,8 @@ void warn_of_differences(const TokenizerSpec& tokenizer, bool runs_moses, std::v
   }
   if (tokenizer.subwords == Subwords::subword_nmt &&
       BpeCodes::read(TokenizerFiles{tokenizer.files}.at(tokenizer.model_file)).has_separate_end)
-    warnings.emplace_back("its BPE codes are of subword-nmt's version 0.1, which transformers applies otherwise");
+    warnings.emplace_back(
+        "its BPE codes are of subword-nmt's version 0.1, which transformers applies otherwise");
   if (tokenizer.empty())
     warnings.emplace_back("it was trained on text that was tokenized beforehand, and reads only such text");
 }

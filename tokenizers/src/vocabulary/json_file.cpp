@@ -8,7 +8,8 @@
 namespace ckpt {
 
 TokenizerJson parse_tokenizer_json(std::string_view text) {
-  // Copying a value recurses. The parser's own callback would do, but it takes quadratic time on a vocabulary.
+  // Copying a value recurses. The parser's own callback would do, but it takes quadratic time on a
+  // vocabulary.
   std::size_t depth = 0;
   bool in_string = false;
   for (std::size_t index = 0; index < text.size(); ++index) {

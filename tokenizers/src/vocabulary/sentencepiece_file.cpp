@@ -118,7 +118,8 @@ SentencePieceFile SentencePieceFile::read(const NamedFile& file) {
   return blaming(file.path, [&] { return parse_model(file.contents); });
 }
 
-SentencePieceFile SentencePieceFile::read(const TokenizerSpec& tokenizer, const std::filesystem::path& folder) {
+SentencePieceFile SentencePieceFile::read(const TokenizerSpec& tokenizer,
+                                          const std::filesystem::path& folder) {
   const NamedFile file = TokenizerFiles{tokenizer.files, folder}.at(tokenizer.model_file);
   return tokenizer.model_file == "tokenizer.json" ? read_tokenizer_json(file) : read(file);
 }
@@ -126,8 +127,9 @@ SentencePieceFile SentencePieceFile::read(const TokenizerSpec& tokenizer, const 
 std::string SentencePieceFile::serialized() const {
   std::string model;
   for (const Piece& piece : pieces) {
-    model += bytes_field(piece_field, bytes_field(text_field, piece.text) + float_field(score_field, piece.score) +
-                                          varint_field(kind_field, piece.kind));
+    model +=
+        bytes_field(piece_field, bytes_field(text_field, piece.text) + float_field(score_field, piece.score) +
+                                     varint_field(kind_field, piece.kind));
   }
   model += bytes_field(trainer_field, varint_field(algorithm_field, algorithm) +
                                           varint_field(byte_fallback_field, falls_back_to_bytes));

@@ -7,8 +7,8 @@
 #include "tokenizers/vocabulary.h"
 #include "vocabulary/tokenizer_settings.h"
 
-// {"source": SIDE, "target": SIDE}, where a SIDE is {"dictionary": str, "tokenizer": str, "files": {name: ...}}.
-// What both sides have in common is one object, which a pickle stores once.
+// {"source": SIDE, "target": SIDE}, where a SIDE is {"dictionary": str, "tokenizer": str, "files": {name:
+// ...}}. What both sides have in common is one object, which a pickle stores once.
 namespace ckpt {
 namespace {
 
@@ -37,8 +37,8 @@ void append_dictionary_line(Vocabulary& vocabulary, std::string_view line) {
   const std::size_t space = line.rfind(' ');
   const auto count = parse_integer(line.substr(space + 1));
   if (space == line.npos || !count) {
-    throw Error(fmt::format("the vocabulary under '{}' is damaged at '{}'", text_key,
-                            printable(line.substr(0, 80))));
+    throw Error(
+        fmt::format("the vocabulary under '{}' is damaged at '{}'", text_key, printable(line.substr(0, 80))));
   }
   vocabulary.append(std::string(line.substr(0, space)), *count);
 }

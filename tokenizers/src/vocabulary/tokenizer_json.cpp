@@ -49,8 +49,8 @@ class TokenizerJsonWriter {
   }
 
   std::string write(const SentenceFormat& format) {
-    for (std::size_t id = 0; id < symbols_.size(); ++id)
-      if (is_control_symbol(symbols_[id])) add_token(symbols_[id], symbols_[id] == "<mask>", false);
+    for (const std::string& symbol : symbols_)
+      if (is_control_symbol(symbol)) add_token(symbol, symbol == "<mask>", false);
     switch (spec_.subwords) {
       case Subwords::none: describe_words(); break;
       case Subwords::sentencepiece: describe_sentencepiece(SentencePieceFile::read(spec_)); break;

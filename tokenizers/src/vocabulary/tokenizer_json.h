@@ -13,7 +13,8 @@ std::vector<std::string> symbols_for_huggingface(const Vocabulary& vocabulary);
 /// Those of them that are no text: <s> and its like, <mask>, and language tokens.
 bool is_control_symbol(std::string_view symbol);
 
-/// The contents of a tokenizer.json, which can describe all but Moses. Adds to `warnings` where it must differ.
+/// The contents of a tokenizer.json, which can describe all but Moses. Adds to `warnings` where it must
+/// differ.
 std::string tokenizer_json(const Vocabulary& vocabulary, const SentenceFormat& format,
                            std::vector<std::string>& warnings);
 

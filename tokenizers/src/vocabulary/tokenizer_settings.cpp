@@ -52,7 +52,8 @@ std::string tokenizer_settings(const Vocabulary& vocabulary) {
 
 std::vector<std::string> apply_tokenizer_settings(const NamedFile& file, Vocabulary& vocabulary) {
   return use_json(file, [&](const TokenizerJson& settings) {
-    const auto kind = std::ranges::find(subword_names, settings.value("subwords", "")) - subword_names.begin();
+    const auto kind =
+        std::ranges::find(subword_names, settings.value("subwords", "")) - subword_names.begin();
     if (settings.at("version") != settings_version || kind == std::ssize(subword_names))
       throw Error("a later version of ckpt wrote this tokenizer", Hint{"upgrade ckpt"});
     vocabulary.tokenizer = {.subwords = static_cast<Subwords>(kind),

@@ -36,7 +36,7 @@ TokenizerSpec TokenizerSpec::bpe_codes(Subwords kind, const std::filesystem::pat
 
 std::string describe(const TokenizerSpec& tokenizer) {
   constexpr std::array names{"no tokenizer", "SentencePiece", "byte-level BPE", "subword-nmt", "fastBPE"};
-  const std::string subwords = names.at(static_cast<std::size_t>(tokenizer.subwords));
+  std::string subwords = names.at(static_cast<std::size_t>(tokenizer.subwords));
   if (!tokenizer.moses) return subwords;
   return tokenizer.subwords == Subwords::none ? "Moses" : "Moses, then " + subwords;
 }
@@ -73,7 +73,8 @@ std::string Vocabulary::dictionary_text() const {
   std::unordered_set<std::string_view> seen(special_symbols.begin(), special_symbols.end());
   std::string text;
   for (std::size_t id = special_symbols.size(); id < symbols.size(); ++id)
-    text += fmt::format("{} {}{}\n", symbols[id], counts[id], seen.insert(symbols[id]).second ? "" : overwrite_mark);
+    text += fmt::format("{} {}{}\n", symbols[id], counts[id],
+                        seen.insert(symbols[id]).second ? "" : overwrite_mark);
   return text;
 }
 
