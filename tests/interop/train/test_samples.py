@@ -45,9 +45,15 @@ def test_roberta_learns_topics_and_replies(tmp_path):
 
 def test_three_runtimes_translate_multi30k_alike(multi30k, tmp_path):
     """On a slice of the text, which is still enough for the recipe's vocabulary."""
-    for ours, theirs, count in (("train", "train", 6000), ("valid", "val", 20), ("test", "test_2016_flickr", 20)):
+    for ours, theirs, count in (
+        ("train", "train", 6000),
+        ("valid", "val", 20),
+        ("test", "test_2016_flickr", 20),
+    ):
         for language in ("en", "de"):
-            lines = gzip.decompress((multi30k / f"{ours}.{language}.gz").read_bytes()).splitlines(keepends=True)
+            lines = gzip.decompress((multi30k / f"{ours}.{language}.gz").read_bytes()).splitlines(
+                keepends=True
+            )
             (tmp_path / f"{theirs}.{language}.gz").write_bytes(gzip.compress(b"".join(lines[:count])))
     recipe = [ROOT / "samples/multi30k/run.sh", tmp_path, BIN / "ckpt", tmp_path / "work"]
     settings = {"UPDATES": "80", "PYTHON": sys.executable}
