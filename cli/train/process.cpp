@@ -49,7 +49,8 @@ void note_stop_signals() {
     });
 }
 
-/// Returns 0 in the child, which gets `death_signal` when this process ends, and other signals only through it.
+/// Returns 0 in the child, which gets `death_signal` when this process ends, and other signals only through
+/// it.
 pid_t fork_dependent(int death_signal) {
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
@@ -89,7 +90,8 @@ int wait_for(pid_t child) {
 
 Process::Process(std::vector<std::string> arguments) : arguments_(std::move(arguments)) {
   for (const auto& [name, stream] : parent_streams)
-    if (const char* const number = std::getenv(name)) dup2(static_cast<int>(std::strtol(number, nullptr, 10)), stream);
+    if (const char* const number = std::getenv(name))
+      dup2(static_cast<int>(std::strtol(number, nullptr, 10)), stream);
   // A write past the file size limit should fail like any other, not kill the process.
   handle(SIGXFSZ, SIG_IGN);
   // Each language pair keeps four files open, and a multilingual run can have thousands of pairs.

@@ -23,8 +23,8 @@ struct TrainResult {
 };
 
 /// Does what `ckpt train` does. Failures are thrown as ckpt::Error, but one of several ranks tells its host
-/// and ends its process, since the others wait for it. It seeds LibTorch's generators, so train one model at a
-/// time.
+/// and ends its process, since the others wait for it. It seeds LibTorch's generators, so train one model at
+/// a time.
 TrainResult train(const Settings& settings, Host& host);
 
 }  // namespace ckpt::train

@@ -93,6 +93,10 @@ int run(const Entry& entry, std::span<const std::string> arguments) {
     return 0;
   }
 
+  // Before all else, since a plug-in brings flags and tasks that would be taken for typing mistakes.
+  if (std::ranges::any_of(arguments,
+                          [](const std::string& argument) { return argument.starts_with("--user-dir"); }))
+    throw Error("--user-dir: Python plug-ins cannot be loaded");
   Options options(CommandLine(respelled(arguments), catalogue.declarations()));
   const std::unique_ptr<Command> command = entry.configure(options);
   options.finish(catalogue);

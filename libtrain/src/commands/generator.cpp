@@ -133,7 +133,7 @@ std::vector<Generation> Generator::generate(const Batch& batch) const {
 
 void Generator::fill(std::span<Generation*> waiting, const BatchLimits& limits, Padding padding) const {
   while (!waiting.empty()) {
-    const auto members = take_batch(waiting, limits, true);
+    const auto members = take_batch(waiting, limits, std::ranges::none_of(ensemble_, &Model::reads_padding));
     std::vector<Sample> samples;
     std::vector<Phrases> constraints;
     for (const Generation* member : members) {

@@ -60,6 +60,7 @@ void declare_training_leftovers(Options& options) {
                  false);
   in.unsupported({"optimizer-overrides"}, {}, "the optimizer's own flags apply on resume");
   in.unsupported({"ema-seed-model"}, {});
+  in.unsupported({"save-predictions"}, {}, "`ckpt validate` takes it");
   in.without_effect({"scoring"}, Arity::one);
 }
 

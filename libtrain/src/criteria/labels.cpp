@@ -125,7 +125,6 @@ std::unique_ptr<Criterion> configure_prediction_loss(const OptionGroup& in) {
 
 std::unique_ptr<Criterion> configure_ranking_loss(const OptionGroup& in) {
   const OptionGroup this_run = in.inheriting(Inheritance::never);
-  this_run.unsupported({"save-predictions"}, {}, "use `ckpt predict`");
   return std::make_unique<RankingLoss>(this_run.stored_in("").flag(
       "recompute-choices", "hold one choice's activations at a time, and run the others twice"));
 }

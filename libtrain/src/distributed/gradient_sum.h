@@ -28,7 +28,9 @@ class GradientSum {
   /// Sends the rest, and waits. It ends every update, also on a rank that had no batch or whose pass failed.
   void finish();
   /// What the sums have been divided by. fp16 takes the mean, or it would overflow sooner on more ranks.
-  double divisor() const { return gradients_.scalar_type() == at::kHalf ? static_cast<double>(group_.size()) : 1; }
+  double divisor() const {
+    return gradients_.scalar_type() == at::kHalf ? static_cast<double>(group_.size()) : 1;
+  }
 
  private:
   using Node = torch::autograd::Node;

@@ -53,7 +53,8 @@ class Group {
   /// Replaces each number by the largest that any rank has.
   void keep_largest(const std::vector<double*>& numbers);
 
-  /// Announces that this rank needs the others no more. Losing touch with them then does not end its last save.
+  /// Announces that this rank needs the others no more. Losing touch with them then does not end its last
+  /// save.
   virtual void finish() { is_finished_ = true; }
   bool is_finished() const { return is_finished_; }
 

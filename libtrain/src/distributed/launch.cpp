@@ -148,8 +148,9 @@ Launch under_srun(const RankOptions& options, std::int64_t gpus) {
       20000 + (10 * number_or(0, "SLURM_JOB_ID") + number_or(0, "SLURM_STEP_ID")) % 10000;
   const std::int64_t cores =
       std::min(allowed_cores(), share_of_cores(std::thread::hardware_concurrency(), tasks / nodes));
-  return launch_of({number_in("SLURM_PROCID", tasks) * each, tasks * each, number_or(0, "SLURM_LOCALID"), cores},
-                   each, {host, static_cast<std::uint16_t>(options.port > 0 ? *options.port : usual_port)});
+  return launch_of(
+      {number_in("SLURM_PROCID", tasks) * each, tasks * each, number_or(0, "SLURM_LOCALID"), cores}, each,
+      {host, static_cast<std::uint16_t>(options.port > 0 ? *options.port : usual_port)});
 }
 
 Launch by_flags(const RankOptions& options, std::int64_t gpus) {
@@ -173,8 +174,9 @@ Launch detect_launch(const RankOptions& options, std::int64_t gpus) {
   if (options.count == 1 && !has_pmi) return by_flags(options, gpus);
   // Processes that cannot find each other would each train alone, and write over each other's checkpoints.
   if (number_or(1, "OMPI_COMM_WORLD_SIZE") > 1)
-    throw Error("Open MPI's launcher cannot connect the ranks",
-                Hint("use MPICH's mpiexec, srun or torchrun, or --distributed-world-size 1 for separate runs"));
+    throw Error(
+        "Open MPI's launcher cannot connect the ranks",
+        Hint("use MPICH's mpiexec, srun or torchrun, or --distributed-world-size 1 for separate runs"));
   return has_tasks ? under_srun(options, gpus) : by_flags(options, gpus);
 }
 
@@ -196,9 +198,9 @@ Launch plan_launch(const RankOptions& options, std::int64_t gpus) {
   const Options& flags = options.in.options();
   flags.report_idle(launch.place.ranks == 1, "in one process",
                     {"zero-sharding", "bucket-cap-mb", "heartbeat-timeout"});
-  flags.report_idle(!launch.rendezvous, "here",
-                    {"rendezvous-timeout", "distributed-init-method", "distributed-port",
-                     "distributed-no-spawn"});
+  flags.report_idle(
+      !launch.rendezvous, "here",
+      {"rendezvous-timeout", "distributed-init-method", "distributed-port", "distributed-no-spawn"});
   flags.report_idle(launch.start.has_value(), "where each GPU gets a rank", {"device-id"});
   return launch;
 }

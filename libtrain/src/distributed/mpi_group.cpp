@@ -52,7 +52,8 @@ MPI_Op make_half_sum() {
 Place start_mpi() {
   int has_started = 0;
   MPI_Initialized(&has_started);
-  if (has_started) throw Error("a process can join MPI's ranks only once", Hint("launch each run on its own"));
+  if (has_started)
+    throw Error("a process can join MPI's ranks only once", Hint("launch each run on its own"));
   int threading = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading);
   if (threading < MPI_THREAD_MULTIPLE) throw Error("this MPI library cannot be called from several threads");

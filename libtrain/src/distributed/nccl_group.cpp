@@ -24,7 +24,10 @@ c10::intrusive_ptr<c10d::ProcessGroupNCCL> start_nccl(const StorePtr& store, con
 class NcclGroup : public Group {
  public:
   NcclGroup(Group& ranks, c10::Device device)
-      : Group(ranks.place()), ranks_(ranks), device_(device), nccl_(start_nccl(shared_store(ranks), place())) {}
+      : Group(ranks.place()),
+        ranks_(ranks),
+        device_(device),
+        nccl_(start_nccl(shared_store(ranks), place())) {}
 
   ~NcclGroup() override {
     // The store may be the first rank's, which therefore waits until nobody needs it.
@@ -45,7 +48,7 @@ class NcclGroup : public Group {
     for (const WorkPtr& work : std::exchange(started_, {})) work->wait();
   }
 
- void finish() override { ranks_.finish(); }
+  void finish() override { ranks_.finish(); }
 
  private:
   template <typename Collective>

@@ -31,8 +31,8 @@ c10::intrusive_ptr<c10d::TCPStore> open_store(const Rendezvous& at, bool serves,
                                               std::chrono::milliseconds patience = ever) {
   try {
     auto store = c10::make_intrusive<c10d::TCPStore>(
-        at.host,
-        c10d::TCPStoreOptions{.port = at.port, .isServer = serves, .waitWorkers = false, .timeout = patience});
+        at.host, c10d::TCPStoreOptions{
+                     .port = at.port, .isServer = serves, .waitWorkers = false, .timeout = patience});
     store->setTimeout(ever);
     return store;
   } catch (const c10::Error& error) {
@@ -41,9 +41,9 @@ c10::intrusive_ptr<c10d::TCPStore> open_store(const Rendezvous& at, bool serves,
   }
 }
 
-/// Waits for all ranks, and returns the keys of this attempt. torchrun keeps its store when it starts the ranks
-/// again, and its machines count those restarts differently. So the first rank numbers the attempt, and opens
-/// it only while it lives; the others try each new number that they see.
+/// Waits for all ranks, and returns the keys of this attempt. torchrun keeps its store when it starts the
+/// ranks again, and its machines count those restarts differently. So the first rank numbers the attempt, and
+/// opens it only while it lives; the others try each new number that they see.
 StorePtr meet(const StorePtr& store, const Place& place, std::chrono::seconds patience) {
   const auto start = Clock::now();
   if (place.rank == 0) store->add("ckpt/attempts", 1);
@@ -132,7 +132,9 @@ class StoreGroup : public Group {
 
   /// What each rank brought.
   std::vector<Bytes> exchange(const Bytes& own) {
-    const auto key = [](std::int64_t round, std::int64_t of) { return fmt::format("round/{}/{}", round, of); };
+    const auto key = [](std::int64_t round, std::int64_t of) {
+      return fmt::format("round/{}/{}", round, of);
+    };
     store_->set(key(++round_, rank()), own);
     std::vector<Bytes> all;
     for (std::int64_t other = 0; other < size(); ++other)

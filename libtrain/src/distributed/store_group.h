@@ -14,7 +14,8 @@ namespace ckpt::train {
 
 using StorePtr = c10::intrusive_ptr<c10d::Store>;
 
-/// The ranks that meet at PyTorch's key-value store, for tensors on the CPU. These all pass through the store.
+/// The ranks that meet at PyTorch's key-value store, for tensors on the CPU. These all pass through the
+/// store.
 std::unique_ptr<Group> join_store(const Place& place, const Rendezvous& rendezvous,
                                   const RankOptions& options);
 

@@ -9,7 +9,8 @@
 
 #include "train/host.h"
 
-// malloc would fault in fresh pages for each step's tensors, or else leave ever more holes as their shapes vary.
+// malloc would fault in fresh pages for each step's tensors, or else leave ever more holes as their shapes
+// vary.
 
 namespace ckpt::train {
 namespace {

@@ -49,7 +49,8 @@ Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& s
   Solution solution;
   variable_list& of = solution.gradients;
   if (wants_gradients)
-    of = {at::empty_like(inputs), at::empty_like(weight), bias.defined() ? at::zeros_like(bias) : bias};
+    of = {at::empty_like(inputs), at::empty_like(weight, at::kFloat),
+          bias.defined() ? at::zeros_like(bias, at::kFloat) : bias};
 
   std::vector<at::Tensor> losses;
   const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
@@ -61,8 +62,13 @@ Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& s
 
     const at::Tensor of_logits = (scale.defined() ? logits.mul_(scale) : logits).to(inputs.scalar_type());
     multiply_into(cut(of[0]), of_logits, weight, Write::over);
-    multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
-    if (bias.defined()) of[2].add_(of_logits.sum(0));
+    if (inputs.scalar_type() == at::kFloat) {
+      multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
+    } else {
+      // A GPU multiplies in 16 bits, but a sum in 16 bits would be rounded again with each chunk.
+      (first == 0 ? of[1].zero_() : of[1]).add_(of_logits.t().mm(cut(inputs)));
+    }
+    if (bias.defined()) of[2].add_(of_logits.sum(0, false, at::kFloat));
   }
   solution.losses = at::cat(losses);
   return solution;

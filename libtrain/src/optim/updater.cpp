@@ -86,7 +86,8 @@ at::Tensor squared_norm(const at::Tensor& flat) {
 std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
                                    const UpdateSettings& settings) {
   const at::NoGradGuard no_gradients;
-  double factor = settings.divisor / (std::max(settings.sample_size, 1.0) * (state.scaler ? state.scaler->scale() : 1));
+  double factor =
+      settings.divisor / (std::max(settings.sample_size, 1.0) * (state.scaler ? state.scaler->scale() : 1));
   const double norm = factor * settings.summed_norm;
   if (!std::isfinite(norm)) {
     if (!state.scaler)

@@ -7,8 +7,8 @@
 
 namespace ckpt::train {
 
-/// One call into the library. While it lasts, all that its thread has to say goes to `host`. The library's own
-/// threads send their messages to the host of the oldest call.
+/// One call into the library. While it lasts, all that its thread has to say goes to `host`. The library's
+/// own threads send their messages to the host of the oldest call.
 struct HostScope {
   explicit HostScope(Host& caller);
   HostScope(const HostScope&) = delete;

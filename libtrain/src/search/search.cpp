@@ -104,7 +104,7 @@ class Search {
     return {index,
             Beams(options_, {sample.end, length_limit(sample, prompt, required), prompt},
                   Constraints::start(phrases, context_.keeps_their_order)),
-            options_.samples ? std::mt19937_64(seeds) : std::mt19937_64()};
+            std::mt19937_64(seeds)};
   }
 
   template <typename Visit>

@@ -56,7 +56,8 @@ struct TranslationOptions {
 TranslationOptions read_translation_options(const OptionGroup& in) {
   TranslationOptions options{in};
   const OptionGroup training_only = in.inheriting(Inheritance::never);
-  training_only.unsupported({"load-alignments"}, false);
+  training_only.unsupported({"load-alignments"}, false,
+                            "training on alignments is missing, but --print-alignment works with any model");
   training_only.unsupported({"num-batch-buckets"}, 0);
   return options;
 }

@@ -73,7 +73,9 @@ def test_it_composes_what_hydra_composes(overrides):
             yield from flat(value, f"{prefix}{key}-") if isinstance(value, dict) else [(prefix + key, value)]
 
     with hydra.initialize_config_dir(str(Path("conf").resolve()), version_base=None):
-        tree = OmegaConf.to_container(hydra.compose("run", [f"task.data={DATA}", *overrides.split()]), resolve=True)
+        tree = OmegaConf.to_container(
+            hydra.compose("run", [f"task.data={DATA}", *overrides.split()]), resolve=True
+        )
     expected = {"criterion": tree.pop("criterion")}
     for group, settings in tree.items():
         names = {"_name": "arch" if group == "model" else group}

@@ -1,6 +1,8 @@
 """interactive, score, constraints and alignments, judged by fairseq's commands."""
 
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,7 +38,9 @@ def bilingual(tmp_path_factory):
     return f"{DATA} --path {folder}/checkpoint_last.pt {DE_EN} --max-len-b 20"
 
 
-@pytest.mark.parametrize("flags", ["--nbest 2 --remove-bpe", "--print-alignment --batch-size 4 --buffer-size 4"])
+@pytest.mark.parametrize(
+    "flags", ["--nbest 2 --remove-bpe", "--print-alignment --batch-size 4 --buffer-size 4"]
+)
 def test_it_prints_fairseqs_lines(bilingual, flags, tmp_path):
     assert_as_in_fairseq(f"interactive {bilingual} {flags}", LINES, tmp_path)
 
@@ -84,7 +88,9 @@ def test_plain_lines_keep_in_step_with_the_input():
 
 
 def test_each_line_is_answered_before_the_next_is_read():
-    with start(f"{INTERACTIVE} --plain --buffer-size 99", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with start(
+        f"{INTERACTIVE} --plain --buffer-size 99", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
         for line in LINES:
             print(line, file=process.stdin, flush=True)
             assert process.stdout.readline().startswith("e")
@@ -94,7 +100,9 @@ def test_each_line_is_answered_before_the_next_is_read():
 @pytest.mark.parametrize("flags", ["--max-len-a 0.5 --max-len-b 1", "--sampling --beam 2 --nbest 2"])
 def test_a_sentences_output_does_not_depend_on_its_batch(flags):
     def texts(batching):
-        found = ckpt(f"generate {DATA} --path {TRAINED} {DE_EN} --gen-subset valid {flags} {batching}").lines("H")
+        found = ckpt(f"generate {DATA} --path {TRAINED} {DE_EN} --gen-subset valid {flags} {batching}").lines(
+            "H"
+        )
         return {index: [text for _, text in hypotheses] for index, hypotheses in found.items()}
 
     assert texts("--batch-size 1") == texts("--batch-size 5") == texts("")
@@ -104,6 +112,18 @@ def test_max_target_positions_filters_references_and_cuts_no_hypothesis(bilingua
     command = f"generate {bilingual} --gen-subset valid --min-len 18 --skip-invalid-size-inputs-valid-test"
     hypotheses = ckpt(f"{command} --max-target-positions 10").lines("H")
     assert hypotheses and all(len(found[0][1].split()) >= 18 for found in hypotheses.values())
+
+
+def test_validate_saves_the_predictions_that_fairseq_saves():
+    run = FIXTURES / "roberta_race"
+    command = f"""validate {run}/data-bin --path {run}/checkpoint_last.pt --batch-size 1
+        --task sentence_ranking --criterion sentence_ranking --save-predictions"""
+    ckpt(f"{command} ours")
+    script = "from fairseq_cli.validate import cli_main; cli_main()"  # it writes the file only as it exits
+    trusting = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+    subprocess.run([sys.executable, "-c", script, *command.split()[1:], "theirs"], env=trusting, check=True)
+    ours, theirs = (sorted(Path(name).read_text().splitlines()) for name in ("ours", "theirs"))
+    assert ours and ours == theirs
 
 
 REFERENCES = ["Über den Fluss fährt ein Boot .", "Ein <unk> bellt , laut und lange", "Gar nichts"]

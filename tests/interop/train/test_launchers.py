@@ -67,7 +67,9 @@ def assert_as_one_process(records, ranks):
 def starts_of_mpiexec(monkeypatch):
     """A stand-in that counts its starts, and runs one process without a number. It gives up after three."""
     Path("starts").touch()
-    Path("mpiexec").write_text('#!/bin/sh\necho >>starts\n[ $(wc -l <starts) -lt 3 ] && shift 6 && exec "$@"\n')
+    Path("mpiexec").write_text(
+        '#!/bin/sh\necho >>starts\n[ $(wc -l <starts) -lt 3 ] && shift 6 && exec "$@"\n'
+    )
     Path("mpiexec").chmod(0o755)
     monkeypatch.setenv("CKPT_MPIEXEC", str(Path("mpiexec").resolve()))
     return lambda: len(Path("starts").read_text())
@@ -181,7 +183,9 @@ def await_updates(process):
 
 
 def test_a_save_outlasts_the_kill_that_follows_torchruns_stop_signal(spawn):
-    process = spawn(f"{PROGRAM} {TRAIN} --save-interval 1000 --disable-validation", TORCHELASTIC_RUN_ID="none")
+    process = spawn(
+        f"{PROGRAM} {TRAIN} --save-interval 1000 --disable-validation", TORCHELASTIC_RUN_ID="none"
+    )
     await_updates(process)
     (trainer,) = psutil.Process(process.pid).children()
     trainer.suspend()
@@ -226,7 +230,9 @@ def test_a_run_whose_reader_has_gone_still_saves(stop, status):
     assert load(f"checkpoints/{LAST}")["model"]
 
 
-@pytest.mark.parametrize("command", [f"{SHORT} {ONE}", "train absent", "--help"], ids=["log", "error", "help"])
+@pytest.mark.parametrize(
+    "command", [f"{SHORT} {ONE}", "train absent", "--help"], ids=["log", "error", "help"]
+)
 def test_a_full_disk_under_both_streams_is_an_error_like_any_other(command):
     with Path("/dev/full").open("w") as full:
         assert start(command, stdout=full, stderr=full).wait(120) == 2

@@ -44,7 +44,7 @@ def test_validate_counts_the_words_that_fairseqs_adaptive_loss_skips(name):
     assert found["loss"] == pytest.approx(expected(name)["eval_lm"][0]["loss"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", [*TRANSLATION, "fconv_wp"])
+@pytest.mark.parametrize("name", TRANSLATION)
 def test_generate_gives_fairseqs_hypotheses_and_bleu(name):
     for recorded in expected(name)["generate"]:
         output = replay(name, recorded)

@@ -72,7 +72,12 @@ def test_fairseq_computes_the_same_from_our_checkpoint(name, tmp_path):
     theirs = fairseq(f"{VALIDATE} --path {LAST} {task}", tmp_path).events("valid")
     assert loss_of(LAST, task) == pytest.approx(theirs[0]["loss"], abs=1e-4)
     generate = f"{GENERATE} --path {LAST} {task}"
-    assert_same_translations(ckpt(generate), fairseq(generate, tmp_path))
+    alone = ckpt(f"{generate} --batch-size 1")
+    assert_same_translations(alone, fairseq(f"{generate} --batch-size 1", tmp_path))
+    batched = ckpt(generate).lines("H")  # in fairseq, a batch's padding would change the stories
+    for index, ((score, story),) in alone.lines("H").items():
+        assert batched[index][0][1] == story
+        assert float(batched[index][0][0]) == pytest.approx(float(score), abs=1e-4)
 
     resume = f"{train} --restore-file {LAST} --max-update 15"
     our_updates = ckpt(f"{resume} --save-dir ours").events("update")
