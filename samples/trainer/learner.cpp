@@ -16,7 +16,7 @@ class Watcher : public ckpt::train::Host {
     if (event.kind != "valid") return;
     const double loss = ckpt::train::find_metric(event.metrics, "loss").value_or(0);
     std::cerr << "validation loss " << loss << '\n';
-    is_good_enough_ = loss < 1;
+    is_good_enough_ = loss < 0.1;
   }
 
   bool should_stop() override { return is_good_enough_; }
