@@ -99,12 +99,13 @@ TEST_F(DataFiles, ASentenceIsFoundBeyondFourBillionOthersAndATerabyte) {
 TEST_F(DataFiles, ASentenceOfNoTokensIsAnEmptyLineButAWipedLengthIsDamage) {
   write_index("two.idx", 2);
   patch("two.idx", lengths_at, std::array<std::int32_t, 6>{0, 2});
-  patch(write("two.bin", ""), 0, std::array<std::uint16_t, 3>{7, eos_token, eos_token});
+  patch(write("two.bin", ""), 0, std::array<std::uint16_t, 2>{7, eos_token});
   EXPECT_THAT(TokenFile(folder / "two", 10).lengths(0, 2), ElementsAre(1, 2));
   EXPECT_THAT(TokenFile(folder / "two", 10).sentence(0), ElementsAre(eos_token));
   EXPECT_THAT(TokenFile(folder / "two", 10).tokens(0, 0, 1), ElementsAre(eos_token));
 
   patch("two.idx", lengths_at + 16, std::int64_t{2});
+  patch("two.bin", 4, std::uint16_t{eos_token});
   EXPECT_THAT(error_of([&] { TokenFile(folder / "two", 10).lengths(0, 2); }), HasSubstr("impossible length"));
 }
 

@@ -13,14 +13,8 @@ namespace ckpt::train {
 namespace {
 
 constexpr Token first_wide_vocabulary = 65'500;
-constexpr std::uint8_t int32_code = 4;
 constexpr std::uint8_t uint16_code = 8;
 constexpr std::uint8_t uint32_code = 9;
-
-std::uint8_t type_code_for(std::optional<Token> vocabulary_size) {
-  if (!vocabulary_size) return int32_code;
-  return *vocabulary_size >= first_wide_vocabulary ? uint32_code : uint16_code;
-}
 
 template <typename Number>
 void append_bytes(std::string& bytes, Number number) {
@@ -33,13 +27,12 @@ Error spool_failure(const std::filesystem::path& prefix) {
 
 }  // namespace
 
-TokenFileWriter::TokenFileWriter(const std::filesystem::path& prefix, std::optional<Token> vocabulary_size)
+TokenFileWriter::TokenFileWriter(const std::filesystem::path& prefix, Token vocabulary_size)
     : prefix_(prefix),
       index_(with_extension(prefix, ".idx"), true),
       data_(with_extension(prefix, ".bin"), true),
       lengths_(std::tmpfile(), std::fclose),
-      type_code_(type_code_for(vocabulary_size)),
-      is_wide_(type_code_ != uint16_code) {
+      is_wide_(vocabulary_size >= first_wide_vocabulary) {
   if (!lengths_) throw spool_failure(prefix_);
 }
 
@@ -61,7 +54,7 @@ void TokenFileWriter::append(std::span<const Token> tokens, std::span<const std:
 void TokenFileWriter::write_index() {
   std::string header(mmap_magic);
   append_bytes(header, std::uint64_t{1});
-  append_bytes(header, type_code_);
+  append_bytes(header, is_wide_ ? uint32_code : uint16_code);
   append_bytes(header, size_);
   index_.write(0, header);
 

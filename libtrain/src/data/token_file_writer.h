@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 
 #include "data/tokens.h"
@@ -15,8 +14,7 @@ namespace ckpt::train {
 /// Writes PREFIX.bin and PREFIX.idx in fairseq's `mmap` format, in constant memory.
 class TokenFileWriter {
  public:
-  /// Without a `vocabulary_size`, it is for numbers that are no tokens.
-  TokenFileWriter(const std::filesystem::path& prefix, std::optional<Token> vocabulary_size);
+  TokenFileWriter(const std::filesystem::path& prefix, Token vocabulary_size);
 
   /// Appends sentences that lie end to end in `tokens`.
   void append(std::span<const Token> tokens, std::span<const std::int32_t> lengths);
@@ -35,7 +33,6 @@ class TokenFileWriter {
   OutputFile data_;
   /// The index has all lengths before the first offset, so they wait here until their number is known.
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> lengths_;
-  std::uint8_t type_code_;
   bool is_wide_;
   std::int64_t size_ = 0;
   std::uint64_t data_bytes_ = 0;

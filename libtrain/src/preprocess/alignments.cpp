@@ -30,7 +30,7 @@ Tokens parse_alignment(std::string_view line) {
 }  // namespace
 
 std::int64_t binarize_alignments(const std::filesystem::path& text, const std::filesystem::path& prefix) {
-  TokenFileWriter writer(prefix, std::nullopt);
+  TokenFileWriter writer(prefix, no_limit);
   for (TextFile file(text); const auto block = file.next_block();) {
     for_each_line(block->text, [&](std::string_view line, bool) {
       try {
