@@ -173,7 +173,8 @@ std::vector<FlatWeight> flatten_weights(Rewrite& draft, std::string_view format)
           Hint{"rename one with `ckpt edit`"});
     }
     const Section& section = inventory.layout.sections[named.section];
-    if (!named.is_weight() && section.key_prefix.empty() && (extras.empty() || extras.back() != section.name))
+    if (!section.name_prefix.empty() && section.key_prefix.empty() &&
+        (extras.empty() || extras.back() != section.name))
       extras.push_back(section.name);
   }
   if (weights.empty() && !inventory.tensors.empty())
@@ -183,8 +184,8 @@ std::vector<FlatWeight> flatten_weights(Rewrite& draft, std::string_view format)
   count_what_is_left_out(draft, inventory, chosen);
   if (!extras.empty()) {
     draft.warnings.push_back(
-        fmt::format("a loader may need {}, so that is stored too, with its key before each name; for the "
-                    "weights alone, use `ckpt edit --extract '*'`",
+        fmt::format("a loader may need any of {}, so each is stored with its key before its names; for one "
+                    "network alone, use `ckpt edit --extract` and --strip-prefix",
                     list_some(extras)));
   }
   if (const auto lost = keys_left_out(draft.checkpoint.root, inventory, chosen, format); !lost.empty())

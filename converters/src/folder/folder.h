@@ -8,7 +8,7 @@ namespace ckpt {
 
 /// True where a loader of Hugging Face's, or of another known framework, would find a model.
 bool is_model_folder(const Candidate& candidate);
-/// True of any other folder with a file of tensors directly in it.
+/// True of any other folder with a file of tensors, or a model's folder, directly in it.
 bool is_folder_of_tensors(const Candidate& candidate);
 /// Its config.json, if any, becomes the metadata entry `config`.
 Checkpoint read_model_folder(const Candidate& candidate, const ReadOptions& options);

@@ -225,7 +225,11 @@ bool is_model_folder(const Candidate& candidate) {
 }
 
 bool is_folder_of_tensors(const Candidate& candidate) {
-  return !candidate.file && std::ranges::any_of(candidate.folder->list(), may_hold_tensors);
+  return !candidate.file && std::ranges::any_of(candidate.folder->list(), [&](const std::string& name) {
+    if (candidate.folder->kind_of(name) != InputFolder::Kind::folder) return may_hold_tensors(name);
+    return role_by_name(name + '/') == FileRole::other &&
+           is_model_folder(candidate_in(candidate.folder, name));
+  });
 }
 
 Checkpoint read_model_folder(const Candidate& candidate, const ReadOptions& options) {

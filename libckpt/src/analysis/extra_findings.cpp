@@ -83,8 +83,8 @@ void find_large_values(const Survey& survey, Findings& findings) {
   const std::uint64_t empty = write_torch({}, "", {.dry_run = true});
   std::set<const void*> seen;
   for_each_member(root, [&](const std::string& key, const Value& value) {
-    if (!value.identity() || !seen.insert(value.identity()).second ||
-        key == survey.inventory.layout.framework->verbatim || value.record() || holds_tensors(value))
+    if (value.record() || !value.identity() || !seen.insert(value.identity()).second ||
+        key == survey.inventory.layout.framework->verbatim || holds_tensors(value))
       return;
     const std::uint64_t bytes = write_torch(value, "", {.dry_run = true}) - empty;
     if (bytes < least || !is_worth_telling(survey, bytes)) return;

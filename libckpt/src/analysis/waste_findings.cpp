@@ -53,7 +53,7 @@ void find_duplicates(const Survey& survey, Findings& findings) {
   for (const auto& [finding, groups] : {std::pair(&tied, tied_groups), std::pair(&kept, kept_groups)}) {
     if (groups > 2) finding->message += fmt::format(" The same goes for {} more.", groups - 2);
   }
-  kept.message += " Its usual loader needs each name stored, so shrink keeps them apart unless given --tie.";
+  kept.message += " Its loader is not known to restore those names, so shrink ties them only with --tie.";
   if (tied_groups > 0) findings.push_back(std::move(tied));
   if (kept_groups > 0) findings.push_back(std::move(kept));
 }

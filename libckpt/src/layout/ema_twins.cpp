@@ -38,7 +38,7 @@ std::string without_ema_words(std::string_view key) {
   const std::string lower = lower_case(key);
   std::string rest;
   for (const std::string_view word : split(lower, "_-. ")) {
-    if (!is_one_of(word, {"ema", "state", "dict"})) rest += word;
+    if (!is_one_of(word, {"ema", "swa", "state", "dict"})) rest += word;
   }
   return rest;
 }

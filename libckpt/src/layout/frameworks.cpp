@@ -108,7 +108,7 @@ constexpr auto frameworks = std::to_array<Framework>({
          },
      .weights = "state_dict",
      .optimizer = "optimizer_states",
-     .bookkeeping = "loops lr_schedulers averaging_state hyper_parameters",
+     .bookkeeping = "loops lr_schedulers averaging_state hyper_parameters callbacks",
      .step = "global_step",
      .ema = "current_model_state",
      .ema_use = EmaUse::swapped,
@@ -213,6 +213,15 @@ std::span<const Framework> all_frameworks() { return frameworks; }
 
 const Framework& framework_of(const Checkpoint& checkpoint) {
   static constexpr Framework unknown;
+  // Each row looks keys up one by one, and none of those holds a tensor, as most of a large state dict do.
+  constexpr std::size_t many = 1000;
+  if (const Dict* fields = checkpoint.root.fields();
+      fields && fields->entries.size() > many && fields->entries[many].second.record()) {
+    Dict rest;
+    std::ranges::copy_if(fields->entries, std::back_inserter(rest.entries),
+                         [](const Dict::Entry& entry) { return !entry.second.record(); });
+    return framework_of({.root = std::move(rest), .source = checkpoint.source});
+  }
   const auto* found =
       std::ranges::find_if(frameworks, [&](const Framework& row) { return row.matches(checkpoint); });
   return found == frameworks.end() ? unknown : *found;

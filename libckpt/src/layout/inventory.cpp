@@ -131,6 +131,8 @@ Inventory take_inventory(const Checkpoint& checkpoint) {
             named.in_module = module != ancestors.end();
             if (named.in_module && !is_in_state_dict_of_module({module, ancestors.end()}, path))
               named.form = Form::attribute;
+            // TorchScript is only ever written as a state dict.
+            if (checkpoint.source.format == "torchscript") named.in_module = false;
             subclasses.note(named, inventory.tensors.size(), ancestors);
           }
           inventory.tensors.push_back(std::move(named));

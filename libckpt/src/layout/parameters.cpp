@@ -25,6 +25,8 @@ bool is_layer_parameter(const NamedTensor& named) {
   const TensorRecord& record = named.record();
   if (record.kind == TensorRecord::Kind::parameter && record.requires_grad) return true;
   const std::string_view key = own_key(named);
+  // Keras 3 only numbers a layer's variables. Its statistics are vectors.
+  if (contains(named.name, ".vars.") && parse_integer(key)) return named.shape().size() >= 2;
   if (key.starts_with("weight_") || key.starts_with("bias_")) {
     const std::string_view suffix = key.substr(key.find('_') + 1);
     return is_one_of(suffix, {"g", "v", "k", "orig"}) || is_one_of(suffix.substr(0, 2), {"ih", "hh", "hr"});

@@ -109,7 +109,8 @@ bool names_optimizer(std::string_view key) {
 }
 
 bool names_ema(std::string_view key) {
-  return (contains(key, "ema") || contains(key, "EMA")) && has_word(key, {"ema"});
+  return (contains(key, "ema") || contains(key, "EMA") || contains(key, "swa")) &&
+         has_word(key, {"ema", "swa"});
 }
 
 bool names_bookkeeping(std::string_view key) {

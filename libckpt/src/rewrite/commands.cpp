@@ -89,6 +89,11 @@ std::filesystem::path small_name_for(const Source& source) {
   std::filesystem::path path =
       outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
   if (is_model_tree(source)) return path += "-small";
+  // Keras 3 tells its weights files by both extensions.
+  if (source.format == "keras" || path.string().ends_with(".weights.h5")) {
+    if (source.format != "keras") path.replace_extension();
+    return path.replace_extension(".small.weights.h5");
+  }
   const bool is_one_torch_file = source.format.starts_with("torch-") && source.files.size() == 1;
   const bool keeps_extension = is_one_torch_file || source.format == "hdf5" || source.format == "npz";
   std::string extension = keeps_extension && path.has_extension() ? path.extension().string() : ".pt";

@@ -21,11 +21,11 @@ void set_declared_dtype(const Value& config, DType dtype) {
 }  // namespace
 
 void declare_dtype(Rewrite& draft, const Inventory& inventory, std::optional<DType> before,
-                   const RewriteOptions& options) {
+                   bool changes_loading) {
   const Value config = draft.checkpoint.source.metadata["config"];
   const std::optional<DType> after = main_dtype(inventory, 2);  // transformers computes in no 8-bit type
   if (!config.dict() || !after || !before) return;
-  if (!options.only_if_smaller) {
+  if (changes_loading) {
     set_declared_dtype(config, *after);
   } else if (inventory.layout.framework->loads_stored_dtype && draft.cast->tensors > 0) {
     if (!declares_dtype(config)) config.dict()->set("dtype", name_of(*before));

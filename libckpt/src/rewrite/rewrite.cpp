@@ -15,6 +15,9 @@
 namespace ckpt {
 namespace {
 
+/// What a file is to the checkpoint: all of it, a folder's main weights, or another of its parts.
+enum class Place : std::uint8_t { alone, main, part };
+
 void retag_as_cpu(Rewrite& draft) {
   std::string device;
   for (TensorRecord* record : all_records(draft.checkpoint.root)) {
@@ -25,7 +28,7 @@ void retag_as_cpu(Rewrite& draft) {
         fmt::format("Storages tagged {} are now tagged cpu, so it loads anywhere.", device));
 }
 
-void tie_and_cast(Rewrite& draft, const Inventory& inventory, const RewriteOptions& options, bool is_alone,
+void tie_and_cast(Rewrite& draft, const Inventory& inventory, const RewriteOptions& options, Place place,
                   Tally& tally, Progress& progress) {
   const Ledger ledger = draw_up_ledger(inventory, 0);
   const std::vector<WeightFacts> facts = scan_weights(inventory, ledger,
@@ -36,13 +39,14 @@ void tie_and_cast(Rewrite& draft, const Inventory& inventory, const RewriteOptio
                                                       progress);
   refuse_diverged(inventory, facts);
   const std::size_t ties = draft.ties.size();
-  tie_copies(draft, inventory, ledger, facts, is_alone);
+  tie_copies(draft, inventory, ledger, facts, place == Place::alone);
   if (draft.ties.size() > ties) tally.record("duplicates");
   if (!options.dtype) return;
   const std::optional<DType> before = main_dtype(inventory, 2);
   cast_weights(draft, inventory, facts, options);
   tally.record("dtype");
-  declare_dtype(draft, inventory, before, options);
+  // A pipeline's loader picks one dtype for its own parts, and fails if another part has its own way.
+  declare_dtype(draft, inventory, before, !options.only_if_smaller && place != Place::part);
 }
 
 /// What the options could have applied to, in any file.
@@ -61,7 +65,7 @@ struct Occasions {
   }
 };
 
-void rewrite_root(Rewrite& draft, const RewriteOptions& options, bool is_alone, Occasions& occasions,
+void rewrite_root(Rewrite& draft, const RewriteOptions& options, Place place, Occasions& occasions,
                   Progress& progress) {
   draft.wants_aliases = draft.wants_aliases || options.tie_any;
   Tally tally(draft, options.compact || options.dtype);
@@ -73,7 +77,7 @@ void rewrite_root(Rewrite& draft, const RewriteOptions& options, bool is_alone, 
   if (options.weights_only) make_weights_only(draft);
   if (options.tie || options.dtype || options.release) {
     if (may_lose_sections || options.weights_only) inventory = take_inventory(draft.checkpoint);
-    tie_and_cast(draft, inventory, options, is_alone, tally, progress);
+    tie_and_cast(draft, inventory, options, place, tally, progress);
   }
   if (options.drop_ema && !options.use_ema && !options.drop_any_ema) tell_of_kept_emas(draft, inventory);
   if (options.to_cpu) retag_as_cpu(draft);
@@ -92,7 +96,8 @@ RewriteOptions options_within(const FolderFile& file, RewriteOptions options) {
 
 void report(Rewrite& draft, const RewriteOptions& options, const Occasions& occasions) {
   if (options.use_ema && !occasions.has_ema)
-    throw Error("it has no EMA copy with the names and shapes of its weights", Hint{"leave out --use-ema"});
+    throw Error("it has no EMA copy that lies in one file with weights of the same names and shapes",
+                Hint{"leave out --use-ema, or name the average's own file"});
   if (options.drop_any_ema && !occasions.has_ema)
     draft.warnings.emplace_back("it has no EMA copy, so --drop-ema has no effect");
   for (const std::string& glob : occasions.idle_globs)
@@ -125,12 +130,12 @@ Rewrite rewrite(Rewrite draft, const RewriteOptions& options, Progress& progress
         .has_optimizer = std::ranges::count(source.folder, FileRole::optimizer, &FolderFile::role) > 0,
         .idle_globs = options.dtype ? options.keep : std::vector<std::string>()};
     drop_superseded_files(draft, progress);
-    rewrite_root(draft, options, !is_model_tree(source), occasions, progress);
+    rewrite_root(draft, options, is_model_tree(source) ? Place::main : Place::alone, occasions, progress);
     transform_other_weights(draft, [&](const FolderFile& file) {
       Rewrite part = begin_rewrite(*file.checkpoint);
       const RewriteOptions within = options_within(file, options);
       Occasions own{.idle_globs = within.keep};
-      blaming(file.checkpoint->source.path, [&] { rewrite_root(part, within, false, own, progress); });
+      blaming(file.checkpoint->source.path, [&] { rewrite_root(part, within, Place::part, own, progress); });
       occasions.has_ema = occasions.has_ema || own.has_ema;
       for (std::size_t index = 0; index < within.keep.size(); ++index) {
         if (std::ranges::count(own.idle_globs, within.keep[index]) == 0)

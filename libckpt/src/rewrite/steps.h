@@ -42,8 +42,8 @@ void tie_copies(Rewrite& draft, const Inventory& inventory, const Ledger& ledger
 void cast_weights(Rewrite& draft, const Inventory& inventory, const std::vector<WeightFacts>& facts,
                   const RewriteOptions& options);
 
-/// Makes config.json name the dtype that the user asked for, or else the one that the model loaded in before.
+/// Makes config.json name the weights' new dtype if `changes_loading`, or else the one that they loaded in.
 void declare_dtype(Rewrite& draft, const Inventory& inventory, std::optional<DType> before,
-                   const RewriteOptions& options);
+                   bool changes_loading);
 
 }  // namespace ckpt

@@ -224,3 +224,13 @@ def test_one_file_cannot_stand_for_a_folder_of_several_models(model, tmp_path):
     )
     llama().save_pretrained(model / "draft")
     assert "draft/model.safetensors" in refusal("convert", model, "-o", tmp_path / "b.safetensors")
+
+
+def test_the_parts_of_a_folder_load_as_before_whatever_their_stored_dtype(model, tmp_path):
+    shutil.copytree(model, tmp_path / "parts/text_encoder")
+    run("shrink", tmp_path / "parts", "-o", tmp_path / "out", "--dtype", "bf16")
+    run("verify", tmp_path / "out")
+    assert (
+        load_file(tmp_path / "out/text_encoder/model.safetensors")["lm_head.weight"].dtype == torch.bfloat16
+    )
+    assert logits(tmp_path / "out/text_encoder").dtype == torch.float32

@@ -1,11 +1,14 @@
 """Each row of the table of frameworks, on what the library wrote and judged by its loader."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 import transformers
-from toolkit import by_code, load, report, run
+from toolkit import assert_same, by_code, load, report, run
 from torch import nn
 
 INPUTS = torch.linspace(-1, 1, 32).view(8, 4)
@@ -252,6 +255,35 @@ def test_timm_still_loads_the_average(tmp_path):
         assert timm.models.resume_checkpoint(loaded, str(small), torch.optim.Adam(loaded.parameters())) == 1
 
 
+def test_deepspeed_gives_what_zero_to_fp32_does(tmp_path):
+    script = Path(__file__).with_name("deepspeed_rank.py")
+    shared = os.environ | {"DS_ACCELERATOR": "cpu", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, script, tmp_path, rank],
+            env=shared | {"LOCAL_RANK": rank, "RANK": rank, "WORLD_SIZE": "2"},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [rank.wait(timeout=300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for stage in (2, 3):
+        folder = tmp_path / f"stage{stage}"
+        found = report("inspect", folder)
+        assert found["file_bytes"] == sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        assert found["layout"] == "deepspeed" and "rank_file" not in by_code(found["findings"])
+        run("strip", folder, "-o", tmp_path / f"ours{stage}.pt")
+        assert_same(
+            dict(load(tmp_path / f"ours{stage}.pt")["module"]),
+            {name: tensor.detach() for name, tensor in load(tmp_path / f"{stage}.pt").items()},
+        )
+    rank_file = next(folder.rglob("*rank_1*model_states.pt"))
+    assert "rank_file" in by_code(report("inspect", rank_file)["findings"])
+
+
 def test_mmengine_saves_the_average_as_its_weights(tmp_path):
     from mmengine.model import BaseModel
     from mmengine.runner import Runner, load_checkpoint
@@ -346,8 +378,6 @@ def test_ema_pytorch(beside_model, tmp_path):
 
 
 def test_basicsr_finds_the_average_under_its_key(tmp_path, monkeypatch):
-    import sys
-
     import torchvision.transforms.functional
 
     # BasicSR imports a module that torchvision has since made private.
@@ -381,7 +411,9 @@ def test_keras_keeps_layers_of_any_name(name, tmp_path):
     model.compile("adam", "mse")
     model.train_on_batch(INPUTS.numpy(), torch.zeros(8, 128).numpy())
     (model.save_weights if "weights" in name else model.save)(tmp_path / name)
-    small = shrunk(tmp_path / name, layout="keras")
+    assert report("inspect", tmp_path / name)["layout"] == "keras"
+    small = Path(report("shrink", tmp_path / name, "--dry-run")["output"])
+    run("shrink", tmp_path / name, "-o", small)
     assert small.stat().st_size < 0.3 * (tmp_path / name).stat().st_size
     loaded = build()
     loaded.load_weights(small)
