@@ -14,6 +14,7 @@ namespace ckpt::hdf5 {
 
 extern SharedLibrary libhdf5;
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the library's
 CKPT_IMPORT(libhdf5, H5Acreate2);
 CKPT_IMPORT(libhdf5, H5Aexists);
 CKPT_IMPORT(libhdf5, H5Aget_space);
@@ -125,5 +126,6 @@ CKPT_IMPORT(libhdf5, H5P_CLS_FILE_ACCESS_ID_g);
 CKPT_IMPORT(libhdf5, H5P_CLS_FILE_CREATE_ID_g);
 CKPT_IMPORT(libhdf5, H5P_CLS_GROUP_CREATE_ID_g);
 CKPT_IMPORT(libhdf5, H5P_CLS_LINK_CREATE_ID_g);
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace ckpt::hdf5

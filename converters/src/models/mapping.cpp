@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "ckpt/error.h"
-#include "layout/fairseq_names.h"
+#include "fairseq/names.h"
 #include "layout/inventory.h"
 #include "model/views.h"
 #include "models/tables.h"

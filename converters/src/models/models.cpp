@@ -4,9 +4,9 @@
 
 #include "ckpt/error.h"
 #include "ckpt/fairseq.h"
+#include "fairseq/groups.h"
 #include "io/input_file.h"
 #include "json_values.h"
-#include "layout/fairseq_groups.h"
 #include "layout/layout.h"
 #include "models/generation.h"
 #include "rewrite/compact.h"

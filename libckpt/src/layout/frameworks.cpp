@@ -5,7 +5,7 @@
 #include <array>
 
 #include "ckpt/fairseq.h"
-#include "layout/fairseq_groups.h"
+#include "fairseq/groups.h"
 #include "layout/framework.h"
 #include "layout/recognise.h"
 #include "support/strings.h"

@@ -53,7 +53,7 @@ class LiteralParser {
   explicit LiteralParser(std::string_view text) : text_(text), rest_(text) {}
 
   Value parse() {
-    const Value first = value(0);
+    Value first = value(0);
     if (at_end()) return first;
     std::vector<Value> items{first};
     while (skip(',') && !at_end()) items.push_back(value(0));
@@ -187,7 +187,7 @@ class LiteralParser {
       rest_.remove_prefix(word.size());
       return is_one_of(word, {"None", "null"}) ? Value() : Value(word.ends_with("rue"));
     }
-    const Value first = number();
+    Value first = number();
     if (!first.number() || at_end() || (rest_[0] != '+' && rest_[0] != '-')) return first;
     const Value second = number();
     if (!second.object()) fail("no arithmetic");

@@ -37,6 +37,7 @@ class FlatMap {
 
   /// The key's value, and whether it is new and so was made from the arguments.
   template <typename... Arguments>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, through a tuple
   std::pair<Mapped&, bool> try_emplace(Key key, Arguments&&... arguments) {
     if (slots_.size() < 2 * (size() + 1)) grow();
     const std::uint32_t hash = hash_of(key);

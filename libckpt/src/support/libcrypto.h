@@ -8,6 +8,7 @@ namespace ckpt {
 
 extern SharedLibrary libcrypto;
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the library's
 CKPT_IMPORT(libcrypto, EVP_DecodeBlock);
 CKPT_IMPORT(libcrypto, EVP_DigestFinal_ex);
 CKPT_IMPORT(libcrypto, EVP_DigestInit_ex);
@@ -16,5 +17,6 @@ CKPT_IMPORT(libcrypto, EVP_EncodeBlock);
 CKPT_IMPORT(libcrypto, EVP_MD_CTX_free);
 CKPT_IMPORT(libcrypto, EVP_MD_CTX_new);
 CKPT_IMPORT(libcrypto, EVP_sha256);
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace ckpt

@@ -50,6 +50,6 @@ class Imported {
 
 #define CKPT_QUOTED(name) #name
 /// Hides the library's own declaration of `name`, which may be a macro for a versioned one.
-// NOLINTNEXTLINE(bugprone-macro-parentheses,readability-identifier-naming): the name is the library's
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define CKPT_IMPORT(library, name) \
   inline const ::ckpt::Imported<decltype(::name)> name(library, CKPT_QUOTED(name))

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "layout/fairseq_names.h"
+#include "fairseq/names.h"
 
 namespace ckpt::train {
 

@@ -1,4 +1,4 @@
-#include "layout/fairseq_groups.h"
+#include "fairseq/groups.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "layout/fairseq_names.h"
+#include "fairseq/names.h"
 
 #include "model/views.h"
 #include "support/strings.h"
