@@ -18,9 +18,19 @@ NamePair in_stack(const std::string& side, const std::string& name) {
   return NamePair{side + '.', "model." + side + '.'} + same_name(name);
 }
 
-bool is_marian(const Family& family) { return family.model_type == "marian"; }
+bool is_marian(const Family& family) { return family.positions == Positions::marian_sinusoids; }
+/// It may hold Marian's own model, or fairseq's.
+bool has_marian_class(const Family& family) { return family.model_type == "marian"; }
 /// FSMT is transformers' port of fairseq's own transformer, and kept the most of it.
 bool is_fsmt(const Family& family) { return family.model_type == "fsmt"; }
+
+/// With rows of `value` at the end, if it has fewer than `rows`.
+Tensor padded(const Tensor& table, std::int64_t rows, float value = 0) {
+  if (table.shape[0] >= rows) return table;
+  Shape missing = table.shape;
+  missing[0] = rows - table.shape[0];
+  return stacked({table, filled(value, table.dtype, missing)});
+}
 
 /// The three tables that have a row for each symbol.
 struct SymbolTables {
@@ -78,49 +88,51 @@ void put_symbol_tables(Mapping& mapping, const Family& family, const SymbolTable
                         {"share_decoder_input_output_embed", tables.shares_output}});
   }
 
-  const auto [source_key, target_key] = family.vocabulary_keys;
-  mapping.require(source_key != target_key || tables.source.shape[0] == tables.target.shape[0],
+  // Marian's class takes two sizes, but its beam search only one.
+  const std::int64_t symbols = std::max(tables.source.shape[0], tables.target.shape[0]);
+  mapping.require(has_marian_class(family) || tables.source.shape[0] == tables.target.shape[0],
                   "its source and target have different vocabularies");
-  mapping.set({{source_key, tables.source.shape[0]},
-               {target_key, tables.target.shape[0]},
-               {"tie_word_embeddings", tables.shares_all}});
-  if (is_marian(family)) mapping.new_settings.set("share_encoder_decoder_embeddings", tables.shares_all);
-  if (!is_fsmt(family) && (tables.shares_all || !is_marian(family)))
-    mapping.put("model.shared.weight", tables.target);
-  if (is_fsmt(family) || !tables.shares_all) mapping.put(target.other, tables.target);
+  for (const std::string_view key : family.vocabulary_keys) mapping.new_settings.set(key, symbols);
+  mapping.new_settings.set("tie_word_embeddings", tables.shares_all);
+  if (has_marian_class(family))
+    mapping.new_settings.set("share_encoder_decoder_embeddings", tables.shares_all);
+  if (tables.shares_all || !has_marian_class(family)) mapping.put("model.shared.weight", tables.target);
   if (tables.shares_all) return;
-  mapping.put(source.other, tables.source);
-  if (!classifies) mapping.put(output_name(family).other, tables.output);
+  mapping.put(source.other, padded(tables.source, symbols));
+  mapping.put(target.other, padded(tables.target, symbols));
+  if (!classifies) mapping.put(output_name(family).other, padded(tables.output, symbols));
 }
 
 /// Only Marian's output has a bias that is not zero.
-void map_output_bias(Mapping& mapping, const Family& family, const Tensor& output) {
+void map_output_bias(Mapping& mapping, const Family& family, const SymbolTables& tables) {
   const NamePair name{"decoder.output_projection.bias", "final_logits_bias"};
-  const std::optional<Tensor> bias = mapping.take(mapping.from(name));
-  if (!is_marian(family)) {
+  const std::int64_t symbols = tables.output.shape[0];
+  Tensor values = filled(0, tables.output.dtype, {symbols});
+  if (const std::optional<Tensor> bias = mapping.take(mapping.from(name));
+      bias && bias->element_count() > 0) {
     const auto is_zero = [](float value) { return value == 0; };
-    return mapping.require(!bias || std::ranges::all_of(read_floats(*bias), is_zero),
-                           fmt::format("its {} is not zero", mapping.from(name)));
+    mapping.require(is_marian(family) || std::ranges::all_of(read_floats(*bias), is_zero),
+                    fmt::format("its {} is not zero", mapping.from(name)));
+    values = renumbered(make_tensor(bias->dtype, {static_cast<std::int64_t>(bias->element_count())},
+                                    contiguous(*bias).storage),
+                        mapping.specials[1],
+                        mapping.to_fairseq() ? Direction::to_fairseq : Direction::from_fairseq);
+    mapping.require(values.shape[0] == symbols,
+                    fmt::format("its {} has not one value for each symbol", mapping.from(name)));
   }
-  const std::int64_t symbols = output.shape[0];
-  const Tensor values =
-      bias && bias->element_count() > 0
-          ? renumbered(make_tensor(bias->dtype, {static_cast<std::int64_t>(bias->element_count())},
-                                   contiguous(*bias).storage),
-                       mapping.specials[1],
-                       mapping.to_fairseq() ? Direction::to_fairseq : Direction::from_fairseq)
-          : filled(0, output.dtype, {symbols});
-  mapping.require(values.shape[0] == symbols,
-                  fmt::format("its {} has not one value for each symbol", mapping.from(name)));
-  mapping.put(mapping.to(name), mapping.to_fairseq()
-                                    ? values
-                                    : make_tensor(values.dtype, {1, values.shape[0]}, values.storage));
+  if (mapping.to_fairseq() && is_marian(family)) mapping.put(name.fairseq, values);
+  if (mapping.to_fairseq() || !has_marian_class(family)) return;
+  constexpr float never = -1e4;
+  const Tensor row = contiguous(padded(values, tables.source.shape[0], never));
+  mapping.put(name.other, make_tensor(row.dtype, {1, row.shape[0]}, row.storage));
 }
 
 /// Where a file holds sinusoids, transformers uses those, whatever they are.
 void drop_stored_sinusoids(Mapping& mapping, const Family& family, const std::string& name) {
   mapping.take(name + 's');
-  const std::int64_t first = is_marian(family) ? 0 : reserved_positions;
+  const std::int64_t first = has_marian_class(family) ? 0 : reserved_positions;
+  mapping.require(mapping.find(name) || has_marian_class(family) == is_marian(family),
+                  fmt::format("it has lost its {}", name));
   if (mapping.size_of(name, 0) <= first) return;
   const Tensor table = mapping.take_matrix(name);
   const Tensor stored = rows_of(table, first, table.shape[0] - first);
@@ -139,6 +151,7 @@ void positions_to_fairseq(Mapping& mapping, const Family& family) {
     mapping.new_settings.set(fmt::format("{}_learned_pos", stack_names.at(side)), is_learned);
     if (is_learned) {
       mapping.new_settings.set(position_limits.at(side), mapping.size_of(name.other, 0) - reserved_positions);
+      mapping.copy_setting({"max_positions", "max_position_embeddings"});  // for the sentence tasks
       mapping.move_weight(name);
     } else {
       mapping.copy_setting({position_limits.at(side), "max_position_embeddings"}, 1024);
@@ -149,7 +162,8 @@ void positions_to_fairseq(Mapping& mapping, const Family& family) {
 
 /// transformers has one limit for both stacks.
 void positions_from_fairseq(Mapping& mapping, const Family& family, const Tensor& embedding) {
-  const bool holds_any = family.positions == Positions::learned;
+  const bool is_borrowed = has_marian_class(family) && !is_marian(family);
+  const bool holds_any = family.positions == Positions::learned || is_borrowed;
   mapping.require(holds_any || !mapping.is_on("no_token_positional_embeddings"), "it has no positions");
   std::vector<Tensor> tables;
   for (std::size_t side = 0; side < 2; ++side) {
@@ -163,19 +177,14 @@ void positions_from_fairseq(Mapping& mapping, const Family& family, const Tensor
   const std::int64_t rows = std::max(tables[0].shape[0], tables[1].shape[0]);
   mapping.new_settings.set("max_position_embeddings", rows - reserved_positions);
 
-  for (std::size_t side = 0; side < 2; ++side) {
-    const Tensor& table = tables[side];
-    const std::string name = in_stack(stack_names.at(side), "embed_positions.weight").other;
-    if (is_fsmt(family)) {
-      mapping.put(name, with_reserved_rows(sinusoids(family.positions, rows - reserved_positions,
-                                                     table.shape[1], table.dtype)));
-    } else if (holds_any) {
-      mapping.put(name,
-                  table.shape[0] == rows
-                      ? table
-                      : stacked({table, filled(0, table.dtype, {rows - table.shape[0], table.shape[1]})}));
-    }
-  }
+  const std::int64_t first = is_borrowed ? reserved_positions : 0;
+  for (std::size_t side = 0; holds_any && side < 2; ++side)
+    mapping.put(in_stack(stack_names.at(side), "embed_positions.weight").other,
+                rows_of(padded(tables[side], rows), first, rows - first));
+  if (is_borrowed)
+    mapping.warn(
+        "its positions are not Marian's, and save_pretrained() would leave them out; to save it from "
+        "transformers, first set model._keys_to_ignore_on_save = None");
 }
 
 void map_stack(Mapping& mapping, const Family& family, const std::string& side, std::int64_t width) {
@@ -241,18 +250,15 @@ void describe_translator_for_fairseq(Mapping& mapping, const Family& family, con
 void describe_translator_for_huggingface(Mapping& mapping, const Family& family, std::int64_t width,
                                          bool classifies) {
   mapping.require_setting("cross_self_attention", false);
-  const char* const use = classifies          ? "ForSequenceClassification"
-                          : is_marian(family) ? "MTModel"
-                                              : "ForConditionalGeneration";
+  const char* const use = classifies                 ? "ForSequenceClassification"
+                          : has_marian_class(family) ? "MTModel"
+                                                     : "ForConditionalGeneration";
   mapping.set({{"architectures", make_list({fmt::format("{}{}", family.title, use)})},
                {"is_encoder_decoder", true},
                {"d_model", width},
                {"scale_embedding", !mapping.is_on("no_scale_embedding")}});
   // transformers no longer reads it, but converters of other runtimes do.
   if (family.normalizes_embeddings) mapping.new_settings.set("normalize_before", family.is_pre_norm);
-  if (is_fsmt(family))
-    mapping.new_settings.set("langs", make_list({mapping.settings["source_lang"].text().value_or("source"),
-                                                 mapping.settings["target_lang"].text().value_or("target")}));
 }
 
 }  // namespace
@@ -268,7 +274,7 @@ void map_encoder_decoder(Mapping& mapping, const Family& family) {
   const std::int64_t width = tables.source.shape[1];
   const bool classifies = family.normalizes_embeddings && map_classifier(mapping, "classification_head.");
   put_symbol_tables(mapping, family, tables, classifies);
-  map_output_bias(mapping, family, tables.output);
+  map_output_bias(mapping, family, tables);
   if (mapping.to_fairseq()) {
     positions_to_fairseq(mapping, family);
     describe_translator_for_fairseq(mapping, family, tables);

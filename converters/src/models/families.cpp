@@ -38,6 +38,18 @@ std::span<const Family> families() {
        .positions = Positions::sinusoids,
        .activation = "relu",
        .scales_embeddings = true},
+      {.model_type = "marian",
+       .title = "Marian",
+       .fairseq_arch = "marian",
+       .positions = Positions::marian_sinusoids,
+       .vocabulary_keys = {"vocab_size", "decoder_vocab_size"}},
+      // fairseq's default transformer, in Marian's class with tables of its own sinusoids. FSMT was made for
+      // it, but generates wrongly in transformers 5, so that is only read.
+      {.model_type = "marian",
+       .title = "Marian",
+       .fairseq_arch = "transformer",
+       .positions = Positions::sinusoids,
+       .vocabulary_keys = {"vocab_size", "decoder_vocab_size"}},
       {.model_type = "fsmt",
        .title = "FSMT",
        .fairseq_arch = "transformer",
@@ -45,11 +57,6 @@ std::span<const Family> families() {
        .vocabulary_keys = {"src_vocab_size", "tgt_vocab_size"},
        .activation = "relu",
        .scales_embeddings = true},
-      {.model_type = "marian",
-       .title = "Marian",
-       .fairseq_arch = "marian",
-       .positions = Positions::marian_sinusoids,
-       .vocabulary_keys = {"vocab_size", "decoder_vocab_size"}},
   });
   return all;
 }

@@ -73,7 +73,7 @@ struct Family {
 };
 
 std::span<const Family> families();
-/// Null if there is none.
+/// The first of that type, or null.
 const Family* family_named(std::string_view model_type);
 
 // Each moves the weights and settings of the families of one structure, in the mapping's direction.

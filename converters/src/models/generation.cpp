@@ -138,7 +138,7 @@ Dict generation_from_fairseq(Mapping& mapping, const Family& family, const Frami
               {"pad_token_id", id_of(pad_id)},
               {"eos_token_id", id_of(eos_id)}};
   if (family.structure == Structure::encoder_decoder)
-    config.set("decoder_start_token_id", family.model_type == "marian"
+    config.set("decoder_start_token_id", family.positions == Positions::marian_sinusoids
                                              ? id_of(pad_id)
                                              : huggingface_id(mapping, framing.decoder_start));
   mapping.set(config);

@@ -88,6 +88,40 @@ Dict fairseq_root(Dict settings, const Value& model) {
           {"extra_state", Dict()}};
 }
 
+/// An export keeps these in config.json, since no field there says which tokens training put around a
+/// sentence.
+constexpr std::string_view task_key = "fairseq_task";
+constexpr std::array task_settings{"prepend_bos",     "add_bos_token",  "init_token", "separator_token",
+                                   "source_lang",     "target_lang",    "langs",      "lang_tok_style",
+                                   "encoder_langtok", "decoder_langtok"};
+
+Dict describe_task(const Value& settings) {
+  Dict task{{"task", settings["task"]}};
+  for (const char* key : task_settings)
+    if (!settings[key].is_none()) task.set(key, settings[key]);
+  return task;
+}
+
+void restore_task(Mapping& mapping) {
+  const Value task = mapping.settings[task_key];
+  const std::string name(task["task"].text().value_or(""));
+  if (!is_one_of(name, {"translation", "translation_from_pretrained_bart", "translation_multi_simple_epoch",
+                        "language_modeling", "sentence_prediction"}))
+    return;
+  mapping.new_settings.set("own_task", name);
+  for (const char* key : task_settings) mapping.new_settings.set(key, task[key]);
+  if (const Value* defaults = mapping.new_settings.find("generation_defaults"))
+    defaults->dict()->erase("start_token");
+}
+
+const Family& encoder_decoder_family(bool is_pre_norm, bool normalizes_embeddings) {
+  return *std::ranges::find_if(families(), [&](const Family& family) {
+    return family.structure == Structure::encoder_decoder &&
+           family.positions != Positions::marian_sinusoids && family.is_pre_norm == is_pre_norm &&
+           family.normalizes_embeddings == normalizes_embeddings;
+  });
+}
+
 /// The family that comes nearest. Its mapping then names whatever does not fit.
 const Family& choose_family(const Mapping& mapping) {
   const Value& settings = mapping.settings;
@@ -105,11 +139,8 @@ const Family& choose_family(const Mapping& mapping) {
     case Structure::encoder_decoder: break;
   }
   if (settings["arch"].text() == "marian") return *family_named("marian");
-  return *std::ranges::find_if(families(), [&](const Family& family) {
-    return family.structure == Structure::encoder_decoder &&
-           family.is_pre_norm == mapping.is_on("decoder_normalize_before") &&
-           family.normalizes_embeddings == (mapping.find("decoder.layernorm_embedding.weight") != nullptr);
-  });
+  return encoder_decoder_family(mapping.is_on("decoder_normalize_before"),
+                                mapping.find("decoder.layernorm_embedding.weight") != nullptr);
 }
 
 FileContents tokenizer_files(Mapping& mapping, Framing framing) {
@@ -134,7 +165,8 @@ FileContents tokenizer_files(Mapping& mapping, Framing framing) {
 
 std::vector<std::string> model_types() {
   std::vector<std::string> types;
-  for (const Family& family : families()) types.emplace_back(family.model_type);
+  for (const Family& family : families())
+    if (family_named(family.model_type) == &family) types.emplace_back(family.model_type);
   return types;
 }
 
@@ -204,6 +236,9 @@ FileContents map_to_huggingface(Rewrite& draft) {
 
   const Framing framing = framing_of(mapping.settings, mapping.text);
   const Dict generation = generation_from_fairseq(mapping, family, framing);
+  // A language model whose prompts have nothing in front is as transformers expects it.
+  if (family.structure != Structure::decoder || !framing.source.prefix.empty())
+    mapping.new_settings.set(task_key, describe_task(mapping.settings));
   FileContents files = tokenizer_files(mapping, framing);
   if (family.structure != Structure::encoder && !mapping.new_settings.find("num_labels"))
     files["generation_config.json"] = to_json(generation, JsonStyle::indented);
@@ -225,12 +260,16 @@ Rewrite to_fairseq(Rewrite draft) {
   const std::string type = model_type_of(draft.checkpoint);
   if (type.empty())
     throw Error("--to fairseq takes a Hugging Face folder with its config.json", Hint{"open that folder"});
-  const Family* family = family_named(type);
+  const Value config = draft.checkpoint.source.metadata["config"];
+  const bool is_fairseq_in_marian = type == "marian" &&
+                                    config["decoder_start_token_id"].integer() == eos_id &&
+                                    config["eos_token_id"].integer() == eos_id;
+  const Family* family = is_fairseq_in_marian ? &encoder_decoder_family(false, false) : family_named(type);
   if (!family)
     throw Error(fmt::format("its model_type, {}, has no mapping to fairseq; there are ones for {}", type,
                             join(model_types(), ", ")));
 
-  Mapping mapping(draft, Direction::to_fairseq, draft.checkpoint.source.metadata["config"]);
+  Mapping mapping(draft, Direction::to_fairseq, config);
   mapping.new_settings = {{"arch", family->fairseq_arch},
                           {"criterion", "cross_entropy"},
                           {"data", "."},
@@ -243,6 +282,7 @@ Rewrite to_fairseq(Rewrite draft) {
   map_family(mapping, *family);
   if (family->structure != Structure::encoder)
     generation_to_fairseq(mapping, *family, generation_config_of(draft.checkpoint));
+  restore_task(mapping);
 
   const Value model =
       mapping.finish(family->structure == Structure::encoder ? "fairseq's RoBERTa" : "fairseq's transformer");

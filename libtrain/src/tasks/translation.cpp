@@ -73,6 +73,7 @@ class TranslationTask : public ParallelTask {
     options_.in.record("target_lang", languages_.target);
     source_dictionary_ = read_dictionary(languages_.source, Side::source);
     target_dictionary_ = read_dictionary(languages_.target, Side::target);
+    keep_mask();
   }
 
   Split load(const SplitRequest& request) const override {
@@ -92,6 +93,15 @@ class TranslationTask : public ParallelTask {
     if (prepends_bos_) result.source_prefix = result.target_prefix = {bos_token};
     result.forces_prefix = false;
     return result;
+  }
+
+  /// A data-bin leaves a final <mask> to the task. A model that has one keeps it, or it would compute
+  /// otherwise.
+  void keep_mask() {
+    const std::optional<ModelText> trained = stored_text(options_.in.options().stored().values);
+    if (!trained || trained->target.symbols.back() != mask_symbol) return;
+    for (Dictionary* dictionary : {&source_dictionary_, &target_dictionary_})
+      if (dictionary->size() + 1 == trained->target.size()) dictionary->add(mask_symbol);
   }
 
   bool prepends_bos_;

@@ -142,11 +142,11 @@ def test_a_pre_norm_translation_model_is_an_m2m100_and_back(name, fairseq, trans
 
 
 @torch.no_grad()
-def test_fairseq_s_default_transformer_is_an_fsmt(fairseq, transformers, tmp_path):
+def test_fairseq_s_default_transformer_fits_marian_s_class(fairseq, transformers, tmp_path):
     run("convert", fixture("multi_shards"), "--to", "huggingface", "-o", tmp_path / "hf")
     source, target = TOKENS[:1, 1:], torch.tensor([[2, 64, 10, 25, 10]])
     model = fairseq.load_model(fixture("multi_shards"), FAIRSEQ / "multi_shards/data-bin")
-    ours = load_strictly(transformers.FSMTForConditionalGeneration, tmp_path / "hf")
+    ours = load_strictly(transformers.MarianMTModel, tmp_path / "hf")
     logits = ours(source, decoder_input_ids=target, use_cache=False).logits
     torch.testing.assert_close(logits, model(source, torch.tensor([6]), target)[0], atol=1e-4, rtol=0)
 
@@ -189,6 +189,24 @@ def test_fairseq_runs_a_gpt2_with_its_symbols_renumbered(fairseq, transformers, 
     tokens = torch.tensor([[49, 0, 1, 2, 3, 30]])
     ours = fairseq.load_model(tmp_path / "a.pt", dictionary_in(tmp_path, 49))(places[tokens])[0]
     torch.testing.assert_close(ours[..., places], original(tokens).logits, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_fairseq_runs_an_fsmt(fairseq, transformers, tmp_path):
+    sizes = {
+        f"{side}_{size}": 2
+        for side in ("encoder", "decoder")
+        for size in ("layers", "attention_heads", "ffn_dim")
+    }
+    config = transformers.FSMTConfig(src_vocab_size=50, tgt_vocab_size=30, d_model=8, init_std=0.5, **sizes)
+    original = transformers.FSMTForConditionalGeneration(config).eval()
+    original.save_pretrained(tmp_path / "hf")
+    run("convert", tmp_path / "hf", "--to", "fairseq", "-o", tmp_path / "a.pt")
+    data = dictionary_in(dictionary_in(tmp_path, 46, ["dict.de.txt"]), 26, ["dict.en.txt"])
+    model = fairseq.load_model(tmp_path / "a.pt", data, source_lang="de", target_lang="en")
+    source, target = TOKENS[:1], torch.tensor([[2, 10, 25, 10]])
+    theirs = original(source, decoder_input_ids=target, use_cache=False).logits
+    torch.testing.assert_close(model(source, torch.tensor([7]), target)[0], theirs, atol=1e-4, rtol=0)
 
 
 def small_roberta(transformers, **changes):

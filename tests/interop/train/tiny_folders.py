@@ -6,11 +6,12 @@ import json
 import random
 
 import sentencepiece
-import tokenizers
 import torch
 import transformers
 
-WORDS = "the a red small old dog cat man woman bird house runs sees likes over under near quickly".split()
+import tokenizers
+
+WORDS = ["the", "a", "red", "small", "old", "dog", "cat", "man", "woman", "bird", "house", "runs", "sees", "likes", "over", "under", "near", "quickly"]
 _random = random.Random(0)
 CORPUS = [" ".join(_random.choices(WORDS, k=_random.randint(3, 8))) for _ in range(200)]
 SENTENCES = CORPUS[:4]
@@ -154,6 +155,8 @@ def make_folder(family, folder, **changes):
         for parameter in model.parameters():
             if parameter.dim() == 1:  # norms and biases start alike, and would hide a mix-up
                 parameter.add_(torch.randn_like(parameter) / 4)
+        if family in LANGUAGES:  # so that it writes words, of which there are few beside the languages
+            model.get_input_embeddings().weight[[0, 3, *range(41, model.config.vocab_size)]] /= 20
     model.save_pretrained(folder)
     return folder
 
