@@ -160,6 +160,7 @@ Dict generation_from_fairseq(Mapping& mapping, const Family& family, const Frami
                                                  {"min_new_tokens", 1},
                                                  {"max_length", longest},
                                                  {"forced_eos_token_id", id_of(eos_id)}});
+    if (is_language_model) config.erase("min_new_tokens");  // fairseq's least length counts the prompt
     if (specials[pad_id] >= 0) config.set("suppress_tokens", make_list({id_of(pad_id)}));
   }
   if (framing.forced_first) config.set("forced_bos_token_id", huggingface_id(mapping, *framing.forced_first));

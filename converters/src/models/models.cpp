@@ -198,6 +198,14 @@ Mapping start_export(Rewrite& draft, std::string_view target) {
     draft.notes = notes;  // the others are about a file that is not written
   }
   Dict settings = model_settings(draft.checkpoint.root);
+  // Where the groups of a cfg disagree, fairseq builds the model from its own.
+  const Value own =
+      draft.checkpoint.root["args"].is_none() ? plain(draft.checkpoint.root.at("cfg/model")) : Value();
+  for (const auto& [key, value] : own.dict() ? own.dict()->entries : std::vector<Dict::Entry>()) {
+    const bool is_stated = !value.is_none() && !value.text().value_or("").starts_with("${");
+    if (is_stated && key.text() && !is_one_of(*key.text(), {"task", "criterion", "data"}))
+      settings.set(*key.text(), value);
+  }
   settings.set("label_names", find_label_names(settings));
 
   RewriteOptions options = strip_options();

@@ -224,6 +224,13 @@ def test_only_a_classifier_may_have_another_activation_than_gelu(fairseq, transf
         "convert", tmp_path / "masked", "--to", "fairseq", "-o", tmp_path / "a.pt"
     )
 
+    transformers.RobertaForMaskedLM(small_roberta(transformers)).save_pretrained(tmp_path / "gelu")
+    run("convert", tmp_path / "gelu", "--to", "fairseq", "-o", tmp_path / "b.pt")
+    checkpoint = torch.load(tmp_path / "b.pt", weights_only=False)
+    checkpoint["cfg"]["model"]["activation_fn"] = "relu"
+    torch.save(checkpoint, tmp_path / "b.pt")
+    assert "masked-LM head" in refusal("convert", tmp_path / "b.pt", "--to=huggingface", "-o", tmp_path / "c")
+
     original = transformers.RobertaForSequenceClassification(config).eval()
     original.save_pretrained(tmp_path / "classifier")
     run("convert", tmp_path / "classifier", "--to", "fairseq", "-o", tmp_path / "a.pt")

@@ -23,7 +23,8 @@ def prepare(base, folder, names, first=0):
     ]
     Path("table.csv").write_text("text,y\n" + "".join(rows))
     ckpt(
-        f"preprocess --hf-tokenizer {base} --trainpref table.csv --validpref table.csv --text-column text --label-column y --destdir {folder}"
+        f"preprocess --hf-tokenizer {base} --trainpref table.csv --validpref table.csv "
+        f"--text-column text --label-column y --destdir {folder}"
     )
     return [row.strip().split(",") for row in rows]
 

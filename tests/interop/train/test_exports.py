@@ -1,4 +1,4 @@
-"""Models come from Hugging Face folders and go back, or on to CTranslate2, and compute the same everywhere."""
+"""Models come from Hugging Face folders and go back, or on to CTranslate2, and compute the same."""
 
 import json
 import math
@@ -92,7 +92,8 @@ def test_a_translator_s_folder_has_the_loss_that_transformers_gives_it(family, f
     source, target = LANGUAGES.get(family, ("en", "de"))
     ckpt(f"preprocess {write_corpus(source, target)} --hf-tokenizer {folders[family]}")
     ours = ckpt(
-        f"validate data-bin --path {folders[family]} -s {source} -t {target} --max-tokens 800 --log-format json"
+        f"validate data-bin --path {folders[family]} -s {source} -t {target} --max-tokens 800 "
+        "--log-format json"
     )
 
     model, tokenizer = load_for(family, folders[family])
@@ -184,7 +185,8 @@ def test_any_transformer_goes_to_the_class_that_can_hold_it_and_to_ctranslate2(f
     ckpt(f"preprocess {write_corpus()} --joined-dictionary --learn-sentencepiece 40")
     ckpt(
         f"""train data-bin --arch transformer --encoder-layers 1 --decoder-layers 2 --encoder-embed-dim 16
-        --encoder-ffn-embed-dim 32 --encoder-attention-heads 2 --decoder-attention-heads 4 {flags} {TRAINING} --max-update 80"""
+        --encoder-ffn-embed-dim 32 --encoder-attention-heads 2
+        --decoder-attention-heads 4 {flags} {TRAINING} --max-update 80"""
     )
     shutil.rmtree("data-bin")
     path = "checkpoints/checkpoint_last.pt"
@@ -253,7 +255,8 @@ def test_a_language_model_that_starts_here_becomes_a_gpt2(flags):
     write_corpus()
     ckpt("preprocess --only-source --trainpref text.de --validpref text.de --learn-sentencepiece 40")
     ckpt(
-        f"train data-bin --task language_modeling --arch transformer_lm_gpt2_tiny --tokens-per-sample 64 {flags} {TRAINING} --max-update 40"
+        f"train data-bin --task language_modeling --arch transformer_lm_gpt2_tiny "
+        f"--tokens-per-sample 64 {flags} {TRAINING} --max-update 40"
     )
     toolkit("convert", "checkpoints/checkpoint_last.pt", "--to", "huggingface", "-o", "hf")
     toolkit("convert", "checkpoints/checkpoint_last.pt", "--to", "ctranslate2", "-o", "ct2")

@@ -51,7 +51,8 @@ FAMILIES = {
     ),
     "multilingual_shared": (
         DATA,
-        "--task multilingual_translation --lang-pairs de-en,fr-en,en-de --encoder-langtok tgt --decoder-langtok",
+        "--task multilingual_translation --lang-pairs de-en,fr-en,en-de --encoder-langtok tgt "
+        "--decoder-langtok",
         f"""--arch multilingual_transformer {SIZES} --share-decoders --share-encoder-embeddings
         --criterion label_smoothed_cross_entropy --label-smoothing 0.1""",
         "-s en -t de",
@@ -59,7 +60,8 @@ FAMILIES = {
     "fconv": (
         DATA,
         f"--task translation {DE_EN}",
-        f"""--arch fconv_iwslt_de_en {CONVOLUTIONS} --encoder-layers '[(16, 3), (24, 2), (8, 1, 0), (16, 3, 3)]'
+        f"""--arch fconv_iwslt_de_en {CONVOLUTIONS}
+        --encoder-layers '[(16, 3), (24, 2), (8, 1, 0), (16, 3, 3)]'
         --decoder-layers '[(16, 3), (24, 4), (24, 3)]' --decoder-attention '[True, False, True]'""",
         "",
     ),
@@ -181,11 +183,13 @@ def test_layers_to_keep_prune_a_model_once(tmp_path):
         ),
         (f"{DE_EN} --arch multilingual_transformer", "does not suit this --task"),
         (
-            "--task multilingual_translation --lang-pairs de-en,fr-en --arch multilingual_transformer -s en -t fr",
+            "--task multilingual_translation --lang-pairs de-en,fr-en "
+            "--arch multilingual_transformer -s en -t fr",
             "not among",
         ),
         (
-            f"--task multilingual_translation --lang-pairs de-en,fr-en --arch multilingual_transformer {SIZES} --eval-bleu",
+            f"--task multilingual_translation --lang-pairs de-en,fr-en "
+            f"--arch multilingual_transformer {SIZES} --eval-bleu",
             "one direction",
         ),
         (f"--task translation_from_pretrained_bart {DE_EN} --arch mbart_base", "--langs"),

@@ -1,4 +1,4 @@
-"""Hugging Face folders of every family, with random weights and real tokenizers, as transformers saves them."""
+"""Hugging Face folders of every family, with random weights and real tokenizers."""
 
 import importlib
 import io
@@ -11,7 +11,8 @@ import transformers
 
 import tokenizers
 
-WORDS = ["the", "a", "red", "small", "old", "dog", "cat", "man", "woman", "bird", "house", "runs", "sees", "likes", "over", "under", "near", "quickly"]
+WORDS = ["the", "a", "red", "small", "old", "dog", "cat", "man", "woman", "bird", "house"]
+WORDS += ["runs", "sees", "likes", "over", "under", "near", "quickly"]
 _random = random.Random(0)
 CORPUS = [" ".join(_random.choices(WORDS, k=_random.randint(3, 8))) for _ in range(200)]
 SENTENCES = CORPUS[:4]
