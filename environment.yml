@@ -19,3 +19,4 @@ dependencies:
   - tbb-devel=2023.1
   - xxhash=0.8
   - zlib=1.3
+  - zstd=1.5
