@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp src/*.h)
 add_library(ckpt_widgets STATIC ${sources})
 ckpt_target(ckpt_widgets)
+ckpt_unite_by_folder(ckpt_widgets)
 set_target_properties(ckpt_widgets PROPERTIES AUTOMOC ON)
 target_include_directories(ckpt_widgets PUBLIC src)
 target_link_libraries(ckpt_widgets PUBLIC ckpt::converters Qt6::Widgets PRIVATE Qt6::Svg)

@@ -12,6 +12,7 @@ file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS
   src/data/*.cpp src/options/*.cpp src/preprocess/*.cpp src/report/*.cpp src/tasks/*.cpp src/text/*.cpp)
 add_library(train_plain STATIC ${plain_sources})
 ckpt_target(train_plain)
+ckpt_unite_by_folder(train_plain)
 target_include_directories(train_plain PUBLIC include src)
 target_link_libraries(train_plain
   PUBLIC ckpt::internal ckpt::tokenizers fmt::fmt
@@ -22,6 +23,7 @@ list(REMOVE_ITEM sources ${plain_sources} "${CMAKE_CURRENT_SOURCE_DIR}/src/distr
 add_library(train STATIC ${sources})
 add_library(ckpt::train ALIAS train)
 ckpt_target(train)
+ckpt_unite_by_folder(train)
 target_include_directories(train PUBLIC include)
 target_link_libraries(train PRIVATE ckpt::converters Highway::Highway TBB::tbb torch train_plain)
 target_precompile_headers(train PRIVATE <ATen/TensorOperators.h> <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)

@@ -1,5 +1,6 @@
 add_executable(write_manual completion.cpp help_page.cpp main.cpp man_page.cpp)
 ckpt_target(write_manual)
+ckpt_unite_by_folder(write_manual)
 set_target_properties(write_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(write_manual PRIVATE -O0)  # it runs once
 target_compile_definitions(write_manual PRIVATE CKPT_VERSION="${PROJECT_VERSION}")

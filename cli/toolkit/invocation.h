@@ -6,17 +6,12 @@
 #include <vector>
 
 #include "ckpt/diff.h"
-#include "ckpt/surgery.h"
 #include "converters/formats.h"
-#include "converters/verify.h"
 
 namespace ckpt::cli {
 
-enum class Command { inspect, config, diff, verify, shrink, cast, strip, convert, average, edit, recover };
-
-/// A parsed command line.
+/// What the flags that commands share have asked for, and what their reports need to know.
 struct Invocation {
-  Command command = Command::inspect;
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path output;
   bool json = false;
@@ -24,24 +19,15 @@ struct Invocation {
   bool all = false;
   /// The breakdowns of `inspect`.
   std::vector<std::string> by = {"section", "dtype"};
-  /// `average`: take so many of a folder's checkpoints.
-  std::optional<std::size_t> last;
 
-  ReadOptions read;
+  /// Reports read most tensors only in part, so checking them is left to `verify` and the writers.
+  ReadOptions read{.verify_checksums = false};
   InspectOptions inspect;
   DiffOptions diff;
-  VerifyOptions verify;
-  RewriteOptions rewrite;
-  EditOptions edit;
   SaveOptions save;
-  /// Flags that were given and can have no effect.
-  std::vector<std::string> warnings;
 };
 
-/// Null if it has only printed the help or the version. Throws Error for a malformed command line.
-std::optional<Invocation> parse_command_line(int argc, char** argv);
-
-/// Returns the exit status.
-int run(const Invocation& invocation);
+/// Parses the command line and runs its command. Returns the exit status, or throws Error.
+int run(int argc, char** argv);
 
 }  // namespace ckpt::cli

@@ -30,8 +30,7 @@ int main(int argc, char** argv) {
   try {
     hand_over(argc, argv);
     prepare_process();
-    const std::optional<Invocation> invocation = parse_command_line(argc, argv);
-    const int status = invocation ? run(*invocation) : 0;
+    const int status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       throw ckpt::Error("cannot write the report to standard output");
     return status;

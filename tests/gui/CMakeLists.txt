@@ -3,6 +3,7 @@ find_package(Qt6 REQUIRED COMPONENTS Test)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
 add_executable(gui_tests ${sources})
 ckpt_target(gui_tests)
+ckpt_unite_by_folder(gui_tests)
 set_target_properties(gui_tests PROPERTIES AUTOMOC ON)
 target_link_libraries(gui_tests PRIVATE ckpt_widgets Qt6::Svg Qt6::Test)
 # Compiling the tests takes far longer than running them.

@@ -4,6 +4,7 @@ include(GoogleTest)
 function(ckpt_train_tests target library)
   add_executable(${target} ${ARGN})
   ckpt_target(${target})
+  ckpt_unite_by_folder(${target})
   target_compile_definitions(${target} PRIVATE CKPT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   target_compile_options(${target} PRIVATE -O0)  # tests take far longer to optimise than to run
   target_link_libraries(${target} PRIVATE ${library} GTest::gmock GTest::gtest_main)

@@ -62,6 +62,5 @@ def test_deb(tmp_path):
     from_git = [
         f"-DCKPT_URL=file://{ROOT}",
         "-DFETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER",
-        "-DCKPT_UNITY_BUILD=ON",
     ]
     check_sample(tmp_path / "fetched", *from_git)

@@ -1,0 +1,34 @@
+#include "commands.h"
+#include "reports.h"
+
+namespace ckpt::cli {
+
+void add_inspect_and_config(CommandLine& line) {
+  Invocation& given = line.invocation;
+  CLI::App& app = line.add_command(
+      "Looking", "inspect", "Show where a checkpoint's bytes went, and what could go",
+      [](const Invocation& invocation) {
+        report(invocation,
+               [&] { return inspect(open_input(invocation), invocation.inspect, job_progress()); });
+        return 0;
+      });
+  one_of({"section", "dtype", "module"},
+         app.add_option("--by", given.by, "The breakdowns, separated by commas (default: section,dtype)"))
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_flag("--tensors", given.inspect.tensors, "List every tensor");
+  CLI::Option* hash =
+      app.add_flag("--hash", given.inspect.hashes, "List them with the SHA-256 of their values");
+  CLI::Option* stats = app.add_flag("--stats", given.inspect.statistics,
+                                    "List them with min, max, mean, deviation, zeros, NaN and inf");
+  app.add_flag("--quick", given.inspect.quick, "Read metadata only")->excludes(hash)->excludes(stats);
+
+  line.add_command("Looking", "config", "Show the settings that matter, the true dimensions and the batch",
+                   [](const Invocation& invocation) {
+                     report(invocation, [&] { return configuration(open_input(invocation)); });
+                     return 0;
+                   })
+      .add_flag("--all", given.all, "Show every stored value that is no tensor");
+}
+
+}  // namespace ckpt::cli

@@ -1,0 +1,30 @@
+#include "json_document.h"
+#include "reports.h"
+
+namespace ckpt::cli {
+
+void print_json(const Written& written, const Invocation&) {
+  const SaveReport& report = written.report;
+  Json cast;
+  if (const auto& outcome = report.cast) {
+    cast = {{"dtype", name_of(outcome->dtype)},
+            {"tensors", outcome->tensors},
+            {"lossless", outcome->max_error == 0},
+            {"max_error", number(outcome->max_error)},
+            {"max_error_path", text_or_null(outcome->max_error_path)}};
+  }
+  Document out;
+  out.add("output", text(report.path.string()))
+      .add("format", report.format)
+      .add("dry_run", report.dry_run)
+      .add("input_bytes", report.input_bytes)
+      .add("output_bytes", report.output_bytes)
+      .add("estimated", report.is_estimate)
+      .add("steps", shares(report.steps))
+      .add("cast", cast)
+      .add_list("notes", report.notes, text)
+      .add_list("warnings", report.warnings, text);
+  if (written.lost) out.add_list("lost", *written.lost, text);
+}
+
+}  // namespace ckpt::cli
