@@ -73,7 +73,7 @@ std::vector<Value> entries_in_order(const Value& stored) {
 std::int64_t import_entry(const Value& entry, OptimizerState& state, const Parameter& parameter,
                           std::int64_t first, std::int64_t size) {
   if (entry.is_none()) return 0;
-  const Stretch own = Stretch{parameter.offset, parameter.offset + parameter.size}.within(state.own);
+  const FlatRange own = FlatRange{parameter.offset, parameter.offset + parameter.size}.within(state.own);
   const std::vector<std::string> names = state.rule->moment_names();
   for (std::size_t index = 0; index < names.size(); ++index) {
     const Tensor* moment = entry[names[index]].tensor();

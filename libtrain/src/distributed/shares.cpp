@@ -4,7 +4,7 @@
 
 namespace ckpt::train {
 
-Stretch share_of(std::int64_t size, std::int64_t rank, std::int64_t ranks) {
+FlatRange share_of(std::int64_t size, std::int64_t rank, std::int64_t ranks) {
   constexpr std::int64_t alignment = 64;
   const auto start_of = [&](std::int64_t index) {
     return index == ranks ? size : size / alignment * index / ranks * alignment;
@@ -23,9 +23,9 @@ at::Tensor gather_shares(Group& group, const at::Tensor& own, std::int64_t size)
   constexpr std::int64_t piece_elements = 1 << 22;
   at::Tensor whole = group.is_first() ? at::empty({size}, own.dtype()) : at::Tensor();
   for (std::int64_t rank = 0; rank < group.size(); ++rank) {
-    const Stretch share = share_of(size, rank, group.size());
+    const FlatRange share = share_of(size, rank, group.size());
     for (std::int64_t first = share.begin; first < share.end; first += piece_elements) {
-      const Stretch part = share.within({first, first + piece_elements});
+      const FlatRange part = share.within({first, first + piece_elements});
       const at::Tensor piece =
           rank == group.rank() ? part.from(share.begin).of(own) : own.new_empty({part.size()});
       group.broadcast(piece, rank);

@@ -5,12 +5,12 @@
 #include <ATen/core/Tensor.h>
 
 #include "distributed/group.h"
-#include "optim/stretch.h"
+#include "optim/flat_range.h"
 
 namespace ckpt::train {
 
 /// The elements of a buffer of `size` that fall to a rank.
-Stretch share_of(std::int64_t size, std::int64_t rank, std::int64_t ranks);
+FlatRange share_of(std::int64_t size, std::int64_t rank, std::int64_t ranks);
 
 /// Gives each rank the others' shares of `flat`.
 void exchange_shares(Group& group, const at::Tensor& flat);

@@ -69,7 +69,7 @@ void attend(const Head& head) {
       const float highest = max_of(weights, seen);
       const float total = exponentiate(weights, seen, highest);
       head.normalizers[first + row] = highest + std::log(total);
-      const Dropper drop(head.mask[first + row]);
+      const VectorDropout drop(head.mask[first + row]);
       for_each_vector(seen, [&](auto at) HWY_ATTR {
         at.store(drop(hn::Mul(at.load(weights), splat(1 / total)), at.first), weights);
       });
@@ -87,7 +87,7 @@ HWY_INLINE void differentiate_softmax(const Head& head, std::size_t query, const
   const Vector factor = splat(score_scale(head));
   const Vector normalizer = splat(head.normalizers[query]);
   const Vector mean_gradient = splat(dot(upstream, head.output + query * head.stride, head.width));
-  const Dropper drop(head.mask[query]);
+  const VectorDropout drop(head.mask[query]);
   for_each_vector(seen, [&](auto at) HWY_ATTR {
     const Vector probability = exp_of(hn::MulSub(at.load(weights), factor, normalizer));
     const Vector kept = drop(probability, at.first);

@@ -19,34 +19,34 @@ HWY_INLINE Vector flushed(Vector moment) {
 }
 
 template <typename Place>
-HWY_INLINE Vector decayed_weights(const Stretch& stretch, Place at) {
-  const Vector weights = at.load(stretch.weights);
-  return hn::NegMulAdd(weights, splat(stretch.decay), weights);
+HWY_INLINE Vector decayed_weights(const UpdateBuffers& buffers, Place at) {
+  const Vector weights = at.load(buffers.weights);
+  return hn::NegMulAdd(weights, splat(buffers.decay), weights);
 }
 
-void step_adam(Stretch stretch, AdamStep step) {
-  for_each_vector(stretch.count, [&](auto at) HWY_ATTR {
+void step_adam(UpdateBuffers buffers, AdamStep step) {
+  for_each_vector(buffers.count, [&](auto at) HWY_ATTR {
     const auto blend = [&](float* moment, Vector latest, float share) HWY_ATTR {
       const Vector old = at.load(moment);
       const Vector blended = flushed(hn::MulAdd(hn::Sub(latest, old), splat(share), old));
       at.store(blended, moment);
       return blended;
     };
-    const Vector gradient = hn::Mul(at.load(stretch.gradient), splat(stretch.gradient_factor));
-    const Vector mean = blend(stretch.moments[0], gradient, step.mean_share);
-    const Vector square = blend(stretch.moments[1], hn::Mul(gradient, gradient), step.square_share);
+    const Vector gradient = hn::Mul(at.load(buffers.gradient), splat(buffers.gradient_factor));
+    const Vector mean = blend(buffers.moments[0], gradient, step.mean_share);
+    const Vector square = blend(buffers.moments[1], hn::Mul(gradient, gradient), step.square_share);
     const Vector direction = hn::Div(mean, hn::Add(hn::Sqrt(square), splat(step.epsilon)));
-    at.store(hn::NegMulAdd(direction, splat(step.rate), decayed_weights(stretch, at)), stretch.weights);
+    at.store(hn::NegMulAdd(direction, splat(step.rate), decayed_weights(buffers, at)), buffers.weights);
   });
 }
 
-void step_nag(Stretch stretch, NagStep step) {
-  for_each_vector(stretch.count, [&](auto at) HWY_ATTR {
-    const Vector descent = hn::Mul(at.load(stretch.gradient), splat(-step.rate * stretch.gradient_factor));
-    const Vector velocity = flushed(hn::MulAdd(at.load(stretch.moments[0]), splat(step.carried), descent));
-    at.store(velocity, stretch.moments[0]);
-    at.store(hn::Add(decayed_weights(stretch, at), hn::MulAdd(velocity, splat(step.momentum), descent)),
-             stretch.weights);
+void step_nag(UpdateBuffers buffers, NagStep step) {
+  for_each_vector(buffers.count, [&](auto at) HWY_ATTR {
+    const Vector descent = hn::Mul(at.load(buffers.gradient), splat(-step.rate * buffers.gradient_factor));
+    const Vector velocity = flushed(hn::MulAdd(at.load(buffers.moments[0]), splat(step.carried), descent));
+    at.store(velocity, buffers.moments[0]);
+    at.store(hn::Add(decayed_weights(buffers, at), hn::MulAdd(velocity, splat(step.momentum), descent)),
+             buffers.weights);
   });
 }
 
@@ -59,11 +59,13 @@ namespace ckpt::train::kernels {
 HWY_EXPORT(step_adam);
 HWY_EXPORT(step_nag);
 
-void step_adam(const Stretch& stretch, const AdamStep& step) {
-  HWY_DYNAMIC_DISPATCH(step_adam)(stretch, step);
+void step_adam(const UpdateBuffers& buffers, const AdamStep& step) {
+  HWY_DYNAMIC_DISPATCH(step_adam)(buffers, step);
 }
 
-void step_nag(const Stretch& stretch, const NagStep& step) { HWY_DYNAMIC_DISPATCH(step_nag)(stretch, step); }
+void step_nag(const UpdateBuffers& buffers, const NagStep& step) {
+  HWY_DYNAMIC_DISPATCH(step_nag)(buffers, step);
+}
 
 }  // namespace ckpt::train::kernels
 #endif

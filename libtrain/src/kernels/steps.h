@@ -6,7 +6,7 @@
 namespace ckpt::train::kernels {
 
 /// Weights to update in one pass.
-struct Stretch {
+struct UpdateBuffers {
   std::size_t count = 0;
   float* weights = nullptr;
   const float* gradient = nullptr;
@@ -32,7 +32,7 @@ struct NagStep {
   float rate = 0;
 };
 
-void step_adam(const Stretch& stretch, const AdamStep& step);
-void step_nag(const Stretch& stretch, const NagStep& step);
+void step_adam(const UpdateBuffers& buffers, const AdamStep& step);
+void step_nag(const UpdateBuffers& buffers, const NagStep& step);
 
 }  // namespace ckpt::train::kernels

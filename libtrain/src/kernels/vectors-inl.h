@@ -81,9 +81,9 @@ HWY_INLINE float exponentiate(float* values, std::size_t count, float shift) {
 }
 
 /// Applies a DropoutMask to the vectors of one row.
-class Dropper {
+class VectorDropout {
  public:
-  explicit Dropper(DropoutMask mask)
+  explicit VectorDropout(DropoutMask mask)
       : key_(mask.key),
         threshold_(static_cast<std::uint32_t>(double{mask.probability} * UINT32_MAX)),
         scale_(mask.scale()) {}

@@ -38,12 +38,12 @@ void for_each_head(const Recipe& recipe, const Operands& operands, Visit visit) 
                                 std::max<std::int64_t>(pairs, 1);
   parallel_for_each(recipe.heads * pairs, elements, [&](std::int64_t task) {
     const std::int64_t head = task / pairs;
-    const Span asking = recipe.pairs.queries[task % pairs];
-    const Span asked = recipe.pairs.keys[task % pairs];
-    const std::int64_t query_offset = asking.first * stride + head * width;
-    const std::int64_t key_offset = asked.first * stride + head * width;
-    visit(kernels::Head{.query_count = static_cast<std::size_t>(asking.count),
-                        .key_count = static_cast<std::size_t>(asked.count),
+    const Span query_span = recipe.pairs.queries[task % pairs];
+    const Span key_span = recipe.pairs.keys[task % pairs];
+    const std::int64_t query_offset = query_span.first * stride + head * width;
+    const std::int64_t key_offset = key_span.first * stride + head * width;
+    visit(kernels::Head{.query_count = static_cast<std::size_t>(query_span.count),
+                        .key_count = static_cast<std::size_t>(key_span.count),
                         .width = static_cast<std::size_t>(width),
                         .stride = static_cast<std::size_t>(stride),
                         .is_causal = recipe.pairs.is_causal,
@@ -52,7 +52,7 @@ void for_each_head(const Recipe& recipe, const Operands& operands, Visit visit) 
                         .keys = keys[0] + key_offset,
                         .values = values[0] + key_offset,
                         .output = output[0] + query_offset,
-                        .normalizers = normalizers[head] + asking.first},
+                        .normalizers = normalizers[head] + query_span.first},
           query_offset, key_offset);
   });
 }
@@ -99,12 +99,12 @@ at::Tensor attend_to_lists(const at::Tensor& queries, const KeyValues& memory, c
   const auto stride = static_cast<std::size_t>(queries.size(1));
   const std::size_t width = stride / heads;
   at::Tensor output = at::empty_like(queries);
-  const FloatRows asking(queries), keys(memory.keys), values(memory.values), results(output);
+  const FloatRows query_rows(queries), keys(memory.keys), values(memory.values), results(output);
   parallel_for_each(queries.size(0), length * queries.size(1), [&](std::int64_t query) {
     for (std::size_t offset = 0; offset < stride; offset += width) {
       kernels::attend_to_rows({.width = width,
                                .stride = stride,
-                               .queries = asking[query] + offset,
+                               .queries = query_rows[query] + offset,
                                .keys = keys[0] + offset,
                                .values = values[0] + offset,
                                .output = results[query] + offset},
@@ -116,14 +116,14 @@ at::Tensor attend_to_lists(const at::Tensor& queries, const KeyValues& memory, c
 
 }  // namespace
 
-at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
+at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const AttentionMask& attention_mask,
                   std::int64_t heads, double dropout) {
-  if (!queries.is_cpu()) return plain::attend(queries, memory, visible, heads, dropout);
-  if (const auto* pairs = std::get_if<SequencePairs>(&visible))
+  if (!queries.is_cpu()) return plain::attend(queries, memory, attention_mask, heads, dropout);
+  if (const auto* pairs = std::get_if<SequencePairs>(&attention_mask))
     return PairedAttention::apply(queries, memory.keys, memory.values,
                                   Recipe{*pairs, heads, draw_mask(dropout)});
   return attend_to_lists(widened(queries), {widened(memory.keys), widened(memory.values)},
-                         std::get<KeyLists>(visible).rows, heads)
+                         std::get<KeyLists>(attention_mask).rows, heads)
       .to(queries.scalar_type());
 }
 

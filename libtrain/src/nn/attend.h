@@ -31,11 +31,11 @@ struct KeyLists {
   at::Tensor rows;
 };
 
-using Visibility = std::variant<SequencePairs, KeyLists>;
+using AttentionMask = std::variant<SequencePairs, KeyLists>;
 
 /// Scaled dot-product attention of `queries` [token, channel]. KeyLists are for decoding: they take no
 /// dropout, and give no gradient.
-at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
+at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const AttentionMask& attention_mask,
                   std::int64_t heads, double dropout);
 
 /// How much each query attends to each key of its sequence, averaged over the heads. The result is fp32
@@ -44,7 +44,7 @@ at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, 
                              std::int64_t heads);
 
 namespace plain {
-at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
+at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const AttentionMask& attention_mask,
                   std::int64_t heads, double dropout);
 }  // namespace plain
 

@@ -73,25 +73,26 @@ at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, 
   return query_grid.unpad(scores.softmax(3).mean(1));
 }
 
-at::Tensor plain::attend(const at::Tensor& queries, const KeyValues& memory, const Visibility& visible,
-                         std::int64_t heads, double dropout) {
+at::Tensor plain::attend(const at::Tensor& queries, const KeyValues& memory,
+                         const AttentionMask& attention_mask, std::int64_t heads, double dropout) {
   const auto by_head = [&](const at::Tensor& rows) { return rows.unflatten(2, {heads, -1}).transpose(1, 2); };
-  if (const auto* lists = std::get_if<KeyLists>(&visible)) {
+  if (const auto* lists = std::get_if<KeyLists>(&attention_mask)) {
     return at::scaled_dot_product_attention(by_head(queries.unsqueeze(1)),
                                             by_head(at::embedding(memory.keys, lists->rows)),
                                             by_head(at::embedding(memory.values, lists->rows)))
         .reshape(queries.sizes());
   }
 
-  const auto& pairs = std::get<SequencePairs>(visible);
-  const Grid asking(pairs.queries, queries);
-  const Grid asked(pairs.keys, memory.keys);
+  const auto& pairs = std::get<SequencePairs>(attention_mask);
+  const Grid query_grid(pairs.queries, queries);
+  const Grid key_grid(pairs.keys, memory.keys);
   // Padding comes last, so a causal query never sees it.
-  const auto mask = asked.is_padded() && !pairs.is_causal ? std::optional(asked.real_cells()) : std::nullopt;
+  const auto mask =
+      key_grid.is_padded() && !pairs.is_causal ? std::optional(key_grid.real_cells()) : std::nullopt;
   const at::Tensor attended =
-      at::scaled_dot_product_attention(by_head(asking.pad(queries)), by_head(asked.pad(memory.keys)),
-                                       by_head(asked.pad(memory.values)), mask, dropout, pairs.is_causal);
-  return asking.unpad(attended.transpose(1, 2).flatten(2));
+      at::scaled_dot_product_attention(by_head(query_grid.pad(queries)), by_head(key_grid.pad(memory.keys)),
+                                       by_head(key_grid.pad(memory.values)), mask, dropout, pairs.is_causal);
+  return query_grid.unpad(attended.transpose(1, 2).flatten(2));
 }
 
 }  // namespace ckpt::train

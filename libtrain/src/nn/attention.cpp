@@ -25,8 +25,9 @@ at::Tensor append_rows(at::Tensor& room, std::int64_t used, const at::Tensor& la
 
 }  // namespace
 
-KeyValues KeyValueStore::append(const KeyValues& later) {
-  KeyValues all{append_rows(room_.keys, used_, later.keys), append_rows(room_.values, used_, later.values)};
+KeyValues KvCache::append(const KeyValues& later) {
+  KeyValues all{append_rows(buffers_.keys, used_, later.keys),
+                append_rows(buffers_.values, used_, later.values)};
   used_ = all.keys.size(0);
   return all;
 }

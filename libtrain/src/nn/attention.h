@@ -8,13 +8,13 @@
 namespace ckpt::train {
 
 /// The keys and values of every token decoded so far, in the order in which they came.
-class KeyValueStore {
+class KvCache {
  public:
   /// Returns all that it now holds.
   KeyValues append(const KeyValues& later);
 
  private:
-  KeyValues room_;
+  KeyValues buffers_;
   std::int64_t used_ = 0;
 };
 
@@ -25,9 +25,9 @@ class Attention {
 
   KeyValues project(const at::Tensor& memory) const { return {key_(memory), value_(memory)}; }
 
-  at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const Visibility& visible,
-                        double dropout, const Finish& finish) const {
-    return output_(attend(query_(input), memory, visible, heads_, dropout), finish);
+  at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const AttentionMask& attention_mask,
+                        double dropout, const Epilogue& epilogue) const {
+    return output_(attend(query_(input), memory, attention_mask, heads_, dropout), epilogue);
   }
 
   at::Tensor weights(const at::Tensor& input, const KeyValues& memory, const SequencePairs& pairs) const {

@@ -46,8 +46,8 @@ Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, In
     : weight_(scope.add("weight", {outputs, inputs}, weight)),
       bias_(bias ? &scope.add("bias", {outputs}, *bias) : nullptr) {}
 
-at::Tensor Linear::operator()(const at::Tensor& input, const Finish& finish) const {
-  return train::linear(input, weight_.value, value_of(bias_), finish);
+at::Tensor Linear::operator()(const at::Tensor& input, const Epilogue& epilogue) const {
+  return train::linear(input, weight_.value, value_of(bias_), epilogue);
 }
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)

@@ -23,7 +23,7 @@ class Linear {
   Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, Init weight,
          std::optional<Init> bias);
 
-  at::Tensor operator()(const at::Tensor& input, const Finish& finish = {}) const;
+  at::Tensor operator()(const at::Tensor& input, const Epilogue& epilogue = {}) const;
 
  private:
   const Parameter& weight_;

@@ -8,7 +8,7 @@
 
 #include <map>
 
-#include "kernels/finish.h"
+#include "kernels/epilogue.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 #include "nn/product.h"
@@ -16,7 +16,7 @@
 namespace ckpt::train {
 namespace {
 
-using kernels::Curve;
+using kernels::FusedActivation;
 
 const std::map<std::string, Activation> activations{
     {"relu", Activation::relu},           {"relu_squared", Activation::relu_squared},
@@ -37,34 +37,35 @@ at::Tensor activate(const at::Tensor& input, Activation activation) {
   return input;
 }
 
-at::Tensor finished(const at::Tensor& projected, const Finish& finish) {
-  const at::Tensor dropped = dropout(activate(projected, finish.activation), finish.dropout, Mode::training);
-  return finish.residual.defined() ? finish.residual + dropped : dropped;
+at::Tensor with_epilogue(const at::Tensor& projected, const Epilogue& epilogue) {
+  const at::Tensor dropped =
+      dropout(activate(projected, epilogue.activation), epilogue.dropout, Mode::training);
+  return epilogue.residual.defined() ? epilogue.residual + dropped : dropped;
 }
 
-/// Nothing if the kernel cannot finish a projection that way.
-std::optional<Curve> curve_of(const Finish& finish) {
-  if (finish.activation == Activation::linear) return Curve::none;
-  if (finish.activation == Activation::gelu) return Curve::gelu;
-  if (finish.activation == Activation::relu && !finish.residual.defined()) return Curve::relu;
+/// Nothing if the kernel has no such epilogue.
+std::optional<FusedActivation> fused_activation_of(const Epilogue& epilogue) {
+  if (epilogue.activation == Activation::linear) return FusedActivation::none;
+  if (epilogue.activation == Activation::gelu) return FusedActivation::gelu;
+  if (epilogue.activation == Activation::relu && !epilogue.residual.defined()) return FusedActivation::relu;
   return std::nullopt;
 }
 
 struct Recipe {
-  Curve curve = Curve::none;
+  FusedActivation activation = FusedActivation::none;
   kernels::DropoutMask mask;
   bool needs_gradients = false;
   bool has_bias = false;
   bool has_residual = false;
 };
 
-struct Unfinished {
+struct ProductGradients {
   at::Tensor product_gradient;
   at::Tensor bias_gradient;
 };
 
-Unfinished unfinish(const at::Tensor& upstream, const at::Tensor& kept, const Recipe& recipe) {
-  const bool changes = recipe.curve != Curve::none || recipe.mask.probability > 0;
+ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor& kept, const Recipe& recipe) {
+  const bool changes = recipe.activation != FusedActivation::none || recipe.mask.probability > 0;
   if (!changes && !recipe.has_bias) return {upstream};
 
   // Blocks of a fixed size make the bias's sum the same for any number of threads.
@@ -77,8 +78,9 @@ Unfinished unfinish(const at::Tensor& upstream, const at::Tensor& kept, const Re
   const FloatRows from(upstream), slopes(kept), to(changed), sum(sums);
   parallel_for_each(blocks, block_rows * width, [&](std::int64_t block) {
     for (std::int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row)
-      kernels::finish_backward({static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]},
-                               recipe.curve, recipe.mask[row]);
+      kernels::apply_epilogue_backward(
+          {static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]}, recipe.activation,
+          recipe.mask[row]);
   });
   return {changes ? changed : upstream, recipe.has_bias ? sums.sum(0) : at::Tensor()};
 }
@@ -101,20 +103,20 @@ struct Projection : torch::autograd::Function<Projection> {
     const at::Tensor product = multiplied(widened(input), weight.to(at::kFloat).t());
     const at::Tensor wide_bias = widened(bias.value_or(at::Tensor()));
     const at::Tensor wide_residual = widened(residual.value_or(at::Tensor()));
-    const bool keeps_slopes = recipe.curve == Curve::gelu && recipe.needs_gradients;
+    const bool keeps_slopes = recipe.activation == FusedActivation::gelu && recipe.needs_gradients;
     at::Tensor kept = keeps_slopes ? at::empty_like(product) : at::Tensor();
-    if (bias || residual || recipe.curve != Curve::none || recipe.mask.probability > 0) {
+    if (bias || residual || recipe.activation != FusedActivation::none || recipe.mask.probability > 0) {
       const FloatRows rows(product), offsets(wide_bias), residuals(wide_residual), slopes(kept);
       const auto width = static_cast<std::size_t>(product.size(1));
       parallel_for_each(product.size(0), product.size(1), [&](std::int64_t row) {
-        kernels::finish({width, rows[row], offsets[0], residuals[row], rows[row], slopes[row]}, recipe.curve,
-                        recipe.mask[row]);
+        kernels::apply_epilogue({width, rows[row], offsets[0], residuals[row], rows[row], slopes[row]},
+                                recipe.activation, recipe.mask[row]);
       });
     }
 
     at::Tensor output = product.to(input.scalar_type());
     if (keeps_slopes) kept = kept.to(input.scalar_type());
-    context->save_for_backward({input, weight, recipe.curve == Curve::relu ? output : kept});
+    context->save_for_backward({input, weight, recipe.activation == FusedActivation::relu ? output : kept});
     remember(context, recipe);
     return output;
   }
@@ -124,7 +126,8 @@ struct Projection : torch::autograd::Function<Projection> {
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
     const auto& recipe = recall<Recipe>(context);
-    const auto [upstream, bias_gradient] = unfinish(widened(gradients[0]), widened(saved[2]), recipe);
+    const auto [upstream, bias_gradient] =
+        epilogue_backward(widened(gradients[0]), widened(saved[2]), recipe);
     return {input.requires_grad() ? multiplied(upstream, weight.to(at::kFloat)) : at::Tensor(),
             weight.requires_grad() ? weight_gradient(weight, upstream, widened(input)) : at::Tensor(),
             bias_gradient,
@@ -149,15 +152,15 @@ std::vector<std::string> activation_names() {
 Activation activation_named(const std::string& name) { return activations.at(name); }
 
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                  const Finish& finish) {
-  if (!input.is_cpu()) return plain::linear(input, weight, bias, finish);
-  const std::optional<Curve> curve = curve_of(finish);
-  if (!curve) return finished(train::linear(input, weight, bias), finish);
+                  const Epilogue& epilogue) {
+  if (!input.is_cpu()) return plain::linear(input, weight, bias, epilogue);
+  const std::optional<FusedActivation> activation = fused_activation_of(epilogue);
+  if (!activation) return with_epilogue(train::linear(input, weight, bias), epilogue);
 
-  const Recipe recipe{*curve, draw_mask(finish.dropout), at::GradMode::is_enabled(), bias.defined(),
-                      finish.residual.defined()};
+  const Recipe recipe{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(), bias.defined(),
+                      epilogue.residual.defined()};
   at::Tensor output = Projection::apply(as_matrix(input), weight, if_defined(bias),
-                                        if_defined(as_matrix(finish.residual)), recipe);
+                                        if_defined(as_matrix(epilogue.residual)), recipe);
   if (input.dim() == 2) return output;
   at::DimVector shape(input.sizes());
   shape.back() = weight.size(0);
@@ -165,8 +168,8 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
 }
 
 at::Tensor plain::linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                         const Finish& finish) {
-  return finished(at::linear(input, weight, bias), finish);
+                         const Epilogue& epilogue) {
+  return with_epilogue(at::linear(input, weight, bias), epilogue);
 }
 
 }  // namespace ckpt::train

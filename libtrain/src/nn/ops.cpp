@@ -7,7 +7,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
-#include "kernels/finish.h"
+#include "kernels/epilogue.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 
@@ -15,16 +15,16 @@ namespace ckpt::train {
 namespace {
 
 at::Tensor masked(const at::Tensor& tensor, kernels::DropoutMask mask) {
-  constexpr std::int64_t stretch = 4096;
+  constexpr std::int64_t range = 4096;
   const at::Tensor input = widened(tensor);
   const at::Tensor output = at::empty_like(input);
   const float* const from = input.const_data_ptr<float>();
   auto* const to = output.mutable_data_ptr<float>();
-  parallel_for_each((input.numel() + stretch - 1) / stretch, stretch, [&](std::int64_t index) {
-    const std::int64_t first = index * stretch;
-    const auto count = static_cast<std::size_t>(std::min(stretch, input.numel() - first));
-    kernels::finish({.width = count, .input = from + first, .output = to + first}, kernels::Curve::none,
-                    mask[index]);
+  parallel_for_each((input.numel() + range - 1) / range, range, [&](std::int64_t index) {
+    const std::int64_t first = index * range;
+    const auto count = static_cast<std::size_t>(std::min(range, input.numel() - first));
+    kernels::apply_epilogue({.width = count, .input = from + first, .output = to + first},
+                            kernels::FusedActivation::none, mask[index]);
   });
   return output.to(tensor.scalar_type());
 }

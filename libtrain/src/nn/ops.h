@@ -35,7 +35,7 @@ std::vector<std::string> activation_names();
 Activation activation_named(const std::string& name);
 
 /// What follows a projection, in this order.
-struct Finish {
+struct Epilogue {
   Activation activation = Activation::linear;
   double dropout = 0;
   /// Is added, if defined.
@@ -44,14 +44,14 @@ struct Finish {
 
 /// `bias` may be undefined.
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                  const Finish& finish = {});
+                  const Epilogue& epilogue = {});
 at::Tensor dropout(const at::Tensor& input, double probability, Mode mode);
 /// The rows of `table` for `indices`. Row `fixed_row` gets no gradient; -1 for none.
 at::Tensor embed(const at::Tensor& table, const at::Tensor& indices, std::int64_t fixed_row);
 
 namespace plain {
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                  const Finish& finish);
+                  const Epilogue& epilogue);
 }  // namespace plain
 
 }  // namespace ckpt::train

@@ -11,7 +11,7 @@
 
 namespace ckpt::train {
 
-/// A stretch of the flat buffers, all in fp32.
+/// A range of the flat buffers, all in fp32.
 struct UpdateSlice {
   at::Tensor weights;
   /// May be overwritten.

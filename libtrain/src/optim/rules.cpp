@@ -6,20 +6,20 @@ namespace ckpt::train {
 namespace {
 
 template <typename Step>
-void run_kernel(void (*kernel)(const kernels::Stretch&, const Step&), const UpdateSlice& slice, double decay,
-                const Step& step) {
+void run_kernel(void (*kernel)(const kernels::UpdateBuffers&, const Step&), const UpdateSlice& slice,
+                double decay, const Step& step) {
   constexpr std::int64_t stretch_size = 1 << 14;
   const std::int64_t size = slice.weights.numel();
   parallel_for_each((size + stretch_size - 1) / stretch_size, stretch_size, [&](std::int64_t index) {
     const std::int64_t first = index * stretch_size;
-    kernels::Stretch stretch{.count = static_cast<std::size_t>(std::min(stretch_size, size - first)),
-                             .weights = slice.weights.data_ptr<float>() + first,
-                             .gradient = slice.gradient.data_ptr<float>() + first,
-                             .gradient_factor = static_cast<float>(slice.gradient_factor),
-                             .decay = static_cast<float>(decay)};
+    kernels::UpdateBuffers range{.count = static_cast<std::size_t>(std::min(stretch_size, size - first)),
+                                 .weights = slice.weights.data_ptr<float>() + first,
+                                 .gradient = slice.gradient.data_ptr<float>() + first,
+                                 .gradient_factor = static_cast<float>(slice.gradient_factor),
+                                 .decay = static_cast<float>(decay)};
     for (std::size_t moment = 0; moment < slice.moments.size(); ++moment)
-      stretch.moments.at(moment) = slice.moments[moment].data_ptr<float>() + first;
-    kernel(stretch, step);
+      range.moments.at(moment) = slice.moments[moment].data_ptr<float>() + first;
+    kernel(range, step);
   });
 }
 

@@ -18,7 +18,7 @@ std::int64_t slice_elements(const at::Tensor& flat) { return flat.is_cpu() ? 1 <
 
 /// Neighbouring parameters that are at the same step.
 struct Run {
-  Stretch stretch;
+  FlatRange range;
   std::int64_t step;
 };
 
@@ -28,9 +28,9 @@ std::vector<Run> advance_steps(const ParameterStore& store, std::vector<std::int
     const Parameter& parameter = store.parameters()[index];
     if (!parameter.touched) continue;
     const std::int64_t step = ++steps[index];
-    if (runs.empty() || runs.back().stretch.end != parameter.offset || runs.back().step != step)
+    if (runs.empty() || runs.back().range.end != parameter.offset || runs.back().step != step)
       runs.push_back({{parameter.offset, parameter.offset}, step});
-    runs.back().stretch.end += parameter.size;
+    runs.back().range.end += parameter.size;
   }
   return runs;
 }
@@ -41,7 +41,7 @@ void step_weights(const ParameterStore& store, OptimizerState& state, double gra
   const at::Tensor& precise = state.master_weights.defined() ? state.master_weights : weights;
   const std::int64_t stride = slice_elements(precise);
   for (const Run& run : advance_steps(store, state.steps)) {
-    const Stretch own = run.stretch.within(state.own).from(state.own.begin);
+    const FlatRange own = run.range.within(state.own).from(state.own.begin);
     for (std::int64_t first = own.begin; first < own.end; first += stride) {
       const auto cut = [&](const at::Tensor& flat) {
         return flat.slice(0, first, std::min(first + stride, own.end));
@@ -62,7 +62,7 @@ void step_weights(const ParameterStore& store, OptimizerState& state, double gra
 }  // namespace
 
 OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store,
-                               Stretch stepped)
+                               FlatRange stepped)
     : rule(std::move(optimizer)),
       own(stepped),
       moments(rule->moment_names().size()),

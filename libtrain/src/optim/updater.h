@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "nn/parameters.h"
+#include "optim/flat_range.h"
 #include "optim/loss_scaler.h"
 #include "optim/optimizer.h"
-#include "optim/stretch.h"
 
 namespace ckpt::train {
 
@@ -17,7 +17,7 @@ namespace ckpt::train {
 struct OptimizerState {
   std::shared_ptr<Optimizer> rule;
   /// The weights that it steps and has tensors for: all of them, unless ranks share the state out.
-  Stretch own;
+  FlatRange own;
   std::vector<at::Tensor> moments;
   /// For each parameter. One without a gradient sits an update out, so these can differ.
   std::vector<std::int64_t> steps;
@@ -27,7 +27,7 @@ struct OptimizerState {
   std::optional<LossScaler> scaler;
 
   /// The state before the first update, on the device of `store`.
-  OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store, Stretch stepped);
+  OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store, FlatRange stepped);
 };
 
 /// Adds the gradient of `loss`, times the loss scale, to the parameters' gradients.

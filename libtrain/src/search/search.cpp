@@ -79,11 +79,11 @@ class Search {
   std::int64_t length_limit(const Sample& sample, std::int64_t prompt, std::int64_t required) const {
     const auto by_source =
         static_cast<std::int64_t>(options_.length_ratio * static_cast<double>(sample.source.size()));
-    const std::int64_t asked =
+    const std::int64_t requested =
         options_.new_tokens ? prompt + *options_.new_tokens : by_source + options_.length_offset + 1;
     const bool is_fixed = options_.length_ratio == 0 || options_.new_tokens;
     const std::int64_t limit = std::min(
-        context_.max_positions, std::max({asked, required + 1, is_fixed ? 0 : options_.min_length + 1}));
+        context_.max_positions, std::max({requested, required + 1, is_fixed ? 0 : options_.min_length + 1}));
     if (options_.min_length >= limit + (options_.new_tokens ? 1 : 0))
       throw Error(fmt::format("--min-len {} exceeds the longest hypothesis allowed, {}", options_.min_length,
                               limit - 1));

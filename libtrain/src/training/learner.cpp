@@ -35,8 +35,8 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
       schedule_(std::move(parts.schedule)),
       text_(std::move(parts.text)),
       optimizer_(allocate(std::move(parts.optimizer), resumption)),
-      differentiator_(*model_, *criterion_, optimizer_, std::move(parts.cutter), group,
-                      options.ranks.bucket_bytes) {
+      accumulator_(*model_, *criterion_, optimizer_, std::move(parts.cutter), group,
+                   options.ranks.bucket_bytes) {
   if (options.ema.enabled && group.is_first())
     ema_ = model_->parameters().weights().to(options.ema.in_fp32 ? at::kFloat : runtime.dtype, false, true);
   if (!resumption) return;
@@ -56,8 +56,8 @@ OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Res
   group_.broadcast(precise, 0);  // another kind of CPU may draw other bits from the same seed
   store.bind(precise.to(runtime_.device, runtime_.dtype));
   if (resumption) check_no_overflow(store, resumption->run.path());
-  const Stretch own =
-      is_sharded() ? share_of(store.size(), group_.rank(), group_.size()) : Stretch{0, store.size()};
+  const FlatRange own =
+      is_sharded() ? share_of(store.size(), group_.rank(), group_.size()) : FlatRange{0, store.size()};
   precise = runtime_.keeps_master_weights
                 ? own.of(precise).to(runtime_.device, at::kFloat, false, /*copy=*/is_sharded())
                 : at::Tensor();
@@ -89,9 +89,9 @@ std::optional<double> Learner::loss_scale() const {
   return optimizer_.scaler ? std::optional(optimizer_.scaler->scale()) : std::nullopt;
 }
 
-SummedGradients Learner::differentiate(std::span<const Batch> batches, const RunState& state) {
+SummedGradients Learner::forward_backward(std::span<const Batch> batches, const RunState& state) {
   // No generator's state needs saving when each update seeds its own.
-  return differentiator_(batches, runtime_.seed + state.updates);
+  return accumulator_(batches, runtime_.seed + state.updates);
 }
 
 std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunState& state) {

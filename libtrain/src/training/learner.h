@@ -9,7 +9,7 @@
 #include "nn/runtime.h"
 #include "optim/schedule.h"
 #include "optim/updater.h"
-#include "training/differentiator.h"
+#include "training/gradient_accumulator.h"
 #include "training/resume.h"
 #include "training/training_options.h"
 
@@ -43,7 +43,7 @@ class Learner {
   std::optional<double> loss_scale() const;
 
   /// The first half of the update that follows `state`. It changes nothing that a checkpoint holds.
-  SummedGradients differentiate(std::span<const Batch> batches, const RunState& state);
+  SummedGradients forward_backward(std::span<const Batch> batches, const RunState& state);
   /// The second half. Nothing if fp16 overflowed and the update was skipped.
   std::optional<Tally> step(const SummedGradients& gradients, const RunState& state);
 
@@ -69,7 +69,7 @@ class Learner {
   std::unique_ptr<Schedule> schedule_;
   Value text_;
   OptimizerState optimizer_;
-  Differentiator differentiator_;
+  GradientAccumulator accumulator_;
   /// Only checkpoints use it, so only the first rank keeps it.
   at::Tensor ema_;
 };

@@ -75,7 +75,7 @@ bool Trainer::update(BatchStream& batches) {
   std::vector<Batch> own;
   while (std::ssize(own) < options_.optimization.batches_per_update(state_.epoch) && !batches.done())
     own.push_back(batches.next());
-  const SummedGradients gradients = learner_.differentiate(own, state_);
+  const SummedGradients gradients = learner_.forward_backward(own, state_);
   saver_.release_tensors();
   std::optional<Tally> tally = learner_.step(gradients, state_);
   state_.bookmark = batches.bookmark();

@@ -36,9 +36,10 @@ NormedLinear::NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t
       lengths_(scope.add("weight_g", {outputs, 1}, {})),
       directions_(scope.add("weight_v", {outputs, inputs}, keeping_variance(inputs, dropout))) {}
 
-at::Tensor NormedLinear::operator()(const at::Tensor& input, Timeline& timeline, const Finish& finish) const {
+at::Tensor NormedLinear::operator()(const at::Tensor& input, Timeline& timeline,
+                                    const Epilogue& epilogue) const {
   const auto normalize = [this] { return at::_weight_norm(directions_.value, lengths_.value); };
-  return train::linear(input, timeline.constant(normalize), bias_.value, finish);
+  return train::linear(input, timeline.constant(normalize), bias_.value, epilogue);
 }
 
 void match_lengths_to_directions(const ParameterStore& store, const at::Tensor& flat) {

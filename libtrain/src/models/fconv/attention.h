@@ -21,7 +21,7 @@ class NormedLinear {
  public:
   NormedLinear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, double dropout = 0);
 
-  at::Tensor operator()(const at::Tensor& input, Timeline& timeline, const Finish& finish = {}) const;
+  at::Tensor operator()(const at::Tensor& input, Timeline& timeline, const Epilogue& epilogue = {}) const;
 
  private:
   const Parameter& bias_;

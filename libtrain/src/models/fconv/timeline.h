@@ -104,7 +104,7 @@ class Steps : public Timeline {
   };
 
   struct Past {
-    KeyValueStore store;
+    KvCache store;
     KeyValues all;
     /// Which of them each row sees, as [row, time].
     at::Tensor seen;

@@ -17,8 +17,8 @@ at::Tensor CachingDecoder::advance(const at::Tensor& tokens) {
   lineage_ = lineage_.defined() ? at::cat({lineage_, newest}, 1) : newest;
 
   const std::int64_t earlier = lineage_.size(1) - 1;
-  const Sight sight{KeyLists{lineage_}, sources_ ? sources_->seen_by(rows) : SequencePairs()};
-  const at::Tensor hidden = stack_.step(ends_.embed(tokens, earlier), earlier, sight, caches_,
+  const LayerMasks masks{KeyLists{lineage_}, sources_ ? sources_->seen_by(rows) : SequencePairs()};
+  const at::Tensor hidden = stack_.step(ends_.embed(tokens, earlier), earlier, masks, caches_,
                                         keeps_attention_ ? &attention_ : nullptr);
   return ends_.narrowing ? (*ends_.narrowing)(hidden) : hidden;
 }

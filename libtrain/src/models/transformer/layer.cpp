@@ -20,25 +20,26 @@ TransformerLayer::TransformerLayer(const Scope& scope, const StackOptions& stack
 template <typename Block>
 at::Tensor TransformerLayer::residual(const at::Tensor& input, const LayerNorm& norm, Mode mode,
                                       Block block) const {
-  const Finish finish{.dropout = in_mode(blocks_.dropout, mode), .residual = input};
-  return pre_norm_ ? block(norm(input), finish) : norm(block(input, finish));
+  const Epilogue epilogue{.dropout = in_mode(blocks_.dropout, mode), .residual = input};
+  return pre_norm_ ? block(norm(input), epilogue) : norm(block(input, epilogue));
 }
 
-at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight,
-                                        Mode mode, KeyValueStore* past, at::Tensor* alignment) const {
+at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues& memory,
+                                        const LayerMasks& masks, Mode mode, KvCache* past,
+                                        at::Tensor* alignment) const {
   const double attention_dropout = in_mode(blocks_.attention_dropout, mode);
-  at::Tensor hidden = residual(input, self_.norm, mode, [&](const at::Tensor& x, const Finish& finish) {
+  at::Tensor hidden = residual(input, self_.norm, mode, [&](const at::Tensor& x, const Epilogue& epilogue) {
     const KeyValues own = self_.attention.project(x);
-    return self_.attention(x, past ? past->append(own) : own, sight.own, attention_dropout, finish);
+    return self_.attention(x, past ? past->append(own) : own, masks.self, attention_dropout, epilogue);
   });
   if (cross_) {
-    hidden = residual(hidden, cross_->norm, mode, [&](const at::Tensor& x, const Finish& finish) {
-      if (alignment) *alignment = cross_->attention.weights(x, memory, std::get<SequencePairs>(sight.memory));
-      return cross_->attention(x, memory, sight.memory, attention_dropout, finish);
+    hidden = residual(hidden, cross_->norm, mode, [&](const at::Tensor& x, const Epilogue& epilogue) {
+      if (alignment) *alignment = cross_->attention.weights(x, memory, std::get<SequencePairs>(masks.cross));
+      return cross_->attention(x, memory, masks.cross, attention_dropout, epilogue);
     });
   }
-  return residual(hidden, feed_forward_norm_, mode, [&](const at::Tensor& x, const Finish& finish) {
-    return contract_(expand_(x, {blocks_.activation, in_mode(blocks_.activation_dropout, mode)}), finish);
+  return residual(hidden, feed_forward_norm_, mode, [&](const at::Tensor& x, const Epilogue& epilogue) {
+    return contract_(expand_(x, {blocks_.activation, in_mode(blocks_.activation_dropout, mode)}), epilogue);
   });
 }
 

@@ -10,9 +10,9 @@
 namespace ckpt::train {
 
 /// Which keys a stack's queries may see: among its own tokens, and among the encoder's.
-struct Sight {
-  Visibility own;
-  Visibility memory;
+struct LayerMasks {
+  AttentionMask self;
+  AttentionMask cross;
 };
 
 /// Self-attention, then attention to an encoder if `memory_width` is given, then a feed-forward block.
@@ -28,8 +28,8 @@ class TransformerLayer {
 
   /// `input` is [token, channel]. In decoding, `past` has the earlier tokens, and gains these, and
   /// `alignment`, if not null, gets the weights of the attention to the encoder.
-  at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const Sight& sight, Mode mode,
-                        KeyValueStore* past = nullptr, at::Tensor* alignment = nullptr) const;
+  at::Tensor operator()(const at::Tensor& input, const KeyValues& memory, const LayerMasks& masks, Mode mode,
+                        KvCache* past = nullptr, at::Tensor* alignment = nullptr) const;
 
  private:
   struct AttentionBlock {

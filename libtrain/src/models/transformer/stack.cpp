@@ -39,16 +39,16 @@ at::Tensor TransformerStack::enter(const at::Tensor& embedded, std::span<const s
 
 at::Tensor TransformerStack::operator()(const PackedTokens& input, const at::Tensor& embedded, Mode mode,
                                         const Memory& memory) const {
-  const Sight sight{SequencePairs{input.sequences, input.sequences, options_.side == "decoder"},
-                    SequencePairs{input.sequences, memory.sequences}};
+  const LayerMasks masks{SequencePairs{input.sequences, input.sequences, options_.side == "decoder"},
+                         SequencePairs{input.sequences, memory.sequences}};
   std::vector<at::Tensor> states{enter(embedded, input.positions, mode)};
   if (has_memory_) states.push_back(memory.states);
 
   const double layerdrop = in_mode(options_.layerdrop, mode);
   for (const TransformerLayer& layer : layers_) {
     if (layerdrop > 0 && at::rand({}).item<double>() < layerdrop) continue;
-    const Pass pass = [&layer, sight, mode](const std::vector<at::Tensor>& inputs) {
-      return layer(inputs.front(), layer.project_memory(inputs.back()), sight, mode);
+    const Pass pass = [&layer, masks, mode](const std::vector<at::Tensor>& inputs) {
+      return layer(inputs.front(), layer.project_memory(inputs.back()), masks, mode);
     };
     states.front() = blocks_.recomputes_layers ? recomputed(pass, states) : pass(states);
   }
@@ -61,11 +61,11 @@ std::vector<LayerCache> TransformerStack::start_decoding(const Memory& memory) c
   return caches;
 }
 
-at::Tensor TransformerStack::step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
+at::Tensor TransformerStack::step(const at::Tensor& embedded, std::int64_t earlier, const LayerMasks& masks,
                                   std::vector<LayerCache>& caches, at::Tensor* alignment) const {
   at::Tensor hidden = enter(embedded, std::array{first_position + earlier}, Mode::evaluation);
   for (std::size_t index = 0; index < layers_.size(); ++index)
-    hidden = layers_[index](hidden, caches[index].memory, sight, Mode::evaluation, &caches[index].past,
+    hidden = layers_[index](hidden, caches[index].memory, masks, Mode::evaluation, &caches[index].past,
                             index + 1 == layers_.size() ? alignment : nullptr);
   return final_norm_ ? (*final_norm_)(hidden) : hidden;
 }

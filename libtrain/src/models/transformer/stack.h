@@ -27,7 +27,7 @@ struct Memory {
 /// What one layer of a decoder keeps from step to step.
 struct LayerCache {
   KeyValues memory;
-  KeyValueStore past;
+  KvCache past;
 };
 
 /// All of an encoder or decoder between the token embeddings and the output layer. Each token of a decoder
@@ -45,7 +45,7 @@ class TransformerStack {
   std::vector<LayerCache> start_decoding(const Memory& memory) const;
   /// Runs one more token of each hypothesis, after `earlier` ones. `alignment`, if not null, gets the weights
   /// of the last layer's attention to the encoder.
-  at::Tensor step(const at::Tensor& embedded, std::int64_t earlier, const Sight& sight,
+  at::Tensor step(const at::Tensor& embedded, std::int64_t earlier, const LayerMasks& masks,
                   std::vector<LayerCache>& caches, at::Tensor* alignment) const;
 
   /// The most elements that a training pass holds for a sequence of `length`, and of `memory_length` in the

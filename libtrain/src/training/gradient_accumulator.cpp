@@ -1,4 +1,4 @@
-#include "training/differentiator.h"
+#include "training/gradient_accumulator.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
@@ -13,7 +13,7 @@
 namespace ckpt::train {
 
 /// Over this rank's batches. The tensors stay on the device until all passes are under way.
-struct Differentiator::Sums {
+struct GradientAccumulator::Sums {
   explicit Sums(at::Device device)
       : loss(at::zeros({}, at::TensorOptions(device).dtype(at::kDouble))),
         nll(loss.clone()),
@@ -26,8 +26,9 @@ struct Differentiator::Sums {
   bool is_out_of_memory = false;
 };
 
-Differentiator::Differentiator(Model& model, const Criterion& criterion, const OptimizerState& optimizer,
-                               BatchCutter cutter, Group& group, std::int64_t bucket_bytes)
+GradientAccumulator::GradientAccumulator(Model& model, const Criterion& criterion,
+                                         const OptimizerState& optimizer, BatchCutter cutter, Group& group,
+                                         std::int64_t bucket_bytes)
     : model_(model),
       criterion_(criterion),
       optimizer_(optimizer),
@@ -35,7 +36,7 @@ Differentiator::Differentiator(Model& model, const Criterion& criterion, const O
       group_(group),
       gradient_sum_(model.parameters(), group, bucket_bytes) {}
 
-SummedGradients Differentiator::operator()(std::span<const Batch> batches, std::int64_t seed) {
+SummedGradients GradientAccumulator::operator()(std::span<const Batch> batches, std::int64_t seed) {
   while (true) {
     seed_generators(seed);
     Sums sums(model_.device());
@@ -49,7 +50,7 @@ SummedGradients Differentiator::operator()(std::span<const Batch> batches, std::
   }
 }
 
-void Differentiator::add_batches(std::span<const Batch> batches, Sums& sums) {
+void GradientAccumulator::add_batches(std::span<const Batch> batches, Sums& sums) {
   std::vector<Batch> parts;
   for (const Batch& batch : batches) std::ranges::move(cutter_.cut(batch), std::back_inserter(parts));
   for (const Batch& part : parts) {
@@ -60,7 +61,7 @@ void Differentiator::add_batches(std::span<const Batch> batches, Sums& sums) {
   }
 }
 
-void Differentiator::add_part(const Batch& part, bool is_last, Sums& sums) {
+void GradientAccumulator::add_part(const Batch& part, bool is_last, Sums& sums) {
   const BatchLoss result = criterion_(model_, part, Mode::training);
   for (std::size_t pass = 0; pass <= result.deferred.size(); ++pass) {
     const at::Tensor loss = pass == 0 ? result.loss : result.deferred[pass - 1]();
@@ -73,7 +74,7 @@ void Differentiator::add_part(const Batch& part, bool is_last, Sums& sums) {
   sums.counts += result.counts;
 }
 
-std::optional<SummedGradients> Differentiator::sum_over_ranks(Sums& sums) {
+std::optional<SummedGradients> GradientAccumulator::sum_over_ranks(Sums& sums) {
   // Each rank measures a share, so that all clip by the very same factor whatever their hardware.
   ParameterStore& store = model_.parameters();
   const at::Tensor share = share_of(store.size(), group_.rank(), group_.size()).of(store.gradients());

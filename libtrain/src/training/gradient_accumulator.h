@@ -20,10 +20,10 @@ struct SummedGradients {
 };
 
 /// Runs the forward and backward passes of an update, and sums their gradients over all batches and ranks.
-class Differentiator {
+class GradientAccumulator {
  public:
-  Differentiator(Model& model, const Criterion& criterion, const OptimizerState& optimizer,
-                 BatchCutter cutter, Group& group, std::int64_t bucket_bytes);
+  GradientAccumulator(Model& model, const Criterion& criterion, const OptimizerState& optimizer,
+                      BatchCutter cutter, Group& group, std::int64_t bucket_bytes);
 
   /// It only reads the weights, and waits for the device once, at the end. If any rank runs out of memory,
   /// all start again, and that rank cuts its batches into smaller parts.

@@ -6,23 +6,23 @@
 
 namespace ckpt::train::kernels {
 
-enum class Curve { none, relu, gelu };
+enum class FusedActivation { none, relu, gelu };
 
-/// output = residual + dropout(curve(input + bias)), for one row. Null pointers stand for absent terms.
-struct FinishedRow {
+/// output = residual + dropout(activation(input + bias)), for one row. Null pointers stand for absent terms.
+struct EpilogueRow {
   std::size_t width = 0;
   const float* input = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
   /// May be `input`.
   float* output = nullptr;
-  /// Receives the curve's slope at each element, if not null.
+  /// Receives the activation's slope at each element, if not null.
   float* slopes = nullptr;
 };
 
-void finish(const FinishedRow& row, Curve curve, DropoutMask mask);
+void apply_epilogue(const EpilogueRow& row, FusedActivation activation, DropoutMask mask);
 
-struct FinishedRowGradients {
+struct EpilogueGradients {
   std::size_t width = 0;
   const float* of_output = nullptr;
   /// For gelu, the slopes. For relu, the output without a residual, whose sign tells them.
@@ -33,6 +33,6 @@ struct FinishedRowGradients {
   float* of_bias = nullptr;
 };
 
-void finish_backward(const FinishedRowGradients& row, Curve curve, DropoutMask mask);
+void apply_epilogue_backward(const EpilogueGradients& row, FusedActivation activation, DropoutMask mask);
 
 }  // namespace ckpt::train::kernels

@@ -1,4 +1,4 @@
-#include "kernels/finish.h"
+#include "kernels/epilogue.h"
 
 #include <numbers>
 
@@ -6,7 +6,7 @@
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/finish.cpp"
+#define HWY_TARGET_INCLUDE "kernels/epilogue.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/vectors-inl.h"
@@ -34,13 +34,13 @@ HWY_INLINE Bent gelu(Vector x) {
   return {hn::Mul(x, below), hn::MulAdd(x, density, below)};
 }
 
-void finish(FinishedRow row, Curve curve, DropoutMask mask) {
-  const Dropper drop(mask);
+void apply_epilogue(EpilogueRow row, FusedActivation activation, DropoutMask mask) {
+  const VectorDropout drop(mask);
   for_each_vector(row.width, [&](auto at) HWY_ATTR {
     Vector value = at.load(row.input);
     if (row.bias) value = hn::Add(value, at.load(row.bias));
-    if (curve == Curve::relu) value = hn::IfThenZeroElse(hn::Lt(value, splat(0)), value);
-    if (curve == Curve::gelu) {
+    if (activation == FusedActivation::relu) value = hn::IfThenZeroElse(hn::Lt(value, splat(0)), value);
+    if (activation == FusedActivation::gelu) {
       const Bent bent = gelu(value);
       if (row.slopes) at.store(bent.slope, row.slopes);
       value = bent.value;
@@ -50,12 +50,13 @@ void finish(FinishedRow row, Curve curve, DropoutMask mask) {
   });
 }
 
-void finish_backward(FinishedRowGradients row, Curve curve, DropoutMask mask) {
-  const Dropper drop(mask);
+void apply_epilogue_backward(EpilogueGradients row, FusedActivation activation, DropoutMask mask) {
+  const VectorDropout drop(mask);
   for_each_vector(row.width, [&](auto at) HWY_ATTR {
     Vector gradient = drop(at.load(row.of_output), at.first);
-    if (curve == Curve::relu) gradient = hn::IfThenElseZero(hn::Gt(at.load(row.kept), splat(0)), gradient);
-    if (curve == Curve::gelu) gradient = hn::Mul(gradient, at.load(row.kept));
+    if (activation == FusedActivation::relu)
+      gradient = hn::IfThenElseZero(hn::Gt(at.load(row.kept), splat(0)), gradient);
+    if (activation == FusedActivation::gelu) gradient = hn::Mul(gradient, at.load(row.kept));
     if (row.of_input) at.store(gradient, row.of_input);
     if (row.of_bias) at.store(hn::Add(at.load(row.of_bias), gradient), row.of_bias);
   });
@@ -67,15 +68,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ckpt::train::kernels {
 
-HWY_EXPORT(finish);
-HWY_EXPORT(finish_backward);
+HWY_EXPORT(apply_epilogue);
+HWY_EXPORT(apply_epilogue_backward);
 
-void finish(const FinishedRow& row, Curve curve, DropoutMask mask) {
-  HWY_DYNAMIC_DISPATCH(finish)(row, curve, mask);
+void apply_epilogue(const EpilogueRow& row, FusedActivation activation, DropoutMask mask) {
+  HWY_DYNAMIC_DISPATCH(apply_epilogue)(row, activation, mask);
 }
 
-void finish_backward(const FinishedRowGradients& row, Curve curve, DropoutMask mask) {
-  HWY_DYNAMIC_DISPATCH(finish_backward)(row, curve, mask);
+void apply_epilogue_backward(const EpilogueGradients& row, FusedActivation activation, DropoutMask mask) {
+  HWY_DYNAMIC_DISPATCH(apply_epilogue_backward)(row, activation, mask);
 }
 
 }  // namespace ckpt::train::kernels
