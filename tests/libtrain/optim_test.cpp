@@ -69,7 +69,7 @@ TEST(LossScale, ToleratesRareOverflowsIfAsked) {
 
 TEST(LossScale, GivesUpAtItsMinimum) {
   LossScaler scaler = scaler_for({"--min-loss-scale", "64"});
-  EXPECT_THAT(error_of([&] { scaler.note_overflow(); }), HasSubstr("diverged"));
+  EXPECT_THAT(error_of([&] { scaler.note_overflow(); }), HasSubstr("overflow even at"));
 }
 
 }  // namespace

@@ -46,12 +46,17 @@ Dict export_entry(const OptimizerState& state, const ParameterStore& store, cons
 
 Dict export_additions(const OptimizerState& state, const ParameterStore& store) {
   Dict additions{{"steps", make_list({state.steps.begin(), state.steps.end()})}};
+  std::vector<std::string> frozen;
+  for (const Parameter& parameter : store.parameters())
+    if (parameter.frozen_by_user) frozen.push_back(parameter.names.front());
+  if (!frozen.empty()) additions.set("frozen", make_text_list(frozen));
   if (state.scaler) additions.set("loss_scaler", state.scaler->counters());
   if (state.master_weights.defined()) {
     Dict masters;
     for (const Parameter& parameter : store.parameters())
-      masters.entries.emplace_back(parameter.names.front(),
-                                   stored_form(parameter.view_of(state.master_weights)));
+      if (!parameter.frozen)
+        masters.entries.emplace_back(parameter.names.front(),
+                                     stored_form(parameter.view_of(state.master_weights)));
     additions.set("master_weights", std::move(masters));
   }
   return additions;
@@ -81,9 +86,13 @@ std::int64_t import_entry(const Value& entry, OptimizerState& state, const Param
       throw Error(fmt::format("its optimizer's {} does not fit the model's parameters; {}", names[index],
                               start_afresh));
     if (own.size() == 0) continue;
-    read_into(own.from(state.own.begin).of(state.moments[index]), *moment,
-              first + own.begin - parameter.offset);
+    const at::Tensor values = own.from(state.own.begin).of(state.moments[index]);
+    read_into(values, *moment, first + own.begin - parameter.offset);
     if (first == 0) moment->storage->verify();
+    if (!is_finite(values))
+      throw Error(fmt::format("its optimizer's {} of {} holds NaN or an infinity", names[index],
+                              parameter.names.front()),
+                  Hint{fmt::format("use an earlier checkpoint, or {}", start_afresh)});
   }
   return static_cast<std::int64_t>(number_in(entry["step"]).value_or(1));
 }

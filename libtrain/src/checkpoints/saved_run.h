@@ -20,6 +20,8 @@ struct StoredWeights {
   Value text;
   /// For the tensors of another vocabulary than the model's: the stored row for each of the model's.
   std::map<std::string, std::vector<std::int32_t>> rows;
+  /// The parameters that are not to be taken from it, each by its first name.
+  std::set<std::string> fresh;
 
   /// The tensors among the fields of `state_dict`.
   static StoredWeights from(const Value& state_dict, std::filesystem::path file);

@@ -22,7 +22,8 @@ namespace {
 void check_names(const ParameterStore& store, const StoredWeights& stored) {
   std::vector<std::string> missing;
   for (const Parameter& parameter : store.parameters())
-    if (!find_weight(stored, parameter)) missing.push_back(parameter.names.front());
+    if (!find_weight(stored, parameter) && !stored.fresh.contains(parameter.names.front()))
+      missing.push_back(parameter.names.front());
 
   std::set<std::string> known;
   for (const ParameterStore::Entry& entry : store.entries()) known.insert(entry.name);
@@ -110,13 +111,6 @@ void read_parameter(const Parameter& parameter, const StoredWeights& stored, con
       destination[row].copy_(table[from]);
 }
 
-/// It takes no memory, unlike isfinite(), and NaN passes through it.
-bool is_finite(const at::Tensor& values) {
-  if (values.numel() == 0) return true;
-  const auto [lowest, highest] = values.aminmax();
-  return std::isfinite(lowest.item<double>()) && std::isfinite(highest.item<double>());
-}
-
 }  // namespace
 
 const Tensor* find_weight(const StoredWeights& stored, const Parameter& parameter) {
@@ -137,19 +131,29 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
   });
 }
 
-at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored) {
-  const bool has_gaps =
-      !stored.rows.empty() || std::ranges::any_of(store.parameters(), [&](const Parameter& parameter) {
-        return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
-      });
-  at::Tensor flat = has_gaps ? store.draw() : at::empty({store.size()}, at::kFloat);
+at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored, const at::Tensor& initial) {
+  const auto is_cut_short = [&](const Parameter& parameter) {
+    return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
+  };
+  at::Tensor flat = initial;
+  if (!flat.defined()) {
+    const bool has_gaps = !stored.rows.empty() || std::ranges::any_of(store.parameters(), is_cut_short);
+    flat = has_gaps ? store.draw() : at::empty({store.size()}, at::kFloat);
+  }
   blaming(stored.file, [&] {
     for (const Parameter& parameter : store.parameters())
-      read_parameter(parameter, stored, parameter.view_of(flat));
+      if (!stored.fresh.contains(parameter.names.front()))
+        read_parameter(parameter, stored, parameter.view_of(flat));
     if (const Parameter* bad = find_nonfinite(store, flat))
       throw Error(bad->names.front() + " holds NaN or an infinity", Hint{"use an earlier checkpoint"});
   });
   return flat;
+}
+
+bool is_finite(const at::Tensor& values) {
+  if (values.numel() == 0) return true;
+  const auto [lowest, highest] = values.aminmax();
+  return std::isfinite(lowest.item<double>()) && std::isfinite(highest.item<double>());
 }
 
 const Parameter* find_nonfinite(const ParameterStore& store, const at::Tensor& flat) {

@@ -15,7 +15,12 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
 
 /// Flat fp32 weights on the CPU, from weights that passed check_weights. Missing rows are drawn afresh.
 /// Throws, naming it, if one is not finite.
-at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored);
+/// If some are `fresh`, they keep their values in `initial`, which is then the result.
+at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored,
+                        const at::Tensor& initial = {});
+
+/// It takes no memory, unlike isfinite(), and NaN passes through it.
+bool is_finite(const at::Tensor& values);
 
 /// The first parameter that holds NaN or an infinity among the `flat` values, or null.
 const Parameter* find_nonfinite(const ParameterStore& store, const at::Tensor& flat);

@@ -10,6 +10,7 @@
 #include "report/messages.h"
 #include "tasks/data_folders.h"
 #include "text/text_options.h"
+#include "training/finetuning.h"
 #include "training/plan_report.h"
 #include "training/trainer.h"
 
@@ -158,11 +159,14 @@ class Train : public Command {
     parts.text = to_value(text_.model_text(task));
     parts.criterion->prepare(task, *parts.model);
     check_metric(task, *parts.criterion);
+    ParameterStore& store = parts.model->parameters();
+    if (resumption_) parts.model->upgrade(resumption_->run.weights);
+    freeze(store, finetuning_, resumption());
+    reinitialize(store, finetuning_, resumption_ ? &*resumption_ : nullptr);
     if (!resumption_) return parts;
 
     SavedRun& run = resumption_->run;
-    parts.model->upgrade(run.weights);
-    check_weights(parts.model->parameters(), run.weights, task, loading_.resizes_embeddings);
+    check_weights(store, run.weights, task, loading_.resizes_embeddings);
     check_resumable(parts, *resumption_);
     if (const auto changes = options_.departures("model"); !changes.empty())
       note("the model differs from that of {}: {}", run.path().string(), fmt::join(changes, ", "));
@@ -178,6 +182,7 @@ class Train : public Command {
   SaveOptions saving_{{options_, "checkpoint", "Saving"}};
   RestoreOptions restore_{{options_, "checkpoint", "Resuming and finetuning"}};
   LoadOptions loading_{restore_.in.stored_in("")};
+  FinetuningOptions finetuning_{loading_.in};
   std::optional<Resumption> resumption_ = open_checkpoint();
 
   TaskFactory open_task_ = configure_task(options_);

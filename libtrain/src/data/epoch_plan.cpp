@@ -122,12 +122,12 @@ std::vector<std::size_t> order_batches(const EpochPlan& plan, bool shuffles, std
 
 std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const BatchLimits& limits) {
   // The open batch is a run of a good size, then a tail of samples that have yet to bring it to the next.
-  struct FlatRange {
+  struct Stretch {
     std::int64_t count = 0;
     std::int64_t longest = 0;
   };
-  FlatRange run;
-  FlatRange tail;
+  Stretch run;
+  Stretch tail;
   std::vector<std::size_t> ends;
   const auto emit = [&](std::int64_t count) {
     if (count > 0) ends.push_back((ends.empty() ? 0 : ends.back()) + count);
@@ -135,7 +135,7 @@ std::vector<std::size_t> cut_batches(std::span<const std::int32_t> costs, const 
 
   for (const std::int64_t cost : costs) {
     tail = {tail.count + 1, std::max(tail.longest, cost)};
-    const FlatRange whole{run.count + tail.count, std::max(run.longest, tail.longest)};
+    const Stretch whole{run.count + tail.count, std::max(run.longest, tail.longest)};
     if (exceeds(whole.count, limits.max_sentences) ||
         exceeds(whole.count * whole.longest, limits.max_tokens)) {
       emit(run.count);

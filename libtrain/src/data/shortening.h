@@ -7,7 +7,7 @@
 
 namespace ckpt::train {
 
-/// fairseq's --shorten-method, which keeps a range of a line and does not restore its </s>.
+/// fairseq's --shorten-method, which keeps a stretch of a line and does not restore its </s>.
 struct Shortening {
   std::int32_t limit = no_limit;
   /// Otherwise the beginning is kept.
@@ -15,7 +15,7 @@ struct Shortening {
   std::int64_t seed = 0;
   std::int64_t epoch = 0;
 
-  /// Where the range starts.
+  /// Where the stretch starts.
   std::int64_t start(std::int64_t row, std::int64_t length) const {
     if (!crops_at_random || length <= limit) return 0;
     return static_cast<std::int64_t>(NumpyRandom::for_sample(seed, epoch, row).below(length - limit));

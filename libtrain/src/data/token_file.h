@@ -42,7 +42,7 @@ class TokenFile {
   void set_layout(std::uint64_t version, std::uint64_t type_code, std::uint64_t size,
                   std::uint64_t row_bytes);
   std::vector<std::int32_t> stored_lengths(std::int64_t first, std::int64_t count) const;
-  /// Tells sentences without tokens from a range of the index that was wiped: the next starts where they
+  /// Tells sentences without tokens from a stretch of the index that was wiped: the next starts where they
   /// do.
   void check_empty_sentences(std::int64_t first, std::span<const std::int32_t> lengths) const;
   Tokens stored_tokens(std::int64_t row, std::int64_t offset, std::int64_t count) const;

@@ -49,6 +49,12 @@ void ParameterStore::add_marker(const std::string& name, float value, bool is_in
   entries_.push_back({name, nullptr, value, is_integer});
 }
 
+std::int64_t ParameterStore::trained_size() const {
+  std::int64_t total = 0;
+  for (const Parameter& parameter : parameters_) total += parameter.frozen ? 0 : parameter.size;
+  return total;
+}
+
 at::Tensor ParameterStore::draw() const {
   at::Tensor flat = at::empty({size_}, at::kFloat);
   for (const Parameter& parameter : parameters_) parameter.init.fill(parameter.view_of(flat));

@@ -37,6 +37,8 @@ struct Parameter {
   bool touched = false;
   /// It takes no gradient, and the optimizer's state has no place for it.
   bool frozen = false;
+  /// By --freeze, and not by the model's design.
+  bool frozen_by_user = false;
 
   at::Tensor view_of(const at::Tensor& flat) const { return flat.narrow(0, offset, size).view(shape); }
 };
@@ -71,6 +73,7 @@ class ParameterStore {
   const std::vector<Entry>& entries() const { return entries_; }
   /// In elements.
   std::int64_t size() const { return size_; }
+  std::int64_t trained_size() const;
 
   /// Fresh flat weights in fp32, on the CPU.
   at::Tensor draw() const;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ckpt/error.h"
+#include "optim/diverged.h"
 
 namespace ckpt::train {
 
@@ -24,10 +24,8 @@ void LossScaler::note_overflow() {
   scale_ = std::max(scale_ / 2, options_.floor.value_or(0));
   attempts_ = overflows_ = 0;
   if (scale_ <= options_.fatal)
-    throw Error(
-        fmt::format("gradients overflow even at a loss scale of {}, so training has diverged; lower --lr, "
-                    "set --clip-norm, or use --bf16",
-                    options_.fatal));
+    throw Diverged(fmt::format("gradients overflow even at a loss scale of {}", options_.fatal),
+                   Hint{"lower --lr, set --clip-norm, or use --bf16"});
 }
 
 Dict LossScaler::counters() const {

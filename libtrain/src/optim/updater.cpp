@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "ckpt/error.h"
+#include "optim/diverged.h"
 
 namespace ckpt::train {
 namespace {
@@ -91,9 +91,8 @@ std::optional<double> apply_update(ParameterStore& store, OptimizerState& state,
   const double norm = factor * settings.summed_norm;
   if (!std::isfinite(norm)) {
     if (!state.scaler)
-      throw Error(
-          "the gradients are NaN or infinite, so training has diverged; lower --lr, warm up for longer, "
-          "or set --clip-norm. Checkpoints already saved are unharmed");
+      throw Diverged("the gradients are NaN or infinite",
+                     Hint{"lower --lr, warm up for longer, or set --clip-norm"});
     state.scaler->note_overflow();
     store.clear_gradients();
     return std::nullopt;

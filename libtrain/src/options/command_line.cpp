@@ -68,10 +68,12 @@ CommandLine::CommandLine(std::span<const std::string> arguments, std::span<const
       value = argument.substr(equals + 1);
     } else if (arity != Arity::none && next != arguments.end() && !is_flag(*next)) {
       value = *next++;
-    } else if (arity == Arity::one) {
+    } else if (arity == Arity::one || arity == Arity::repeated) {
       throw Error(flag + " needs a value");
     }
-    flags_[flag.substr(flag.find_first_not_of('-'))] = value;
+    Value& held = flags_[flag.substr(flag.find_first_not_of('-'))];
+    held =
+        arity == Arity::repeated && held.text() ? fmt::format("{},{}", *held.text(), *value.text()) : value;
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace ckpt::train {
 
-enum class Arity { none, one, optional };
+/// A `repeated` flag takes one value each time, and they add up to a list.
+enum class Arity { none, one, optional, repeated };
 
 enum class Support {
   full,

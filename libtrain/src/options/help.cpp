@@ -24,7 +24,7 @@ std::string wrapped(std::string_view text, std::size_t indent) {
 std::string describe(const Declaration& option) {
   std::string usage = "  ";
   for (const std::string& name : option.names) usage += (usage.size() > 2 ? ", " : "") + flag_of(name);
-  if (option.arity != Arity::none) usage += option.arity == Arity::one ? " X" : " [X]";
+  if (option.arity != Arity::none) usage += option.arity == Arity::optional ? " [X]" : " X";
   if (usage.size() >= flag_column) usage += fmt::format("\n{:{}}", "", flag_column);
 
   std::string help = option.help;

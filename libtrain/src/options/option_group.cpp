@@ -195,6 +195,11 @@ std::vector<std::string> OptionGroup::texts(Text names, Text help) const {
   return texts_in(declare(names, Arity::one, {}, help, parse));
 }
 
+std::vector<std::string> OptionGroup::globs(Text names, Text help) const {
+  const auto parse = [](const Value& value) { return make_text_list(texts_in(value)); };
+  return texts_in(declare(names, Arity::repeated, {}, help, parse));
+}
+
 Dict OptionGroup::dict(Text names, Text help) const {
   const auto parse = [](const Value& value) {
     const Value parsed = parse_literal(*to_text(value).text());

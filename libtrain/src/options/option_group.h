@@ -60,6 +60,8 @@ class OptionGroup {
   std::vector<double> reals(Text names, Text fallback, Text help, Range range = {}) const;
   std::vector<std::int64_t> integers(Text names, Text fallback, Text help, Range range = {}) const;
   std::vector<std::string> texts(Text names, Text help) const;
+  /// The same, for a flag that may also be repeated.
+  std::vector<std::string> globs(Text names, Text help) const;
   /// A dict in Python's or JSON's notation.
   Dict dict(Text names, Text help) const;
 

@@ -42,6 +42,7 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
   if (!resumption) return;
 
   const SavedRun& run = resumption->run;
+  starting_weights_ = run.path();
   if (resumption->takes_optimizer) import_optimizer_state(run, model_->parameters(), optimizer_);
   if (const auto rate = number_in(run.root().at("last_optimizer_state/param_groups/0/lr"));
       rate && resumption->takes_schedule)
@@ -51,7 +52,9 @@ Learner::Learner(LearnerParts parts, const TrainingOptions& options, const Runti
 
 OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Resumption* resumption) {
   ParameterStore& store = model_->parameters();
-  at::Tensor precise = resumption ? read_weights(store, resumption->run.weights) : model_->initial_weights();
+  const StoredWeights* stored = resumption ? &resumption->run.weights : nullptr;
+  at::Tensor precise = !stored || !stored->fresh.empty() ? model_->initial_weights() : at::Tensor();
+  if (stored) precise = read_weights(store, *stored, precise);
   if (resumption && resumption->takes_optimizer) refine_from_master_weights(resumption->run, store, precise);
   group_.broadcast(precise, 0);  // another kind of CPU may draw other bits from the same seed
   store.bind(precise.to(runtime_.device, runtime_.dtype));
@@ -102,6 +105,7 @@ std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunSt
       store, optimizer_,
       {gradients.norm, rate(state), tally.sample_size, options_.optimization.max_norm, gradients.divisor});
   if (!tally.gradient_norm) return std::nullopt;
+  starting_weights_.clear();
   if (is_sharded()) exchange_shares(group_, store.weights());
   if (ema_.defined()) step_ema(ema_, store.weights(), options_.ema, state.updates + 1);
   return tally;

@@ -41,6 +41,8 @@ class Learner {
   Schedule& schedule() { return *schedule_; }
   double rate(const RunState& state) const { return schedule_->rate(state.updates, state.epoch); }
   std::optional<double> loss_scale() const;
+  /// The file that the weights came from. Empty once an update has changed them.
+  const std::filesystem::path& starting_weights() const { return starting_weights_; }
 
   /// The first half of the update that follows `state`. It changes nothing that a checkpoint holds.
   SummedGradients forward_backward(std::span<const Batch> batches, const RunState& state);
@@ -72,6 +74,7 @@ class Learner {
   GradientAccumulator accumulator_;
   /// Only checkpoints use it, so only the first rank keeps it.
   at::Tensor ema_;
+  std::filesystem::path starting_weights_;
 };
 
 }  // namespace ckpt::train

@@ -100,7 +100,8 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
             .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, costliest, runtime.dtype),
             .program_bytes = estimate_program_bytes(data, runtime),
             .model_section_bytes = parameters * weight,
-            .checkpoint_bytes = parameters * (weight + stored_ema + stored_optimizer)};
+            .checkpoint_bytes = parameters * (weight + stored_ema) +
+                                parts.model->parameters().trained_size() * stored_optimizer};
   if (options.memory_budget) fit_to_budget(plan, options, parts, runtime);
   return plan;
 }

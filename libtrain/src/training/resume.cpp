@@ -105,8 +105,11 @@ std::optional<Resumption> find_resumption(const RestoreOptions& restore, const S
         "--finetune-from-model resets everything at the first launch; leave out the --reset-... flags");
 
   if (names_file) return resume(open_saved_run(restore.file, loading), restore, saving);
-  if (exists(symlink_status(saving.last_path())))
-    return resume(open_saved_run(saving.last_path(), loading), restore, saving);
+  if (exists(symlink_status(saving.last_path()))) {
+    Resumption own = resume(open_saved_run(saving.last_path(), loading), restore, saving);
+    own.is_own_run = true;
+    return own;
+  }
   if (restore.once) return resume(open_saved_run(*restore.once, loading), restore, saving);
   if (restore.pretrained) return Resumption{open_saved_run(*restore.pretrained, loading)};
   if (restore.in.options().given("restore-file") && std::filesystem::exists(restore.file))

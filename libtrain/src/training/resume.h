@@ -48,6 +48,8 @@ struct Resumption {
   bool takes_schedule = false;
   bool takes_ema = false;
   RunState state;
+  /// It is the last checkpoint in --save-dir.
+  bool is_own_run = false;
 
   /// The last entry of `optimizer_history`.
   Value history() const;

@@ -6,6 +6,7 @@
 
 #include "ckpt/text.h"
 #include "report/messages.h"
+#include "training/divergence.h"
 #include "training/memory_metrics.h"
 
 namespace ckpt::train {
@@ -77,7 +78,15 @@ bool Trainer::update(BatchStream& batches) {
     own.push_back(batches.next());
   const SummedGradients gradients = learner_.forward_backward(own, state_);
   saver_.release_tensors();
-  std::optional<Tally> tally = learner_.step(gradients, state_);
+  std::optional<Tally> tally;
+  try {
+    tally = learner_.step(gradients, state_);
+  } catch (const Diverged& error) {
+    throw explain_divergence(error,
+                             {state_.updates + 1, state_.epoch, batches.position(), own, gradients.tally.loss,
+                              learner_.starting_weights()},
+                             learner_.model().parameters());
+  }
   state_.bookmark = batches.bookmark();
   state_.seconds = earlier_seconds_ + stopwatch_.seconds();
   if (!tally) {
