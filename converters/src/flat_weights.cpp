@@ -9,6 +9,7 @@
 
 #include "analysis/ledger.h"
 #include "analysis/optimizers.h"
+#include "ckpt/warning.h"
 #include "layout/recognise.h"
 #include "model/paths.h"
 #include "model/regions.h"
@@ -183,14 +184,15 @@ std::vector<FlatWeight> flatten_weights(Rewrite& draft, std::string_view format)
   guard_what_is_left_out(draft.checkpoint, inventory, chosen);
   count_what_is_left_out(draft, inventory, chosen);
   if (!extras.empty()) {
-    draft.warnings.push_back(
+    draft.warnings.push_back(coded(
+        "several_networks",
         fmt::format("a loader may need any of {}, so each is stored with its key before its names; for one "
                     "network alone, use `ckpt edit --extract` and --strip-prefix",
-                    list_some(extras)));
+                    list_some(extras))));
   }
   if (const auto lost = keys_left_out(draft.checkpoint.root, inventory, chosen, format); !lost.empty())
-    draft.warnings.push_back(
-        fmt::format("{} holds the weights only; left out: {}", format, list_some(lost, 12)));
+    draft.warnings.push_back(coded(
+        "left_out", fmt::format("{} holds the weights only; left out: {}", format, list_some(lost, 12))));
   return weights;
 }
 
@@ -208,8 +210,8 @@ void warn_of_lost_metadata(WriteJob& job) {
   for_each_member(job.draft.checkpoint.source.metadata,
                   [&](const std::string& key, const Value&) { keys.push_back(key); });
   if (!keys.empty())
-    job.draft.warnings.push_back("this format has no place for the input's metadata; left out: " +
-                                 list_some(keys));
+    job.draft.warnings.push_back(
+        coded("left_out", "this format has no place for the input's metadata; left out: " + list_some(keys)));
 }
 
 }  // namespace ckpt

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ckpt/warning.h"
 #include "folder/folder.h"
 #include "format.h"
 #include "io/destination.h"
@@ -90,7 +91,9 @@ void check_in_place(const Source& source, const Writer& writer, const fs::path& 
   if (!writer.writes_folder() && source.files.size() > 1)
     throw Error(path, "it is spread over several files, which cannot be replaced all at once", copy);
   if (!source.warnings.empty())
-    throw Error(path, "replacing it would lose what ckpt cannot read (" + source.warnings.front() + ")",
+    throw Error(path,
+                "replacing it would lose what ckpt cannot read (" +
+                    std::string(warning_sentence(source.warnings.front())) + ")",
                 copy);
 }
 

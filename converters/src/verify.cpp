@@ -7,6 +7,7 @@
 #include "analysis/secrets.h"
 #include "analysis/statistics.h"
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "converters/formats.h"
 #include "layout/parameters.h"
 #include "model/storages.h"
@@ -118,11 +119,12 @@ Fault fault_of(const FolderFile& file) {
 
 void check_other_file(const FolderFile& file, Verification& result, Progress& progress) {
   if (file.role == FileRole::link)
-    result.warnings.push_back(file.name + " is a link out of the folder, or to no file, and was not read");
+    result.warnings.push_back(
+        coded("unread", file.name + " is a link out of the folder, or to no file, and was not read"));
   // Who fetches one format of the weights has only pointers to the others.
   if (file.failure && file.role != FileRole::superseded && file.role != FileRole::variant) {
     result.faults.push_back(fault_of(file));
-    std::erase(result.warnings, "not read: " + result.faults.back().message);
+    std::erase(result.warnings, coded("unread", "not read: " + result.faults.back().message));
   }
   if (!file.checkpoint || file.is_main) return;
   Verification part;
@@ -137,8 +139,8 @@ void check_other_file(const FolderFile& file, Verification& result, Progress& pr
 }
 
 void check_strictly(const Checkpoint& checkpoint, Verification& result) {
-  for (std::string& warning : std::exchange(result.warnings, {}))
-    result.faults.push_back({"unread", {}, std::move(warning)});
+  for (const std::string& warning : std::exchange(result.warnings, {}))
+    result.faults.push_back({"unread", {}, std::string(warning_sentence(warning))});
   std::vector<std::string> refused;
   for (const Import& import : result.imports) {
     if (!import.weights_only) refused.push_back(import.name);

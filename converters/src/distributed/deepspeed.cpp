@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "ckpt/warning.h"
 #include "distributed/distributed.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
@@ -144,8 +145,8 @@ class Consolidator {
     if (!expert_ranks.empty() && states["optimizer"].fields())
       states["optimizer"].fields()->set("expert_ranks", make_list(std::move(expert_ranks)));
     if (!unknown.empty())
-      whole_.source.warnings.push_back("not read, since they are no part of this save: " +
-                                       list_some(unknown));
+      whole_.source.warnings.push_back(
+          coded("unread", "not read, since they are no part of this save: " + list_some(unknown)));
   }
 
   void read_ranks(const Value& states) {
@@ -188,9 +189,10 @@ class Consolidator {
       cut_run(joined(runs), shapes, ranks_.front()["param_alignment_paddings"][group]);
     });
     if (!is_all_gathered) {
-      whole_.source.warnings.emplace_back(
+      whole_.source.warnings.push_back(coded(
+          "master_weights",
           "the experts are as their own files have them; their fp32 master copies stay in the optimizer's "
-          "state");
+          "state"));
       return;
     }
     for (const Value& rank : ranks_) rank.fields()->erase("single_partition_of_fp32_groups");

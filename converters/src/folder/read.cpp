@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ckpt/warning.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "folder/walk.h"
@@ -182,7 +183,7 @@ class FolderReader {
         file = {file.name, is_passed_over(file) && file.contents ? file.role : FileRole::link};
       if (file.contents) source.files.push_back(path_of(file));
       source.bytes += file.size();
-      if (file.failure) source.warnings.push_back("not read: " + message_of(file.failure));
+      if (file.failure) source.warnings.push_back(coded("unread", "not read: " + message_of(file.failure)));
       if (!file.checkpoint) continue;
       const Source& part = file.checkpoint->source;
       source.imports.insert(part.imports.begin(), part.imports.end());

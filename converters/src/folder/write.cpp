@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ckpt/warning.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "json_values.h"
@@ -167,8 +168,9 @@ void leave_behind(Rewrite& draft) {
   const auto links =
       drop_files(draft, "files", [](const FolderFile& file) { return file.role == FileRole::link; });
   if (!links.empty())
-    draft.warnings.push_back("these are links out of the folder, or to no file, and are left behind: " +
-                             list_some(links, 12));
+    draft.warnings.push_back(coded(
+        "left_out",
+        "these are links out of the folder, or to no file, and are left behind: " + list_some(links, 12)));
   const auto names = drop_files(draft, "files", [](const FolderFile& file) {
     return file.role == FileRole::hidden || file.role == FileRole::log || file.role == FileRole::checkpoint;
   });
@@ -208,8 +210,8 @@ void leave_other_files(Rewrite& draft, bool warns) {
   names.insert(names.end(), others.begin(), others.end());
   draft.steps.insert(draft.steps.end(), rest.steps.begin(), rest.steps.end());
   if (warns && is_model_tree(source) && !names.empty())
-    draft.warnings.push_back("one file has no place for the folder's other files; left out: " +
-                             list_some(names, 12));
+    draft.warnings.push_back(coded(
+        "left_out", "one file has no place for the folder's other files; left out: " + list_some(names, 12)));
 }
 
 std::uint64_t write_model_folder(WriteJob& job) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "io/cursor.h"
 #include "model/big_integer.h"
 #include "model/storages.h"
@@ -219,7 +220,7 @@ Checkpoint read_gguf(const Candidate& candidate, const ReadOptions&) {
   if (parts > 1 && part == 0) add_later_parts(checkpoint, parts);
   if (parts > 1 && part != 0)
     checkpoint.source.warnings.push_back(
-        fmt::format("this is one of {} parts; open the first for the whole model", parts));
+        coded("unread", fmt::format("this is one of {} parts; open the first for the whole model", parts)));
   return checkpoint;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "ckpt/warning.h"
 #include "hdf5/hdf5_files.h"
 #include "io/zip_reader.h"
 #include "json_values.h"
@@ -66,7 +67,8 @@ Checkpoint read_keras_model(const InputFolderPtr& folder, const ReadOptions& opt
     return name.starts_with('.') || read.contains(folder->path() / name) ||
            (folder->kind_of(name) == InputFolder::Kind::folder && folder->subfolder(name)->list().empty());
   });
-  if (!others.empty()) source.warnings.push_back("not read or copied: " + list_some(others, 6));
+  if (!others.empty())
+    source.warnings.push_back(coded("unread", "not read or copied: " + list_some(others, 6)));
   source.path = folder->path();
   source.format = "keras";
   return model;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ckpt/warning.h"
 #include "hdf5/file_service.h"
 #include "hdf5/hdf5_files.h"
 #include "hdf5/structure.h"
@@ -117,7 +118,8 @@ void read_into(Checkpoint& checkpoint, const StoragePtr& file) {
   for_each_member(description["2"], [&](const std::string&, const Value& what) {
     skipped.emplace_back(what.text().value_or(""));
   });
-  if (!skipped.empty()) checkpoint.source.warnings.push_back("left out: " + list_some(skipped));
+  if (!skipped.empty())
+    checkpoint.source.warnings.push_back(coded("unread", "left out: " + list_some(skipped)));
   hdf5::restore_structure(checkpoint);
 }
 

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "hdf5/hdf5_files.h"
 #include "json_values.h"
 #include "layout/recognise.h"
@@ -179,8 +180,9 @@ void restore_structure(Checkpoint& checkpoint) {
     storage->supply(bytes);
   }
   if (!fits) {
-    checkpoint.source.warnings.emplace_back(
-        "its datasets have changed since ckpt wrote it, so it is read as plain HDF5, without its settings");
+    checkpoint.source.warnings.push_back(coded(
+        "unread",
+        "its datasets have changed since ckpt wrote it, so it is read as plain HDF5, without its settings"));
     return;
   }
   checkpoint.root = restored["0"];

@@ -2,6 +2,7 @@
 // format, which makes the write parallel, atomic, and exact in a dry run. Compressed chunks pass through
 // libhdf5 on their way, since their sizes decide their places.
 
+#include "ckpt/warning.h"
 #include "hdf5/chunk_grid.h"
 #include "hdf5/hdf5_files.h"
 #include "hdf5/layout_medium.h"
@@ -168,7 +169,8 @@ std::uint64_t write_hdf5(WriteJob& job) {
 
   job.is_estimate = job.options.dry_run && job.options.compression;
   if (job.is_estimate)
-    job.draft.warnings.emplace_back("a dry run compresses nothing, so its size is an upper estimate");
+    job.draft.warnings.push_back(
+        coded("estimate", "a dry run compresses nothing, so its size is an upper estimate"));
   if (job.options.dry_run) return hdf5::FileWriter(job, nullptr).run(plan);
   const WriteOptions options = job.file_options();
   OutputFile output(job.path, options.overwrite, options.replaced_stamp);

@@ -61,7 +61,8 @@ void describe_for_huggingface(Mapping& mapping, std::int64_t classes) {
   const Value names = mapping.settings["label_names"];
   if (!names.sequence() || std::ssize(names.sequence()->items) != classes) {
     if (classes > 1)
-      mapping.warn("it does not name its classes, so transformers will call them LABEL_0, LABEL_1 and so on");
+      mapping.warn("unnamed_classes",
+                   "it does not name its classes, so transformers will call them LABEL_0, LABEL_1 and so on");
     return;
   }
   Dict id2label;

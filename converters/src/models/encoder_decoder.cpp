@@ -183,6 +183,7 @@ void positions_from_fairseq(Mapping& mapping, const Family& family, const Tensor
                 rows_of(padded(tables[side], rows), first, rows - first));
   if (is_borrowed)
     mapping.warn(
+        "positions_not_saved",
         "its positions are not Marian's, and save_pretrained() would leave them out; to save it from "
         "transformers, first set model._keys_to_ignore_on_save = None");
 }

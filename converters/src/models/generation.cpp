@@ -121,9 +121,11 @@ void generation_to_fairseq(Mapping& mapping, const Family& family, const Value& 
     const std::string padding = fmt::format("[{}]", specials[pad_id]);
     if (is_one_of(repr(value), {"[]", padding, '[' + padding + ']'})) continue;  // no search writes padding
     defaults.set(*key.text(), value);
-    mapping.warn(fmt::format(
-        "its generation setting {} = {} cannot be honoured, so generating with its defaults is refused",
-        *key.text(), repr(value, 40)));
+    mapping.warn(
+        "generation_setting",
+        fmt::format(
+            "its generation setting {} = {} cannot be honoured, so generating with its defaults is refused",
+            *key.text(), repr(value, 40)));
   }
   mapping.set({{"generation_defaults", std::move(defaults)}, {"huggingface_generation", stated}});
 }

@@ -149,7 +149,8 @@ void Mapping::move_layers(const NamePair& prefix, const NamePair& count, Column 
     }
   }
   if (used > 0 && used < stored)
-    warn(fmt::format("its {} is {}, so the other {} of {}* are left out, as transformers leaves them",
+    warn("left_out",
+         fmt::format("its {} is {}, so the other {} of {}* are left out, as transformers leaves them",
                      from(count), used, stored - used, from(prefix)));
 }
 
@@ -218,8 +219,8 @@ Value Mapping::finish(std::string_view target_model) {
   if (!reasons_.empty())
     throw Error(fmt::format("{} cannot express this model: {}", target_model, join(reasons_, "; ")));
   if (!left_out_.empty())
-    warn(fmt::format("{} has no place for these, which are left out: {}", target_model,
-                     join(left_out_, ", ")));
+    warn("left_out", fmt::format("{} has no place for these, which are left out: {}", target_model,
+                                 join(left_out_, ", ")));
   return make_ordered_dict(std::move(mapped_));
 }
 

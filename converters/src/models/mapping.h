@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ckpt/rewrite.h"
+#include "ckpt/warning.h"
 #include "models/families.h"
 #include "tokenizers/vocabulary.h"
 
@@ -87,7 +88,9 @@ class Mapping {
   void require(bool condition, std::string reason);
   /// Refuses a source whose settings give `key` another value.
   void require_setting(std::string_view key, const Value& value);
-  void warn(std::string warning) { draft_.warnings.push_back(std::move(warning)); }
+  void warn(std::string_view code, std::string_view sentence) {
+    draft_.warnings.push_back(coded(code, sentence));
+  }
   void note(std::string note) { draft_.notes.push_back(std::move(note)); }
 
   /// The target's state dict. Throws if anything was refused, is missing or is left over.

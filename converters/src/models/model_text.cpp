@@ -97,8 +97,8 @@ std::optional<Vocabulary> find_dictionary(Mapping& mapping, const std::filesyste
       if (vocabulary.tokenizer.empty()) vocabulary.tokenizer = find_tokenizer(settings, beside);
       return vocabulary;
     }
-    mapping.warn(
-        fmt::format("{} comes to {} symbols, but the model has {}", path.string(), vocabulary.size(), rows));
+    mapping.warn("no_tokenizer", fmt::format("{} comes to {} symbols, but the model has {}", path.string(),
+                                             vocabulary.size(), rows));
   }
   return std::nullopt;
 }
@@ -133,6 +133,7 @@ void find_text(Mapping& mapping, const Checkpoint& checkpoint) {
   if (mapping.text &&
       (mapping.text->source.size() != source_rows || mapping.text->target.size() != target_rows)) {
     mapping.warn(
+        "no_tokenizer",
         "the vocabulary that it holds has not one symbol for each row of its embeddings, and is left out");
     mapping.text.reset();
   }

@@ -57,7 +57,7 @@ void read_folder_text(Mapping& mapping, const Family& family, const std::filesys
       mapping.languages = std::move(found->languages);
     }
   } catch (const Error& error) {
-    mapping.warn(fmt::format("its tokenizer is left out: {}", error.what()));
+    mapping.warn("no_tokenizer", fmt::format("its tokenizer is left out: {}", error.what()));
   }
   if (const SpecialIds& ids = mapping.specials[1]; ids != fairseq_special_ids) {
     mapping.new_settings.set("huggingface_special_ids", make_list({ids.begin(), ids.end()}));
@@ -146,6 +146,7 @@ const Family& choose_family(const Mapping& mapping) {
 FileContents tokenizer_files(Mapping& mapping, Framing framing) {
   if (!mapping.text) {
     mapping.warn(
+        "no_tokenizer",
         "it holds no vocabulary, so the folder has no tokenizer, and transformers would make up an empty "
         "one; "
         "copy the model's tokenizer in, or put its dictionaries beside the checkpoint and convert again");
@@ -157,7 +158,8 @@ FileContents tokenizer_files(Mapping& mapping, Framing framing) {
       config["max_position_embeddings"].integer().value_or(config["n_positions"].integer().value_or(0)) -
       reserved;
   HuggingFaceTokenizer tokenizer = huggingface_tokenizer(*mapping.text, framing.source);
-  for (std::string& warning : tokenizer.warnings) mapping.warn(std::move(warning));
+  for (const std::string& warning : tokenizer.warnings)
+    mapping.warn(warning_code(warning), warning_sentence(warning));
   return std::move(tokenizer.files);
 }
 
@@ -311,11 +313,12 @@ std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second) {
     Rewrite mapped = to_fairseq({folder});
     folder = std::move(mapped.checkpoint);
     mapped.warnings.insert(mapped.warnings.begin(),
-                           "it is compared as `convert --to fairseq` would write it");
+                           coded("comparison", "it is compared as `convert --to fairseq` would write it"));
     for (std::string& warning : mapped.warnings) warning = fmt::format("{}: {}", name, warning);
     return std::move(mapped.warnings);
   } catch (const Error& error) {
-    return {fmt::format("{}: it is compared under its own names, as {}", name, error.cause())};
+    return {coded("comparison",
+                  fmt::format("{}: it is compared under its own names, as {}", name, error.cause()))};
   }
 }
 

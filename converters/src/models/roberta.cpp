@@ -42,8 +42,10 @@ Tensor with_token_type_added(Mapping& mapping, const Tensor& table) {
   mapping.take(token_types);
   if (std::ranges::all_of(addends, [](float addend) { return addend == 0; })) return table;
 
-  mapping.warn(fmt::format(
-      "{} is not zero, so it was added into the position table; the model computes the same", token_types));
+  mapping.warn(
+      "token_types_folded",
+      fmt::format("{} is not zero, so it was added into the position table; the model computes the same",
+                  token_types));
   const auto add = [addends](std::span<const float> row, std::span<std::byte> result) {
     std::vector<float> sums(row.size());
     std::ranges::transform(row, addends, sums.begin(), std::plus());
@@ -80,6 +82,7 @@ void add_blank_lm_head(Mapping& mapping, const Tensor& embedding) {
   put("layer_norm.weight", 1, {width});
   put("layer_norm.bias", 0, {width});
   mapping.warn(
+      "blank_head",
       "it has no masked-LM head, which fairseq requires; a blank one was added, and predicts nothing");
 }
 

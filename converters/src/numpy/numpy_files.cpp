@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "flat_weights.h"
 #include "io/zip_reader.h"
 #include "io/zip_writer.h"
@@ -91,7 +92,8 @@ Checkpoint read_npz(const Candidate& candidate, const ReadOptions& options) {
     }
   }
   if (!skipped.empty())
-    checkpoint.source.warnings.push_back("left out, since they hold no numbers: " + list_some(skipped));
+    checkpoint.source.warnings.push_back(
+        coded("unread", "left out, since they hold no numbers: " + list_some(skipped)));
   checkpoint.root = make_ordered_dict(std::move(arrays));
   return checkpoint;
 }
@@ -127,11 +129,13 @@ std::uint64_t write_npz(WriteJob& job) {
   }
   count_copies(job.draft, weights, unwidened_bytes);
   if (job.draft.steps.back().bytes < 0)
-    job.draft.warnings.emplace_back("npz cannot share bytes, so each tied name has its own copy");
+    job.draft.warnings.push_back(
+        coded("untied", "npz cannot share bytes, so each tied name has its own copy"));
   job.draft.steps.push_back({"dtype", growth(bytes, unwidened_bytes)});
   if (!widened.empty())
-    job.draft.warnings.push_back(
-        "NumPy lacks bfloat16 and float8, so these are widened exactly to float32: " + list_some(widened));
+    job.draft.warnings.push_back(coded(
+        "widened",
+        "NumPy lacks bfloat16 and float8, so these are widened exactly to float32: " + list_some(widened)));
   return write_zip(members, job.path, job.file_options(), job.progress);
 }
 

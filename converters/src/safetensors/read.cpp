@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "json_values.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
@@ -204,7 +205,7 @@ Checkpoint salvage_safetensors(const Candidate& candidate) {
   Header header = read_header(candidate);
   const auto flaw = check_header(header, true);
   Checkpoint checkpoint = checkpoint_of(*candidate.file, std::move(header));
-  if (flaw) checkpoint.source.warnings.push_back("in the input, " + *flaw);
+  if (flaw) checkpoint.source.warnings.push_back(coded("damaged_input", "in the input, " + *flaw));
   return checkpoint;
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "flat_weights.h"
 #include "json_values.h"
 #include "layout/recognise.h"
@@ -73,14 +74,16 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, con
     aliases.push_back(twin.aliases.back());
   }
   if (!aliases.empty() && !may_be_alias) {
-    job.draft.warnings.push_back(fmt::format(
-        "tied names are stored once, and these are aliases in the metadata: {}. ckpt restores them; "
-        "for other readers, choose the stored name with --prefer-name, or use --copy-tied",
-        list_some(aliases)));
+    job.draft.warnings.push_back(coded(
+        "aliases",
+        fmt::format(
+            "tied names are stored once, and these are aliases in the metadata: {}. ckpt restores them; "
+            "for other readers, choose the stored name with --prefer-name, or use --copy-tied",
+            list_some(aliases))));
   }
   for (const std::string& glob : idle_globs)
-    job.draft.warnings.push_back("--prefer-name " + shell_quote(glob) +
-                                 " matches no tied name, and has no effect");
+    job.draft.warnings.push_back(coded(
+        "no_effect", "--prefer-name " + shell_quote(glob) + " matches no tied name, and has no effect"));
   return stored;
 }
 
@@ -204,8 +207,9 @@ std::vector<std::span<const Stored>> split_into_shards(std::span<const Stored> e
     entries = entries.subspan(count);
   }
   if (!oversized.empty())
-    job.draft.warnings.push_back("a tensor cannot be split, so these pass --max-shard-size by themselves: " +
-                                 list_some(oversized));
+    job.draft.warnings.push_back(coded(
+        "oversized_shard",
+        "a tensor cannot be split, so these pass --max-shard-size by themselves: " + list_some(oversized)));
   return shards;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "kernels/numbers.h"
 #include "layout/parameters.h"
 #include "model/casting.h"
@@ -226,11 +227,11 @@ class Caster {
         draft_.notes.push_back(fmt::format("Did not cast {}, {}: {}.", format_count(paths.size(), "tensor"),
                                            reason, list_some(paths)));
       };
-      const auto warn = [&](const std::string& what) {
-        draft_.warnings.push_back(what + ": " + list_some(paths, 10));
+      const auto warn = [&](std::string_view code, const std::string& what) {
+        draft_.warnings.push_back(coded(code, what + ": " + list_some(paths, 10)));
       };
       switch (why) {
-        case Remark::meta: warn("these are on the meta device, and have no values"); break;
+        case Remark::meta: warn("no_values", "these are on the meta device, and have no values"); break;
         case Remark::quantized:
           note("being masks, or parts of quantized, sharded or normalized weights");
           break;
@@ -241,14 +242,15 @@ class Caster {
         case Remark::untrained: note("which nothing shows to be trained parameters"); break;
         case Remark::tiny: note("whose values are all too small for float16's precision"); break;
         case Remark::impossible:
-          warn("not cast, being NumPy arrays or sharing their bytes with another dtype");
+          warn("not_cast", "not cast, being NumPy arrays or sharing their bytes with another dtype");
           break;
         case Remark::overflow:
-          warn(fmt::format("{} for values beyond the range of {}",
+          warn("overflow",
+               fmt::format("{} for values beyond the range of {}",
                            options_.on_overflow == OnOverflow::clamp ? "clamped" : "not cast", dtype));
           break;
         case Remark::underflow:
-          warn(fmt::format("over 1% of the values are too small for {} and became zero", dtype));
+          warn("underflow", fmt::format("over 1% of the values are too small for {} and became zero", dtype));
           break;
       }
     }

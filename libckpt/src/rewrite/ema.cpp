@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "layout/ema_twins.h"
 #include "model/views.h"
 #include "rewrite/steps.h"
@@ -42,8 +43,8 @@ void lay_over(Rewrite& draft, const Inventory& inventory, const Ema& ema) {
   draft.notes.push_back(
       fmt::format("The weights in {} are now the EMA values from {}.", ema.networks.front(), section.name));
   if (!kept.empty())
-    draft.warnings.push_back("the EMA lacks these weights, which keep their live values: " +
-                             list_some(kept, 4));
+    draft.warnings.push_back(coded(
+        "partial_ema", "the EMA lacks these weights, which keep their live values: " + list_some(kept, 4)));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ckpt/diff.h"
+#include "ckpt/warning.h"
 #include "layout/folder_inventory.h"
 #include "rewrite/guard.h"
 #include "support/strings.h"
@@ -94,8 +95,9 @@ void drop_superseded_files(Rewrite& draft, Progress& progress) {
              holds_nothing_more(*file.checkpoint, *read.checkpoint, progress);
     });
     if (!is_same)
-      draft.warnings.push_back(
-          file.name + " holds other values than the weights that the loader reads, and is copied as it is");
+      draft.warnings.push_back(coded(
+          "copied_unchanged",
+          file.name + " holds other values than the weights that the loader reads, and is copied as it is"));
     return is_same;
   });
   if (!names.empty())
@@ -117,7 +119,8 @@ void transform_other_weights(Rewrite& draft, const std::function<Rewrite(const F
     if (file.role != FileRole::weights || file.is_main || !file.checkpoint) continue;
     if (!can_be_mirrored(*file.checkpoint)) {
       draft.warnings.push_back(
-          fmt::format("{} is copied as it is; to change it, give it to ckpt by itself", file.name));
+          coded("copied_unchanged",
+                fmt::format("{} is copied as it is; to change it, give it to ckpt by itself", file.name)));
       continue;
     }
     Rewrite part = transform(file);

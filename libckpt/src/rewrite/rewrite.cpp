@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "kernels/numbers.h"
 #include "layout/folder_inventory.h"
 #include "model/graph.h"
@@ -99,10 +100,10 @@ void report(Rewrite& draft, const RewriteOptions& options, const Occasions& occa
     throw Error("it has no EMA copy that lies in one file with weights of the same names and shapes",
                 Hint{"leave out --use-ema, or name the average's own file"});
   if (options.drop_any_ema && !occasions.has_ema)
-    draft.warnings.emplace_back("it has no EMA copy, so --drop-ema has no effect");
+    draft.warnings.push_back(coded("no_effect", "it has no EMA copy, so --drop-ema has no effect"));
   for (const std::string& glob : occasions.idle_globs)
     draft.warnings.push_back(
-        fmt::format("--keep {} matches no weight, and has no effect", shell_quote(glob)));
+        coded("no_effect", fmt::format("--keep {} matches no weight, and has no effect", shell_quote(glob))));
   if (draft.cast && occasions.has_optimizer && !options.drop_optimizer) {
     draft.notes.emplace_back(
         draft.cast->max_error == 0

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/optimizers.h"
+#include "ckpt/warning.h"
 #include "layout/ema_twins.h"
 #include "model/paths.h"
 #include "rewrite/folder_files.h"
@@ -46,10 +47,11 @@ void strip_emas(Rewrite& draft, const Inventory& inventory, const RewriteOptions
       draft.notes.push_back(fmt::format(
           "Dropped the live weights in {}. Its loader reads their average, which stays.", section.name));
     } else if (!options.use_ema && !options.drop_any_ema) {
-      draft.warnings.push_back(
+      draft.warnings.push_back(coded(
+          "ema_dropped",
           fmt::format("the EMA in {} was dropped, since its loader reads the live weights; --use-ema puts it "
                       "in their place, and --keep-ema keeps both",
-                      section.name));
+                      section.name)));
     } else if (!options.use_ema) {
       draft.notes.push_back(fmt::format("Dropped the EMA in {}.", section.name));
     }
@@ -75,8 +77,9 @@ bool drop_sections(Rewrite& draft, const Inventory& inventory,
                    section.path == framework.optimizer ? framework.optimizer_vacancy : Vacancy::no_key);
     has_dropped = true;
     if (!section.key_prefix.empty()) {
-      draft.warnings.push_back("the state dict no longer has its " + section.key_prefix +
-                               "* keys, so a model that expects them must load it with strict=False");
+      draft.warnings.push_back(
+          coded("not_strict", "the state dict no longer has its " + section.key_prefix +
+                                  "* keys, so a model that expects them must load it with strict=False"));
     }
   }
   if (has_dropped && draft.guard) draft.guard->excuse(draft.checkpoint.root, Excuse::not_the_model);

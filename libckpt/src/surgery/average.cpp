@@ -7,6 +7,7 @@
 #include "analysis/optimizers.h"
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "kernels/numbers.h"
 #include "layout/folder_inventory.h"
 #include "layout/parameters.h"
@@ -138,8 +139,9 @@ class Averager {
     if (!is_complex(dtype) && overflows(terms)) {
       dtype =
           std::ranges::max(terms, {}, [](const Tensor& term) { return largest_finite(term.dtype); }).dtype;
-      draft_.warnings.push_back(fmt::format("the mean of {} is beyond the range of {}, so it is stored as {}",
-                                            key, named.dtype_name(), name_of(dtype)));
+      draft_.warnings.push_back(
+          coded("widened", fmt::format("the mean of {} is beyond the range of {}, so it is stored as {}", key,
+                                       named.dtype_name(), name_of(dtype))));
     }
     NonFiniteTerm refuse;
     if (shows_divergence(named)) {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "layout/inventory.h"
 #include "model/graph.h"
 #include "model/omegaconf.h"
@@ -132,9 +133,10 @@ bool drop(Rewrite& draft, const std::string& glob, std::vector<Dropper>& dropper
     return std::ranges::count_if(inventory.tensors, &NamedTensor::is_weight);
   };
   if (weights(after) < weights(before) && after.layout.first(Role::optimizer)) {
-    draft.warnings.emplace_back(
+    draft.warnings.push_back(coded(
+        "cannot_resume",
         "the optimizer state still counts the dropped weights, so a run cannot resume from it; `ckpt strip` "
-        "removes it");
+        "removes it"));
   }
   return true;
 }

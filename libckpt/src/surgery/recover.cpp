@@ -6,6 +6,7 @@
 
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "model/graph.h"
 #include "rewrite/compact.h"
 #include "rewrite/steps.h"
@@ -101,24 +102,26 @@ Recovery recover(Checkpoint damaged, Progress& progress) {
     // Half of an optimizer's state, or of an EMA, would load and then train wrongly.
     for (const Role role : {Role::optimizer, Role::ema}) {
       if (hurt.contains(role) && drop_sections(draft, role)) {
-        draft.warnings.push_back(fmt::format(
-            "the {} state was incomplete and is dropped whole, so exact resume is gone", name_of(role)));
+        draft.warnings.push_back(
+            coded("cannot_resume",
+                  fmt::format("the {} state was incomplete and is dropped whole, so exact resume is gone",
+                              name_of(role))));
       }
     }
     excision.apply(root);
     draft.steps.push_back({"removed", growth(data_size(root).stored, stored_before)});
 
     if (!lost_weights.empty()) {
-      draft.warnings.push_back(fmt::format("{} could not be saved, so the model is incomplete: {}",
-                                           format_count(lost_weights.size(), "weight"),
-                                           list_some(lost_weights)));
+      draft.warnings.push_back(coded(
+          "incomplete", fmt::format("{} could not be saved, so the model is incomplete: {}",
+                                    format_count(lost_weights.size(), "weight"), list_some(lost_weights))));
     }
     draft.notes.push_back(fmt::format("{} of its {} were whole{}.",
                                       format_count(inventory.tensors.size() - recovery.lost.size()),
                                       format_count(inventory.tensors.size(), "tensor"),
                                       lost_weights.empty() ? ", all the weights among them" : ""));
     if (source.warnings.empty() && recovery.lost.empty())
-      draft.warnings.emplace_back("the input was not damaged; this is a plain copy");
+      draft.warnings.push_back(coded("no_effect", "the input was not damaged; this is a plain copy"));
     return recovery;
   });
 }

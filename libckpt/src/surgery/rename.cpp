@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "layout/inventory.h"
 #include "model/paths.h"
 #include "surgery/edits.h"
@@ -136,7 +137,7 @@ void rename_weights(Rewrite& draft, const EditOptions& options) {
         "its weights are in no state dict, so they have no names to change; add --extract '*' to make one");
   draft.notes.push_back(fmt::format("Renamed {}.", format_count(changed, "tensor")));
   for (const std::string& flag : renamer.idle())
-    draft.warnings.push_back(flag + " matches no name, and has no effect");
+    draft.warnings.push_back(coded("no_effect", flag + " matches no name, and has no effect"));
 }
 
 }  // namespace ckpt

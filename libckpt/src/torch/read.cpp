@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "io/foreign_files.h"
 #include "io/tar_reader.h"
 #include "io/zip_reader.h"
@@ -65,8 +66,8 @@ Checkpoint read_torch(const InputFilePtr& file, const ReadOptions& options) {
 Checkpoint salvage_torch(const InputFilePtr& file) {
   TorchContents contents = read_torch_contents(file, {});
   if (contents.truncated && contents.lost_storages == 0)
-    contents.checkpoint.source.warnings.emplace_back(
-        "the input was cut short, but only after its last tensor");
+    contents.checkpoint.source.warnings.push_back(
+        coded("damaged_input", "the input was cut short, but only after its last tensor"));
   return std::move(contents.checkpoint);
 }
 

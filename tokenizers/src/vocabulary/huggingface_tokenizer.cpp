@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ckpt/warning.h"
 #include "vocabulary/added_tokens.h"
 #include "vocabulary/bpe_codes.h"
 #include "vocabulary/huggingface_folder.h"
@@ -120,19 +121,24 @@ FileContents fsmt_files(const ModelText& text, TokenizerJson settings) {
 void warn_of_differences(const TokenizerSpec& tokenizer, bool runs_moses,
                          std::vector<std::string>& warnings) {
   if (tokenizer.moses && !runs_moses)
-    warnings.emplace_back(
-        "its tokenizer in transformers does not run Moses; apply sacremoses to the text first");
+    warnings.push_back(
+        coded("tokenizer_differs",
+              "its tokenizer in transformers does not run Moses; apply sacremoses to the text first"));
   if (runs_moses && !(tokenizer.moses && tokenizer.moses->splits_dashes && tokenizer.moses->escapes)) {
-    warnings.emplace_back(
+    warnings.push_back(coded(
+        "tokenizer_differs",
         "its tokenizer in transformers runs Moses with dash splits and escapes, which its training text may "
-        "not have had");
+        "not have had"));
   }
   if (tokenizer.subwords == Subwords::subword_nmt &&
       BpeCodes::read(TokenizerFiles{tokenizer.files}.at(tokenizer.model_file)).has_separate_end)
-    warnings.emplace_back(
-        "its BPE codes are of subword-nmt's version 0.1, which transformers applies otherwise");
+    warnings.push_back(
+        coded("tokenizer_differs",
+              "its BPE codes are of subword-nmt's version 0.1, which transformers applies otherwise"));
   if (tokenizer.empty())
-    warnings.emplace_back("it was trained on text that was tokenized beforehand, and reads only such text");
+    warnings.push_back(
+        coded("tokenizer_differs",
+              "it was trained on text that was tokenized beforehand, and reads only such text"));
 }
 
 }  // namespace
@@ -160,7 +166,8 @@ HuggingFaceTokenizer huggingface_tokenizer(const ModelText& text, const Sentence
   add_side(text.source, "");
   if (text.source.symbols == text.target.symbols) return result;
   add_side(text.target, "target/");
-  result.warnings.emplace_back("it has two vocabularies; decode its output with the tokenizer in target/");
+  result.warnings.push_back(
+      coded("two_vocabularies", "it has two vocabularies; decode its output with the tokenizer in target/"));
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "support/libcrypto.h"
 #include "support/strings.h"
 #include "vocabulary/bpe_codes.h"
@@ -90,11 +91,12 @@ class TokenizerJsonWriter {
     json_["model"] = {{"type", "BPE"}, {"vocab", ids}, {"merges", list}};
     if (ids.contains("<unk>")) json_["model"]["unk_token"] = "<unk>";
     if (next_id == symbols_.size()) return;
-    warnings_.push_back(
+    warnings_.push_back(coded(
+        "tokenizer_differs",
         fmt::format("the dictionary lacks {} of the tokenizer. ckpt reads those as <unk>; transformers gives "
                     "them ids from "
                     "{} on, for which the model has no row",
-                    format_count(next_id - symbols_.size(), "piece"), symbols_.size()));
+                    format_count(next_id - symbols_.size(), "piece"), symbols_.size())));
   }
 
   void describe_byte_pairs(const BytePairRules& rules) {
@@ -133,9 +135,10 @@ class TokenizerJsonWriter {
     }
     json_["model"] = {{"type", "Unigram"}, {"vocab", vocabulary}, {"unk_id", id_of("<unk>")}};
     if (scores.empty()) return;
-    warnings_.push_back(fmt::format(
-        "the dictionary lacks {} of the tokenizer. ckpt reads those as <unk>; transformers cuts them further",
-        format_count(scores.size(), "piece")));
+    warnings_.push_back(
+        coded("tokenizer_differs", fmt::format("the dictionary lacks {} of the tokenizer. ckpt reads those "
+                                               "as <unk>; transformers cuts them further",
+                                               format_count(scores.size(), "piece"))));
   }
 
   void describe_sentencepiece(const SentencePieceFile& model) {
