@@ -48,7 +48,8 @@ void print_json(const Inspection& inspection, const Invocation& invocation) {
                 [](const FileSize& file) {
                   return Json{{"name", text(file.name)}, {"role", name_of(file.role)}, {"bytes", file.bytes}};
                 })
-      .add("warnings", texts(inspection.warnings));
+      .add("warnings", array(inspection.warnings, sentence_of))
+      .add("warning_codes", array(inspection.warnings, code_of));
   if (std::ranges::count(invocation.by, "module") > 0) {
     out.add_list("modules", inspection.modules, [](const ModuleSize& module) {
       return Json{{"section", text(module.section)}, {"name", text(module.name)}, {"bytes", module.bytes}};

@@ -8,6 +8,7 @@
 
 #include "ckpt/rewrite.h"
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 
 namespace ckpt::cli {
 
@@ -35,6 +36,9 @@ Json or_null(const std::optional<Item>& item) {
 }
 
 inline Json texts(const std::vector<std::string>& items) { return array(items, text); }
+
+inline Json sentence_of(const std::string& warning) { return text(warning_sentence(warning)); }
+inline Json code_of(const std::string& warning) { return text(warning_code(warning)); }
 
 inline Json shares(const std::vector<Share>& items) {
   return array(items, [](const Share& share) { return Json{{"code", share.code}, {"bytes", share.bytes}}; });

@@ -1,5 +1,6 @@
 // shrink, cast, strip and convert: one transform, with other defaults and flags for each.
 
+#include "ckpt/warning.h"
 #include "commands.h"
 #include "writing.h"
 
@@ -12,7 +13,8 @@ const std::map<std::string, std::optional<DType>> dtypes = {
 class SizeCommand {
  public:
   SizeCommand(CommandLine& line, const char* name, const char* description, RewriteOptions defaults = {})
-      : state_(std::make_shared<State>(State{std::move(defaults)})),
+      : save_(line.invocation.save),
+        state_(std::make_shared<State>(State{std::move(defaults)})),
         app_(add_writer(line, name, description, [state = state_](const Invocation& invocation, Written&) {
           return run(invocation, *state);
         })) {}
@@ -30,6 +32,7 @@ class SizeCommand {
     one_of({"keep", "clamp", "error"},
            app_.add_option("--on-overflow", state_->on_overflow,
                            "For a tensor with values out of range (default: keep its dtype)"));
+    add_max_error(app_, save_);
   }
 
   void add_training_state_flags() {
@@ -64,10 +67,12 @@ class SizeCommand {
                                                    : OnOverflow::keep;
     Rewrite draft = open_draft(invocation);
     if (!options.dtype && (!options.keep.empty() || !on_overflow.empty()))
-      draft.warnings.emplace_back("--keep and --on-overflow have no effect with --dtype keep");
+      draft.warnings.push_back(
+          coded("no_effect", "--keep and --on-overflow have no effect with --dtype keep"));
     return rewrite(std::move(draft), options, job_progress());
   }
 
+  SaveOptions& save_;
   std::shared_ptr<State> state_;
   CLI::App& app_;
 };

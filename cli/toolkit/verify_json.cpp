@@ -21,7 +21,8 @@ void print_json(const std::vector<Verified>& results, const Invocation&) {
                 {"checksummed", verification.checksummed},
                 {"faults", array(verification.faults, fault_of)},
                 {"imports", array(verification.imports, import_of)},
-                {"warnings", texts(verification.warnings)}};
+                {"warnings", array(verification.warnings, sentence_of)},
+                {"warning_codes", array(verification.warnings, code_of)}};
   };
   Document out;
   if (results.size() > 1) {

@@ -1,5 +1,7 @@
 #include "writing.h"
 
+#include <cmath>
+
 #include "ckpt/byte_count.h"
 #include "help.h"
 #include "terminal.h"
@@ -14,6 +16,7 @@ Written write(const Invocation& invocation, const Transform& transform) {
   const auto output = invocation.output.empty() ? small_name_for(draft.checkpoint.source) : invocation.output;
   SaveOptions options = invocation.save;
   options.overwrite = options.overwrite || invocation.output.empty();
+  options.hash = invocation.json;
   written.report = save(std::move(draft), output, options, job_progress());
   return written;
 }
@@ -68,6 +71,15 @@ CLI::App& add_writer(CommandLine& line, const char* name, const char* descriptio
                        "CTranslate2: store the matrices in this type"));
   app.option_defaults()->group(own_flags);
   return app;
+}
+
+void add_max_error(CLI::App& app, SaveOptions& save) {
+  const auto set = [&save](double limit) {
+    if (std::isnan(limit) || limit < 0) throw Error("--max-error takes a number that is 0 or more");
+    save.max_error = limit;
+  };
+  app.add_option_function<double>("--max-error", set, "Fail if the cast moves any value by more")
+      ->option_text("X");
 }
 
 Rewrite open_draft(const Invocation& invocation) {

@@ -18,6 +18,9 @@ struct WriterFlags {
 CLI::App& add_writer(CommandLine& line, const char* name, const char* description, Transform transform,
                      WriterFlags flags = {});
 
+/// For the commands that cast.
+void add_max_error(CLI::App& app, SaveOptions& save);
+
 /// The first input, as a draft. Throws at once if the output would be refused.
 Rewrite open_draft(const Invocation& invocation);
 

@@ -23,7 +23,11 @@ void print_json(const Written& written, const Invocation&) {
       .add("steps", shares(report.steps))
       .add("cast", cast)
       .add_list("notes", report.notes, text)
-      .add_list("warnings", report.warnings, text);
+      .add_list("warnings", report.warnings, sentence_of)
+      .add("warning_codes", array(report.warnings, code_of))
+      .add_list("outputs", report.files, [](const WrittenFile& file) {
+        return Json{{"path", text(file.path.string())}, {"bytes", file.bytes}, {"sha256", file.sha256}};
+      });
   if (written.lost) out.add_list("lost", *written.lost, text);
 }
 

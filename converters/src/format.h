@@ -45,6 +45,8 @@ struct WriteJob {
   /// The path names a folder to fill.
   bool is_folder = false;
   bool is_estimate = false;
+  /// The files of a set or a tree. Empty where `path` is the only one.
+  std::vector<std::filesystem::path> written;
 
   WriteOptions file_options() const {
     return {options.overwrite || options.in_place, options.dry_run,

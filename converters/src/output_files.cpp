@@ -77,6 +77,7 @@ std::uint64_t write_files(const FileSet& set, WriteJob& job) {
   const std::vector<PlannedFile> files = set.all();
   const fs::path folder = job.path.parent_path();
   job.path = folder / files.back().name;
+  for (const PlannedFile& file : files) job.written.push_back(folder / file.name);
   TreeOptions options = replacing(files, job, unsharded);
   options.shares_folder = true;
   options.index_for = set.index_for;
@@ -96,9 +97,9 @@ std::uint64_t write_files(const FileSet& set, WriteJob& job) {
   return size_of(files);
 }
 
-std::uint64_t write_folder(std::vector<PlannedFile> files, const WriteJob& job,
-                           std::vector<std::string> dropped) {
+std::uint64_t write_folder(std::vector<PlannedFile> files, WriteJob& job, std::vector<std::string> dropped) {
   std::ranges::stable_sort(files, {}, arrival_rank);
+  for (const PlannedFile& file : files) job.written.push_back(job.path / file.name);
   TreeOptions options = replacing(files, job, weights_of);
   if (job.options.in_place) options.dropped = std::move(dropped);
   refuse_to_replace_input(files_replaced_by(files, job.path, options), job);

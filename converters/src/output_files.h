@@ -28,7 +28,7 @@ std::uint64_t write_files(const FileSet& set, WriteJob& job);
 
 /// Writes the tree `job.path`. All else that the folder holds stays, but for the `dropped` files of a tree
 /// that is rewritten in place.
-std::uint64_t write_folder(std::vector<PlannedFile> files, const WriteJob& job,
+std::uint64_t write_folder(std::vector<PlannedFile> files, WriteJob& job,
                            std::vector<std::string> dropped = {});
 
 }  // namespace ckpt

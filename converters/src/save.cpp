@@ -2,15 +2,19 @@
 
 #include <algorithm>
 
+#include "analysis/digests.h"
 #include "ckpt/warning.h"
 #include "folder/folder.h"
 #include "format.h"
 #include "io/destination.h"
+#include "io/input_file.h"
 #include "io/output_file.h"
 #include "io/output_tree.h"
+#include "json_values.h"
 #include "rewrite/guard.h"
 #include "rewrite/ties.h"
 #include "support/limits.h"
+#include "support/parallel.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -109,6 +113,35 @@ bool is_input(const Source& source, const fs::path& path) {
   return is_path(source.path) || std::ranges::any_of(source.files, is_path);
 }
 
+void enforce_max_error(const std::optional<CastOutcome>& cast, std::optional<double> limit) {
+  if (!cast || !limit || cast->max_error <= *limit) return;
+  throw Error(fmt::format("the cast to {} moves a value of {} by {}, which is more than --max-error {}",
+                          name_of(cast->dtype), cast->max_error_path, cast->max_error, *limit),
+              Hint{"nothing was written; keep that weight in a wider dtype, or raise the limit"});
+}
+
+void spell_out_json(Rewrite& draft) {
+  for (FolderFile& file : draft.checkpoint.source.folder) {
+    if (!draft.edited_json.contains(file.name)) continue;
+    file.contents = make_storage(to_json(file.json, JsonStyle::indented));
+    file.is_changed = true;
+  }
+}
+
+/// From the disk, so that the hashes are of what a reader will find there.
+std::vector<WrittenFile> hash_output(const WriteJob& job) {
+  std::vector<fs::path> paths = job.written.empty() && !job.is_folder ? std::vector{job.path} : job.written;
+  std::ranges::sort(paths);
+  std::vector<WrittenFile> files(paths.size());
+  parallel_for(paths.size(), [&](std::size_t index) {
+    const InputFilePtr file = open_file(paths[index]);
+    const Tensor bytes = make_tensor(DType::uint8, {static_cast<std::int64_t>(file->size())}, file);
+    // The output is in place, so it is too late to cancel.
+    files[index] = {paths[index], file->size(), sha256(bytes, Progress::unwatched())};
+  });
+  return files;
+}
+
 }  // namespace
 
 void refuse_input_as_output(const Source& source, const fs::path& path) {
@@ -140,7 +173,9 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
   const Writer& writer = choose_writer(source, path, options);
   WriteJob job{draft, target_of(path, options), options, progress, is_folder_output(writer, path, options)};
   const std::uint64_t size = blaming(source.path, [&] {
+    enforce_max_error(draft.cast, options.max_error);
     pass_guard(draft);
+    spell_out_json(draft);
     if (!writer.mirrors_folder) {
       leave_other_files(draft, !writer.maps_model);
       if (writer.weights_only) untie(draft);
@@ -168,7 +203,8 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
           std::move(steps),
           std::move(draft.cast),
           std::move(draft.notes),
-          std::move(draft.warnings)};
+          std::move(draft.warnings),
+          options.hash && !options.dry_run ? hash_output(job) : std::vector<WrittenFile>()};
 }
 
 }  // namespace ckpt

@@ -42,6 +42,17 @@ struct SaveOptions {
   std::optional<int> compression;
   /// CTranslate2: store the matrices as int8, with a scale for each row.
   bool quantize = false;
+
+  /// Refuse a draft whose cast has moved a value by more.
+  std::optional<double> max_error;
+  /// Read the output back for SaveReport::files.
+  bool hash = false;
+};
+
+struct WrittenFile {
+  std::filesystem::path path;
+  std::uint64_t bytes = 0;
+  std::string sha256;
 };
 
 struct SaveReport {
@@ -57,6 +68,8 @@ struct SaveReport {
   std::optional<CastOutcome> cast;
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  /// With SaveOptions::hash, unless it is a dry run.
+  std::vector<WrittenFile> files;
 };
 
 /// Throws if save() would refuse this path or these options, which is worth knowing before a long rewrite.

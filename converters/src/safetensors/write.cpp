@@ -33,10 +33,8 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, con
   const SaveOptions& options = job.options;
   std::set<std::string> idle_globs(options.prefer_names.begin(), options.prefer_names.end());
   const auto is_preferred = [&](const std::string& name) {
-    const auto glob = std::ranges::find_if(options.prefer_names,
-                                           [&](const std::string& each) { return matches_glob(each, name); });
-    if (glob != options.prefer_names.end()) idle_globs.erase(*glob);
-    return glob != options.prefer_names.end();
+    return std::ranges::any_of(options.prefer_names,
+                               [&](const std::string& glob) { return matches_glob(glob, name); });
   };
   const auto must_be_stored = [&](const std::string& name) {
     return options.copy_tied || (may_be_alias && !may_be_alias(name)) ||
@@ -69,6 +67,9 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, con
   for (const auto& [index, leader] : followers) {
     Stored& twin = stored[positions[leader]];
     twin.aliases.push_back(weights[index].name);
+    std::erase_if(idle_globs, [&](const std::string& glob) {
+      return matches_glob(glob, twin.name) || matches_glob(glob, twin.aliases.back());
+    });
     if (!may_be_alias && !is_preferred(twin.name) && is_preferred(twin.aliases.back()))
       std::swap(twin.name, twin.aliases.back());
     aliases.push_back(twin.aliases.back());
@@ -81,9 +82,14 @@ std::vector<Stored> merge_tied_names(const std::vector<FlatWeight>& weights, con
             "for other readers, choose the stored name with --prefer-name, or use --copy-tied",
             list_some(aliases))));
   }
-  for (const std::string& glob : idle_globs)
-    job.draft.warnings.push_back(coded(
-        "no_effect", "--prefer-name " + shell_quote(glob) + " matches no tied name, and has no effect"));
+  if (may_be_alias && !options.prefer_names.empty()) {
+    job.draft.warnings.push_back(
+        coded("no_effect",
+              "--prefer-name has no effect, since the model's loader decides which tied name is stored"));
+  } else if (!idle_globs.empty()) {
+    throw Error("--prefer-name " + shell_quote(*idle_globs.begin()) + " matches no tied name",
+                Hint{"`ckpt inspect --tensors` lists the ties"});
+  }
   return stored;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,8 @@ struct Rewrite {
   std::vector<std::string> dropped_files;
   /// The bytes of tensor data that the steps have left. Null before the first.
   std::optional<std::uint64_t> data_bytes;
+  /// The files of a folder whose `json` the steps have changed, and that save() spells out anew.
+  std::set<std::string> edited_json;
 };
 
 /// A copy with no change yet. Each transform takes a Rewrite and returns it, so one can follow another.

@@ -101,9 +101,10 @@ void report(Rewrite& draft, const RewriteOptions& options, const Occasions& occa
                 Hint{"leave out --use-ema, or name the average's own file"});
   if (options.drop_any_ema && !occasions.has_ema)
     draft.warnings.push_back(coded("no_effect", "it has no EMA copy, so --drop-ema has no effect"));
-  for (const std::string& glob : occasions.idle_globs)
-    draft.warnings.push_back(
-        coded("no_effect", fmt::format("--keep {} matches no weight, and has no effect", shell_quote(glob))));
+  if (!occasions.idle_globs.empty()) {
+    throw Error(fmt::format("--keep {} matches no weight", shell_quote(occasions.idle_globs.front())),
+                Hint{"`ckpt inspect --tensors` lists them"});
+  }
   if (draft.cast && occasions.has_optimizer && !options.drop_optimizer) {
     draft.notes.emplace_back(
         draft.cast->max_error == 0

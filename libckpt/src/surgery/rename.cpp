@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "ckpt/text.h"
-#include "ckpt/warning.h"
 #include "layout/inventory.h"
 #include "model/paths.h"
 #include "surgery/edits.h"
@@ -136,8 +135,8 @@ void rename_weights(Rewrite& draft, const EditOptions& options) {
     throw Error(
         "its weights are in no state dict, so they have no names to change; add --extract '*' to make one");
   draft.notes.push_back(fmt::format("Renamed {}.", format_count(changed, "tensor")));
-  for (const std::string& flag : renamer.idle())
-    draft.warnings.push_back(coded("no_effect", flag + " matches no name, and has no effect"));
+  if (!renamer.idle().empty())
+    throw Error(*renamer.idle().begin() + " matches no name", Hint{"`ckpt inspect --tensors` lists them"});
 }
 
 }  // namespace ckpt

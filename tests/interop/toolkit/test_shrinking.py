@@ -150,15 +150,18 @@ def test_overflow(tmp_path):
     )
 
 
-def test_keep_holds_a_whole_tie_and_reports_a_glob_that_matches_nothing(tmp_path):
+def test_keep_holds_a_whole_tie_and_refuses_a_glob_that_matches_nothing(tmp_path):
     shared = torch.randn(2, 2)
     path = save(
         {"model": {"in.weight": shared, "out.weight": shared, "x.bias": torch.ones(2)}}, tmp_path / "a.pt"
     )
-    copy, found = rewritten("cast", path, "--dtype", "fp16", "--keep", "out.*", "--keep", "nothing")
+    flags = ["--dtype", "fp16", "--keep", "out.*"]
+    copy, _ = rewritten("cast", path, *flags)
     assert [value.dtype for value in copy["model"].values()] == [torch.float32, torch.float32, torch.float16]
     assert shares_storage(copy["model"]["in.weight"], copy["model"]["out.weight"])
-    assert found["warnings"] == ["--keep nothing matches no weight, and has no effect"]
+    assert "--keep nothing matches no weight" in refusal(
+        "cast", path, *flags, "--keep", "nothing", "--dry-run"
+    )
 
 
 def test_fairseqs_placeholder_raises_no_warning_and_no_difference(tmp_path):

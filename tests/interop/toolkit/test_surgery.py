@@ -99,15 +99,13 @@ def test_stacked_prefixes_are_stripped_and_a_collision_is_refused(tmp_path):
 def test_renamed_weights_load_into_the_renamed_model(tmp_path):
     wrapped = torch.nn.ModuleDict({"module": torch.nn.ModuleDict({"bn1": torch.nn.BatchNorm1d(2)})})
     path = save({"state_dict": wrapped.state_dict()}, tmp_path / "a.pt")
-    edited, found = rewritten(
+    edited, _ = rewritten(
         "edit",
         path,
         "--strip-prefix",
         "module.",
         "--rename",
         r"bn(\d)=norm$1",
-        "--rename",
-        "x=y",
         "--add-prefix",
         "net.",
     )
@@ -115,7 +113,7 @@ def test_renamed_weights_load_into_the_renamed_model(tmp_path):
         edited["state_dict"]
     )
     assert edited["state_dict"]._metadata["net.norm1"] == {"version": 2}
-    assert found["warnings"] == ["--rename x matches no name, and has no effect"]
+    assert "--rename x matches no name" in refusal("edit", path, "--rename", "x=y", "--dry-run")
     assert "regular expression" in refusal("edit", path, "--rename", "(=a", "-o", tmp_path / "b.pt")
 
 
