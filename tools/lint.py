@@ -1,6 +1,7 @@
 """Run clang-format, clang-tidy, ruff and mypy, which `./dev lint` provides, and look for clashing types.
 
-clang-tidy is slow, so a file that passed is skipped until it, a header it includes or its flags change.
+clang-tidy is slow, so it takes a folder at a time, as the compiler does, and skips one that passed until its
+files, the headers that they include or their flags change.
 """
 
 import argparse
@@ -41,22 +42,24 @@ def direct_includes(name: str) -> list[str]:
     return [header for header in all_headers() for path in wanted if f"/{header}".endswith(f"/{path}")]
 
 
-def fingerprint(name: str, command: str) -> str:
-    inputs, pending = {name, ".clang-tidy"}, [name]
+def fingerprint(sources: list[str], command: str) -> str:
+    inputs, pending = {*sources, ".clang-tidy"}, list(sources)
     while pending:
         fresh = set(direct_includes(pending.pop())) - inputs
         inputs |= fresh
         pending += fresh
-    inputs |= {config for config in project_configs() if name.startswith(config.removesuffix(".clang-tidy"))}
     digest = hashlib.sha256(command.replace(str(ROOT), "").encode())
     for path in sorted(inputs):
         digest.update(path.encode() + (ROOT / path).read_bytes())
     return digest.hexdigest()
 
 
-@cache
-def project_configs() -> list[str]:
-    return project_files([], ".clang-tidy")
+def sources_in(unit: str) -> list[str]:
+    """The files that one run of the compiler takes."""
+    if not unit.endswith(".cxx"):
+        return [unit]
+    included = re.findall(r'^#include "(.+\.cpp)"', (ROOT / unit).read_text(), re.MULTILINE)
+    return [os.path.relpath(path, ROOT) for path in included]
 
 
 def tidy_commands() -> dict[str, str]:
@@ -78,8 +81,10 @@ def tidy(files: list[str], passed: Path) -> bool:
     commands = tidy_commands()
     passed.mkdir(parents=True, exist_ok=True)
 
+    units = {unit: sources for unit in commands if set(sources := sources_in(unit)) & set(files)}
+
     def check(name: str) -> bool:
-        stamp = passed / fingerprint(name, commands[name])
+        stamp = passed / fingerprint(units[name], commands[name])
         if stamp.exists():
             return True
         command = ["clang-tidy", "--quiet", "-p", str(BUILD / "tidy"), name]
@@ -90,11 +95,10 @@ def tidy(files: list[str], passed: Path) -> bool:
             print(shlex.join(command), result.stdout, result.stderr, sep="\n", flush=True)
         return result.returncode == 0
 
-    for name in files:
-        if name not in commands:
-            print(f"clang-tidy skips {name}, which this build does not compile")
+    for name in sorted(set(files).difference(*units.values())):
+        print(f"clang-tidy skips {name}, which this build does not compile")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(check, [name for name in files if name in commands])))
+        return all(list(pool.map(check, units)))
 
 
 def types_are_unique() -> bool:
