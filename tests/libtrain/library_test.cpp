@@ -26,7 +26,7 @@ Settings small_run() {
 
 void own_handler(int /*signal*/) {}
 
-struct Recorder : Host {
+struct RecordingHost : Host {
   void on_event(const Event& event) override {
     if (event.kind != "update") return;
     ++updates;
@@ -45,10 +45,10 @@ TEST(Library, TrainsUntilItsHostSaysStopAndLeavesTheProcessAlone) {
   const c10::Allocator* const allocator = c10::GetCPUAllocator();
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
-  Recorder stopping;
+  RecordingHost stopping;
   stopping.stops_after = 2;
   const TrainResult stopped = train(small_run(), stopping);
-  Recorder patient;
+  RecordingHost patient;
   const TrainResult whole = train(small_run(), patient);
   EXPECT_EQ(testing::internal::GetCapturedStdout() + testing::internal::GetCapturedStderr(), "");
 

@@ -16,7 +16,7 @@ namespace {
 using Tensors = std::vector<at::Tensor>;
 
 const std::vector<Span> sequences{{0, 23}, {23, 1}, {24, 0}, {24, 10}, {34, 2}};
-constexpr std::int64_t tokens = 36;
+constexpr std::int64_t token_count = 36;
 
 /// The result of `function` on copies of `inputs`, and then their gradients for the same random direction.
 template <typename Function>
@@ -36,8 +36,8 @@ void expect_close(const Tensors& found, const Tensors& expected) {
 
 TEST(StoryConvolution, BothWaysMatchLibTorchForwardAndBackward) {
   for (const auto& [taps, lookback] : {std::pair{4, 3}, {4, 1}, {3, 2}, {3, 1}, {5, 2}, {6, 5}}) {
-    const Tensors inputs{at::randn({tokens, 7}), at::randn({taps, 7, 6}), at::randn({6})};
-    const at::Tensor direction = at::randn({tokens, 6});
+    const Tensors inputs{at::randn({token_count, 7}), at::randn({taps, 7, 6}), at::randn({6})};
+    const at::Tensor direction = at::randn({token_count, 6});
     const Tensors expected = result_and_gradients(inputs, direction, [&](const Tensors& in) {
       Tensors rows;
       for (const Span& sequence : sequences) {
@@ -73,7 +73,8 @@ at::Tensor attend_plainly(const Tensors& in, std::int64_t heads, std::int64_t st
 
 TEST(StoryAttention, MatchesThePlainFormulaForwardAndBackward) {
   for (const auto& [heads, stride] : {std::pair{1, 1}, {3, 1}, {1, 2}, {2, 5}}) {
-    const Tensors inputs{at::randn({tokens, 6}), at::randn({tokens, 6}), at::randn({tokens, 6})};
+    const Tensors inputs{at::randn({token_count, 6}), at::randn({token_count, 6}),
+                         at::randn({token_count, 6})};
     const at::Tensor direction = at::randn_like(inputs[0]);
     WholeRows rows(sequences);
     const auto in_strands = [&](const Tensors& in) {

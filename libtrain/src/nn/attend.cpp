@@ -10,7 +10,7 @@
 namespace ckpt::train {
 namespace {
 
-struct Recipe {
+struct AttentionPlan {
   SequencePairs pairs;
   std::int64_t heads = 1;
   kernels::DropoutMask mask;
@@ -27,27 +27,27 @@ struct Operands {
 
 /// Calls `visit` with each head of each pair, and the offsets of its first query and first key.
 template <typename Visit>
-void for_each_head(const Recipe& recipe, const Operands& operands, Visit visit) {
-  const std::int64_t pairs = std::ssize(recipe.pairs.queries);
+void for_each_head(const AttentionPlan& plan, const Operands& operands, Visit visit) {
+  const std::int64_t pairs = std::ssize(plan.pairs.queries);
   const std::int64_t stride = operands.queries.size(1);
-  const std::int64_t width = stride / recipe.heads;
+  const std::int64_t width = stride / plan.heads;
   const FloatRows queries(operands.queries), keys(operands.memory.keys), values(operands.memory.values);
   const FloatRows output(operands.output), normalizers(operands.normalizers);
   // Threads get whole heads, since the pairs are sorted by length.
   const std::int64_t elements = 8 * (operands.queries.size(0) + operands.memory.keys.size(0)) * width /
                                 std::max<std::int64_t>(pairs, 1);
-  parallel_for_each(recipe.heads * pairs, elements, [&](std::int64_t task) {
+  parallel_for_each(plan.heads * pairs, elements, [&](std::int64_t task) {
     const std::int64_t head = task / pairs;
-    const Span query_span = recipe.pairs.queries[task % pairs];
-    const Span key_span = recipe.pairs.keys[task % pairs];
+    const Span query_span = plan.pairs.queries[task % pairs];
+    const Span key_span = plan.pairs.keys[task % pairs];
     const std::int64_t query_offset = query_span.first * stride + head * width;
     const std::int64_t key_offset = key_span.first * stride + head * width;
     visit(kernels::Head{.query_count = static_cast<std::size_t>(query_span.count),
                         .key_count = static_cast<std::size_t>(key_span.count),
                         .width = static_cast<std::size_t>(width),
                         .stride = static_cast<std::size_t>(stride),
-                        .is_causal = recipe.pairs.is_causal,
-                        .mask = recipe.mask[task],
+                        .is_causal = plan.pairs.is_causal,
+                        .mask = plan.mask[task],
                         .queries = queries[0] + query_offset,
                         .keys = keys[0] + key_offset,
                         .values = values[0] + key_offset,
@@ -59,16 +59,16 @@ void for_each_head(const Recipe& recipe, const Operands& operands, Visit visit) 
 
 struct PairedAttention : torch::autograd::Function<PairedAttention> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& queries, const at::Tensor& keys,
-                            const at::Tensor& values, const Recipe& recipe) {
+                            const at::Tensor& values, const AttentionPlan& plan) {
     const Operands operands{widened(queries),
                             {widened(keys), widened(values)},
                             at::empty(queries.sizes(), at::kFloat),
-                            at::empty({recipe.heads, queries.size(0)}, at::kFloat)};
-    for_each_head(recipe, operands,
+                            at::empty({plan.heads, queries.size(0)}, at::kFloat)};
+    for_each_head(plan, operands,
                   [](const kernels::Head& head, std::int64_t, std::int64_t) { kernels::attend(head); });
     at::Tensor output = operands.output.to(queries.scalar_type());
     context->save_for_backward({queries, keys, values, output, operands.normalizers});
-    remember(context, recipe);
+    remember(context, plan);
     return output;
   }
 
@@ -82,7 +82,7 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
                           at::empty_like(operands.memory.values),
                           {}};
     const FloatRows of_output(upstream), of_queries(results[0]), of_keys(results[1]), of_values(results[2]);
-    for_each_head(recall<Recipe>(context), operands,
+    for_each_head(recall<AttentionPlan>(context), operands,
                   [&](const kernels::Head& head, std::int64_t query, std::int64_t key) {
                     kernels::attend_backward(head, {of_output[0] + query, of_queries[0] + query,
                                                     of_keys[0] + key, of_values[0] + key});
@@ -121,7 +121,7 @@ at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Atte
   if (!queries.is_cpu()) return plain::attend(queries, memory, attention_mask, heads, dropout);
   if (const auto* pairs = std::get_if<SequencePairs>(&attention_mask))
     return PairedAttention::apply(queries, memory.keys, memory.values,
-                                  Recipe{*pairs, heads, draw_mask(dropout)});
+                                  AttentionPlan{*pairs, heads, draw_mask(dropout)});
   return attend_to_lists(widened(queries), {widened(memory.keys), widened(memory.values)},
                          std::get<KeyLists>(attention_mask).rows, heads)
       .to(queries.scalar_type());

@@ -51,7 +51,7 @@ std::optional<FusedActivation> fused_activation_of(const Epilogue& epilogue) {
   return std::nullopt;
 }
 
-struct Recipe {
+struct ProjectionPlan {
   FusedActivation activation = FusedActivation::none;
   kernels::DropoutMask mask;
   bool needs_gradients = false;
@@ -64,9 +64,10 @@ struct ProductGradients {
   at::Tensor bias_gradient;
 };
 
-ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor& kept, const Recipe& recipe) {
-  const bool changes = recipe.activation != FusedActivation::none || recipe.mask.probability > 0;
-  if (!changes && !recipe.has_bias) return {upstream};
+ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor& kept,
+                                   const ProjectionPlan& plan) {
+  const bool changes = plan.activation != FusedActivation::none || plan.mask.probability > 0;
+  if (!changes && !plan.has_bias) return {upstream};
 
   // Blocks of a fixed size make the bias's sum the same for any number of threads.
   constexpr std::int64_t block_rows = 32;
@@ -74,15 +75,15 @@ ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor&
   const std::int64_t width = upstream.size(1);
   const std::int64_t blocks = (rows + block_rows - 1) / block_rows;
   const at::Tensor changed = changes ? at::empty_like(upstream) : at::Tensor();
-  const at::Tensor sums = recipe.has_bias ? at::zeros({blocks, width}, at::kFloat) : at::Tensor();
+  const at::Tensor sums = plan.has_bias ? at::zeros({blocks, width}, at::kFloat) : at::Tensor();
   const FloatRows from(upstream), slopes(kept), to(changed), sum(sums);
   parallel_for_each(blocks, block_rows * width, [&](std::int64_t block) {
     for (std::int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row)
       kernels::apply_epilogue_backward(
-          {static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]}, recipe.activation,
-          recipe.mask[row]);
+          {static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]}, plan.activation,
+          plan.mask[row]);
   });
-  return {changes ? changed : upstream, recipe.has_bias ? sums.sum(0) : at::Tensor()};
+  return {changes ? changed : upstream, plan.has_bias ? sums.sum(0) : at::Tensor()};
 }
 
 /// Undefined if it went straight into the weight's own gradient.
@@ -99,25 +100,25 @@ at::Tensor weight_gradient(const at::Tensor& weight, const at::Tensor& upstream,
 struct Projection : torch::autograd::Function<Projection> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual,
-                            const Recipe& recipe) {
+                            const ProjectionPlan& plan) {
     const at::Tensor product = multiplied(widened(input), weight.to(at::kFloat).t());
     const at::Tensor wide_bias = widened(bias.value_or(at::Tensor()));
     const at::Tensor wide_residual = widened(residual.value_or(at::Tensor()));
-    const bool keeps_slopes = recipe.activation == FusedActivation::gelu && recipe.needs_gradients;
+    const bool keeps_slopes = plan.activation == FusedActivation::gelu && plan.needs_gradients;
     at::Tensor kept = keeps_slopes ? at::empty_like(product) : at::Tensor();
-    if (bias || residual || recipe.activation != FusedActivation::none || recipe.mask.probability > 0) {
+    if (bias || residual || plan.activation != FusedActivation::none || plan.mask.probability > 0) {
       const FloatRows rows(product), offsets(wide_bias), residuals(wide_residual), slopes(kept);
       const auto width = static_cast<std::size_t>(product.size(1));
       parallel_for_each(product.size(0), product.size(1), [&](std::int64_t row) {
         kernels::apply_epilogue({width, rows[row], offsets[0], residuals[row], rows[row], slopes[row]},
-                                recipe.activation, recipe.mask[row]);
+                                plan.activation, plan.mask[row]);
       });
     }
 
     at::Tensor output = product.to(input.scalar_type());
     if (keeps_slopes) kept = kept.to(input.scalar_type());
-    context->save_for_backward({input, weight, recipe.activation == FusedActivation::relu ? output : kept});
-    remember(context, recipe);
+    context->save_for_backward({input, weight, plan.activation == FusedActivation::relu ? output : kept});
+    remember(context, plan);
     return output;
   }
 
@@ -125,13 +126,12 @@ struct Projection : torch::autograd::Function<Projection> {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
-    const auto& recipe = recall<Recipe>(context);
-    const auto [upstream, bias_gradient] =
-        epilogue_backward(widened(gradients[0]), widened(saved[2]), recipe);
+    const auto& plan = recall<ProjectionPlan>(context);
+    const auto [upstream, bias_gradient] = epilogue_backward(widened(gradients[0]), widened(saved[2]), plan);
     return {input.requires_grad() ? multiplied(upstream, weight.to(at::kFloat)) : at::Tensor(),
             weight.requires_grad() ? weight_gradient(weight, upstream, widened(input)) : at::Tensor(),
             bias_gradient,
-            recipe.has_residual ? gradients[0] : at::Tensor(),
+            plan.has_residual ? gradients[0] : at::Tensor(),
             {}};
   }
 };
@@ -157,10 +157,10 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
   const std::optional<FusedActivation> activation = fused_activation_of(epilogue);
   if (!activation) return with_epilogue(train::linear(input, weight, bias), epilogue);
 
-  const Recipe recipe{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(), bias.defined(),
-                      epilogue.residual.defined()};
+  const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(),
+                            bias.defined(), epilogue.residual.defined()};
   at::Tensor output = Projection::apply(as_matrix(input), weight, if_defined(bias),
-                                        if_defined(as_matrix(epilogue.residual)), recipe);
+                                        if_defined(as_matrix(epilogue.residual)), plan);
   if (input.dim() == 2) return output;
   at::DimVector shape(input.sizes());
   shape.back() = weight.size(0);

@@ -11,7 +11,7 @@ namespace {
 
 at::Generator generator_of(at::Device device) { return at::globalContext().defaultGenerator(device); }
 
-struct Recipe {
+struct SavedPass {
   Pass pass;
   RandomState random;
 };
@@ -19,16 +19,16 @@ struct Recipe {
 struct Recomputation : torch::autograd::Function<Recomputation> {
   static at::Tensor forward(AutogradContext* context, at::TensorList inputs, Pass pass) {
     context->save_for_backward(inputs.vec());
-    remember(context, Recipe{std::move(pass), RandomState(inputs.front().device())});
-    return recall<Recipe>(context).pass(inputs.vec());
+    remember(context, SavedPass{std::move(pass), RandomState(inputs.front().device())});
+    return recall<SavedPass>(context).pass(inputs.vec());
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     variable_list inputs = context->get_saved_variables();
     for (at::Tensor& input : inputs) input = input.detach().requires_grad_(input.requires_grad());
-    const auto& recipe = recall<Recipe>(context);
+    const auto& saved = recall<SavedPass>(context);
     const at::AutoGradMode records_graph(true);
-    torch::autograd::backward({recipe.random.replay([&] { return recipe.pass(inputs); })}, gradients, false);
+    torch::autograd::backward({saved.random.replay([&] { return saved.pass(inputs); })}, gradients, false);
 
     variable_list results;
     for (const at::Tensor& input : inputs) results.push_back(input.grad());

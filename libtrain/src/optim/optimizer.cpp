@@ -113,7 +113,7 @@ class Sgd : public Optimizer {
 };
 
 template <typename Kind>
-std::unique_ptr<Optimizer> configure(const OptionGroup& in) {
+std::unique_ptr<Optimizer> make_optimizer(const OptionGroup& in) {
   return std::make_unique<Kind>(in);
 }
 
@@ -122,7 +122,7 @@ std::unique_ptr<Optimizer> configure(const OptionGroup& in) {
 std::unique_ptr<Optimizer> configure_optimizer(Options& options) {
   return choose<std::unique_ptr<Optimizer>>(
       {options, "optimizer", "Optimisation"}, "optimizer", "nag", "the update rule",
-      {{"adam", configure<Adam>}, {"nag", configure<Nag>}, {"sgd", configure<Sgd>}});
+      {{"adam", make_optimizer<Adam>}, {"nag", make_optimizer<Nag>}, {"sgd", make_optimizer<Sgd>}});
 }
 
 std::string optimizer_of(const Value& group) {

@@ -220,7 +220,7 @@ class ReduceOnPlateau : public Schedule {
 };
 
 template <typename Kind>
-ScheduleFactory configure(const OptionGroup& in) {
+ScheduleFactory schedule_factory(const OptionGroup& in) {
   return [settings = typename Kind::Settings{in}](const ScheduleContext& context) {
     return std::make_unique<Kind>(settings, context);
   };
@@ -231,11 +231,11 @@ ScheduleFactory configure(const OptionGroup& in) {
 ScheduleFactory configure_schedule(Options& options) {
   return choose<ScheduleFactory>({options, "lr_scheduler", "Optimisation"}, "lr-scheduler", "fixed",
                                  "how the learning rate changes",
-                                 {{"fixed", configure<Fixed>},
-                                  {"inverse_sqrt", configure<InverseSqrt>},
-                                  {"cosine", configure<Cosine>},
-                                  {"polynomial_decay", configure<PolynomialDecay>},
-                                  {"reduce_lr_on_plateau", configure<ReduceOnPlateau>}});
+                                 {{"fixed", schedule_factory<Fixed>},
+                                  {"inverse_sqrt", schedule_factory<InverseSqrt>},
+                                  {"cosine", schedule_factory<Cosine>},
+                                  {"polynomial_decay", schedule_factory<PolynomialDecay>},
+                                  {"reduce_lr_on_plateau", schedule_factory<ReduceOnPlateau>}});
 }
 
 }  // namespace ckpt::train

@@ -6,11 +6,7 @@
 #include <set>
 
 namespace ckpt::train {
-namespace {
-
-constexpr float impossible = -HUGE_VALF;
-
-}  // namespace
+namespace {}  // namespace
 
 Beams::Beams(const SearchOptions& options, const Ending& ending, const Constraints::Pointer& constraints)
     : options_(&options), ending_(ending), open_(options.beam, {.constraints = constraints}) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "search/search_options.h"
 
 namespace ckpt::train {
+
+/// The score of what may not be generated.
+inline constexpr float impossible = -HUGE_VALF;
 
 struct Hypothesis {
   Tokens tokens;

@@ -17,8 +17,6 @@
 namespace ckpt::train {
 namespace {
 
-constexpr double impossible = -HUGE_VAL;
-
 /// Each sentence's, or each row's.
 std::vector<std::vector<Candidate>> to_candidates(const Continuations& continuations, std::int64_t symbols) {
   const at::Tensor scores = continuations.scores.cpu();

@@ -18,7 +18,7 @@ constexpr std::string_view word_expression =
     R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
 
 /// Symbols spell each byte as a visible letter: its own in Latin-1, or else the next from U+0100 on.
-constexpr std::array<char32_t, 256> letters = [] {
+constexpr std::array<char32_t, 256> byte_letters = [] {
   std::array<char32_t, 256> result{};
   char32_t spare = 0x100;
   for (char32_t byte = 0; byte < result.size(); ++byte)
@@ -30,8 +30,8 @@ constexpr std::array<char32_t, 256> letters = [] {
 std::string bytes_of(std::string_view symbol) {
   std::string bytes;
   for (std::string_view rest = symbol; const auto letter = take_utf8(rest);) {
-    const auto byte = std::ranges::find(letters, *letter) - letters.begin();
-    if (byte == std::ssize(letters)) return std::string(symbol);
+    const auto byte = std::ranges::find(byte_letters, *letter) - byte_letters.begin();
+    if (byte == std::ssize(byte_letters)) return std::string(symbol);
     bytes += static_cast<char>(byte);
   }
   return bytes;
@@ -47,7 +47,7 @@ class BytePairModel : public SubwordModel {
                     fmt::format("token {} holds white space, which no word of a dictionary may", id));
       ids_of_pieces_.emplace(piece, id);
     }
-    for (const char32_t letter : letters) {
+    for (const char32_t letter : byte_letters) {
       std::string symbol;
       append_utf8(symbol, letter);
       const auto found = rules_.ids.find(symbol);
