@@ -85,7 +85,7 @@ void add_max_error(CLI::App& app, SaveOptions& save) {
 Rewrite open_draft(const Invocation& invocation) {
   const Checkpoint input = open_checkpoint(invocation.inputs.front(), invocation.read);
   if (!invocation.output.empty()) check_destination(input.source, invocation.output, invocation.save);
-  return begin_rewrite(input);
+  return take_over(input);
 }
 
 }  // namespace ckpt::cli

@@ -201,7 +201,7 @@ void count_copies(Rewrite& draft, const std::vector<FlatWeight>& weights, std::u
   tensors.reserve(weights.size());
   for (const FlatWeight& weight : weights) tensors.push_back(&weight.tensor);
   std::uint64_t distinct = 0;
-  for (const Region& region : find_regions(tensors)) distinct += region.reachable_bytes;
+  for_each_region(tensors, [&](const Region& region) { distinct += region.reachable_bytes; });
   draft.steps.push_back({"duplicates", growth(written, distinct)});
 }
 

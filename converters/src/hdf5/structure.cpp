@@ -51,7 +51,7 @@ class Planner {
   Plan run(const Checkpoint& checkpoint) && {
     std::vector<Tensor*> tensors;
     for (TensorRecord* record : all_records(checkpoint.root)) tensors.push_back(&record->tensor);
-    for (const Region& region : find_regions(tensors)) isolate(region, tensors);
+    for_each_region(tensors, [&](const Region& region) { isolate(region, tensors); });
 
     // Keras looks for the groups of layers that have no weights, too.
     if (is_one_of(checkpoint.source.format, {"hdf5", "keras"})) add_groups(checkpoint.root, {});

@@ -109,6 +109,8 @@ struct Rewrite {
 
 /// A copy with no change yet. Each transform takes a Rewrite and returns it, so one can follow another.
 Rewrite begin_rewrite(const Checkpoint& checkpoint);
+/// The same in less memory, for a checkpoint that nothing will read again: transforms change its tensors.
+Rewrite take_over(const Checkpoint& checkpoint);
 
 /// Reads only the bytes that it needs to decide: weights to compare them, or to see what a cast would do.
 Rewrite rewrite(Rewrite draft, const RewriteOptions& options, Progress& progress = Progress::unwatched());

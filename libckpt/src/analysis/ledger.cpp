@@ -21,13 +21,9 @@ Ledger draw_up_ledger(const Inventory& inventory, std::uint64_t file_bytes) {
 
   Ledger ledger{.names = std::vector<Ledger::Name>(tensors.size())};
   std::uint64_t stored_bytes = 0;
-  for (Region& region : find_regions(tensors)) {
+  const auto enter = [&](Region& region) {
     std::ranges::sort(region.members, {}, rank);
     const std::size_t leader = region.members.front();
-    if (ledger.storages.empty() || ledger.storages.back().storage != region.storage) {
-      ledger.storages.push_back({region.storage, leader, region.storage->size()});
-      stored_bytes += region.storage->stored_size();
-    }
     Ledger::Stored& stored = ledger.storages.back();
     stored.owner = std::ranges::min(stored.owner, leader, {}, rank);
     stored.unreachable -= region.reachable_bytes;
@@ -35,14 +31,25 @@ Ledger draw_up_ledger(const Inventory& inventory, std::uint64_t file_bytes) {
     std::map<ViewKey, std::size_t> first_names;
     std::uint64_t unclaimed = region.reachable_bytes;
     for (const std::size_t member : region.members) {
-      const std::size_t first = first_names.try_emplace(view_key(*tensors[member]), member).first->second;
+      const std::size_t first =
+          region.is_one_view ? leader
+                             : first_names.try_emplace(view_key(*tensors[member]), member).first->second;
+      const bool shares = first == member && !region.is_one_view;
       const std::uint64_t claim =
-          first == member ? std::min(unclaimed, stored_values(*tensors[member]).byte_count()) : 0;
-      ledger.names[member] = {claim, first, !region.is_one_view, ledger.storages.size() - 1};
+          shares ? std::min(unclaimed, stored_values(*tensors[member]).byte_count()) : 0;
+      ledger.names[member] = {claim, first, static_cast<std::uint32_t>(ledger.storages.size() - 1),
+                              !region.is_one_view};
       unclaimed -= claim;
     }
     ledger.names[leader].bytes += unclaimed;
-  }
+  };
+  ledger.storages.reserve(tensors.size());
+  for_each_storage(tensors, [&](std::span<Region> regions) {
+    const StoragePtr& storage = regions.front().storage;
+    ledger.storages.push_back({storage, regions.front().members.front(), storage->size()});
+    stored_bytes += storage->stored_size();
+    std::ranges::for_each(regions, enter);
+  });
   // A checkpoint that was built in memory has no file yet.
   ledger.file_bytes = std::max(file_bytes, stored_bytes);
   ledger.overhead = ledger.file_bytes - stored_bytes;

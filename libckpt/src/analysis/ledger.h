@@ -16,9 +16,9 @@ struct Ledger {
     std::uint64_t bytes = 0;
     /// The first name of the very same view, perhaps this one.
     std::size_t first = 0;
+    std::uint32_t storage = 0;
     /// Another view reaches some of its bytes.
     bool overlapped = false;
-    std::size_t storage = 0;
   };
   struct Stored {
     StoragePtr storage;

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <ranges>
 
 #include "analysis/digests.h"
 #include "kernels/numbers.h"
@@ -18,7 +19,40 @@ namespace ckpt {
 namespace {
 
 /// Names that may hold equal values. The first is read once, and the others are compared with it.
-using Group = std::vector<std::size_t>;
+using Group = std::span<const std::size_t>;
+
+/// Groups laid end to end, since most have one name and there may be a million.
+class Groups {
+ public:
+  std::size_t size() const { return ends_.size(); }
+  bool empty() const { return ends_.empty(); }
+  Group operator[](std::size_t index) const {
+    const std::size_t begin = index == 0 ? 0 : ends_[index - 1];
+    return Group(names_).subspan(begin, ends_[index] - begin);
+  }
+  auto all() const {
+    return std::views::iota(std::size_t{0}, size()) |
+           std::views::transform([this](std::size_t index) { return (*this)[index]; });
+  }
+
+  void add(Group group) {
+    names_.insert(names_.end(), group.begin(), group.end());
+    ends_.push_back(static_cast<std::uint32_t>(names_.size()));
+  }
+  /// Adds a group for each key.
+  void add_by_key(std::span<std::pair<std::uint64_t, std::size_t>> keyed_names) {
+    std::ranges::sort(keyed_names);
+    for (std::size_t index = 0; index < keyed_names.size(); ++index) {
+      if (index == 0 || keyed_names[index].first != keyed_names[index - 1].first) ends_.emplace_back();
+      names_.push_back(keyed_names[index].second);
+      ends_.back() = static_cast<std::uint32_t>(names_.size());
+    }
+  }
+
+ private:
+  std::vector<std::size_t> names_;
+  std::vector<std::uint32_t> ends_;
+};
 
 bool may_be_tied(const NamedTensor& named) {
   const TensorRecord& record = named.record();
@@ -27,49 +61,51 @@ bool may_be_tied(const NamedTensor& named) {
   const bool is_copied_on_loading = record.kind == TensorRecord::Kind::tensor && !record.requires_grad;
   return named.is_weight() && named.state_dict && is_copied_on_loading &&
          (named.form == Form::dense || named.form == Form::mask) && tensor.shape.size() >= 2 &&
-         tensor.element_count() > 1 && stored_values(tensor).shape == tensor.shape;
+         tensor.element_count() > 1 &&
+         (tensor.is_contiguous() || stored_values(tensor).shape == tensor.shape);
 }
 
 /// The distinct weights, grouped by state dict, dtype and shape.
-std::vector<Group> group_by_form(const Inventory& inventory, const Ledger& ledger, bool find_duplicates) {
-  std::map<std::tuple<const Dict*, DType, const Shape&>, std::size_t> positions;
-  std::vector<Group> groups;
+Groups group_by_form(const Inventory& inventory, const Ledger& ledger, bool find_duplicates) {
+  std::map<std::tuple<const Dict*, DType, const Shape&>, std::size_t> leaders;
+  std::vector<std::pair<std::uint64_t, std::size_t>> by_leader;
+  by_leader.reserve(inventory.tensors.size());
   for (std::size_t index = 0; index < inventory.tensors.size(); ++index) {
     const NamedTensor& named = inventory.tensors[index];
     if (!named.is_model || named.form == Form::meta || ledger.names[index].first != index) continue;
-    std::size_t position = groups.size();
+    std::size_t leader = index;
     // Tying a view that overlaps another would part the two.
-    if (find_duplicates && !ledger.names[index].overlapped && may_be_tied(named)) {
-      position =
-          positions.try_emplace({named.state_dict, named.tensor().dtype, named.tensor().shape}, position)
-              .first->second;
-    }
-    if (position == groups.size()) groups.emplace_back();
-    groups[position].push_back(index);
+    if (find_duplicates && !ledger.names[index].overlapped && may_be_tied(named))
+      leader = leaders.try_emplace({named.state_dict, named.tensor().dtype, named.tensor().shape}, index)
+                   .first->second;
+    by_leader.emplace_back(leader, index);
   }
+  Groups groups;
+  groups.add_by_key(by_leader);
   return groups;
 }
 
 /// Splits each group by a hash of its members. A member with no hash is left by itself.
 template <typename Hash>
-std::vector<Group> split_by(const std::vector<Group>& groups, Hash hash) {
-  std::vector<std::size_t> members;
-  for (const Group& group : groups) {
-    if (group.size() > 1) members.insert(members.end(), group.begin(), group.end());
+Groups split_by(const Groups& groups, Hash hash) {
+  std::vector<std::pair<std::uint64_t, std::size_t>> hashed;
+  for (const Group group : groups.all()) {
+    if (group.size() == 1) continue;
+    for (const std::size_t name : group) hashed.emplace_back(0, name);
   }
-  std::vector<std::optional<std::uint64_t>> hashes(members.size());
-  parallel_for(members.size(), [&](std::size_t index) { hashes[index] = hash(members[index]); });
+  parallel_for(hashed.size(), [&](std::size_t index) {
+    auto& [key, name] = hashed[index];
+    const std::optional<std::uint64_t> found = hash(name);
+    key = found ? *found << 1 : name << 1 | 1;
+  });
 
-  std::vector<Group> finer;
-  auto next_hash = hashes.begin();
-  for (const Group& group : groups) {
-    std::map<std::uint64_t, std::size_t> positions;
-    for (const std::size_t member : group) {
-      const std::optional<std::uint64_t> key = group.size() > 1 ? *next_hash++ : std::nullopt;
-      const std::size_t position =
-          key ? positions.try_emplace(*key, finer.size()).first->second : finer.size();
-      if (position == finer.size()) finer.emplace_back();
-      finer[position].push_back(member);
+  Groups finer;
+  std::size_t next = 0;
+  for (const Group group : groups.all()) {
+    if (group.size() == 1) {
+      finer.add(group);
+    } else {
+      finer.add_by_key(std::span(hashed).subspan(std::exchange(next, next + group.size()), group.size()));
     }
   }
   return finer;
@@ -131,17 +167,14 @@ bool is_exact(const simd::Rounding& rounding) { return rounding.max_error == 0 &
 class Scanner {
  public:
   Scanner(const Inventory& inventory, const ScanRequest& request, Progress& progress)
-      : inventory_(inventory),
-        request_(request),
-        progress_(progress),
-        facts_(inventory.tensors.size()),
-        states_(inventory.tensors.size()) {}
+      : inventory_(inventory), request_(request), progress_(progress), states_(inventory.tensors.size()) {}
 
-  std::vector<WeightFacts> run(std::vector<Group> groups) && {
+  std::vector<WeightFacts> run(Groups groups) && {
     groups = split_by(groups, [&](std::size_t name) -> std::optional<std::uint64_t> {
       if (is_constant(tensor(name), progress_)) return std::nullopt;
       return sample_hash(tensor(name));
     });
+    facts_.resize(inventory_.tensors.size());
     while (!groups.empty()) {
       read(groups);
       // Members that differ from their leader, though their samples agreed, may still equal one another.
@@ -170,24 +203,33 @@ class Scanner {
 
   bool wants_finiteness(DType dtype) const { return request_.finiteness && can_encode(dtype); }
 
-  void read(const std::vector<Group>& groups) {
+  void read(const Groups& groups) {
     std::vector<Chunk> chunks;
+    chunks.reserve(groups.size());
     std::uint64_t total = 0;
     for (std::size_t index = 0; index < groups.size(); ++index) {
-      const Tensor values = stored_values(tensor(groups[index].front()));
-      if (groups[index].size() == 1 && !wants_exactness(values.dtype) && !wants_rounding(values.dtype) &&
-          !wants_finiteness(values.dtype))
+      const Tensor& leader = tensor(groups[index].front());
+      const DType dtype = leader.dtype;
+      if (groups[index].size() == 1 && !wants_exactness(dtype) && !wants_rounding(dtype) &&
+          !wants_finiteness(dtype))
         continue;
-      add_chunks(chunks, index, values.element_count(), size_of(values.dtype));
-      total += values.byte_count() * groups[index].size();
+      const std::uint64_t count =
+          leader.is_contiguous() ? leader.element_count() : stored_values(leader).element_count();
+      add_chunks(chunks, index, count, size_of(dtype));
+      total += count * size_of(dtype) * groups[index].size();
     }
+    // Hashing has shuffled the groups, and a file is best read from front to back.
+    std::ranges::sort(chunks, {},
+                      [&](const Chunk& chunk) { return std::pair(groups[chunk.item].front(), chunk.first); });
     progress_.begin("reading weights", total);
     parallel_for(chunks.size(), [&](std::size_t index) { read(groups[chunks[index].item], chunks[index]); });
   }
 
-  void read(const Group& group, const Chunk& chunk) {
-    const Tensor values = stored_values(tensor(group.front()));
-    const std::span<const std::size_t> followers = std::span(group).subspan(1);
+  void read(Group group, const Chunk& chunk) {
+    const Tensor& leader = tensor(group.front());
+    const Tensor distinct = leader.is_contiguous() ? Tensor() : stored_values(leader);
+    const Tensor& values = distinct.storage ? distinct : leader;
+    const Group followers = group.subspan(1);
     State& state = states_[group.front()];
     const Scratch leading;
     const Scratch following;
@@ -215,20 +257,21 @@ class Scanner {
       }
     });
     progress_.advance(chunk.count * size_of(values.dtype) * group.size());
+    if (!wants_rounding(values.dtype)) return;
     const std::lock_guard lock(mutex_);
     merge(facts_[group.front()].rounding, rounding);
   }
 
   /// Records what was found, and returns the members that were not copies after all.
-  std::vector<Group> settle(const std::vector<Group>& groups) {
-    std::vector<Group> unsettled;
-    for (const Group& group : groups) {
+  Groups settle(const Groups& groups) {
+    Groups unsettled;
+    for (const Group group : groups.all()) {
       const std::size_t leader = group.front();
       facts_[leader].fits_half = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_half;
       facts_[leader].fits_bfloat = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_bfloat;
       facts_[leader].has_non_finite = states_[leader].has_non_finite;
-      Group different;
-      for (const std::size_t name : std::span(group).subspan(1)) {
+      std::vector<std::size_t> different;
+      for (const std::size_t name : group.subspan(1)) {
         if (states_[name].differs.exchange(false)) {
           different.push_back(name);
         } else {
@@ -236,7 +279,7 @@ class Scanner {
           facts_[name].copy_of = leader;
         }
       }
-      if (!different.empty()) unsettled.push_back(std::move(different));
+      if (!different.empty()) unsettled.add(different);
     }
     return unsettled;
   }
@@ -266,8 +309,9 @@ std::vector<WeightFacts> scan_weights(const Inventory& inventory, const Ledger& 
 std::vector<WeightFacts> guess_copies(const Inventory& inventory, const Ledger& ledger) {
   std::vector<WeightFacts> facts(inventory.tensors.size());
   const auto checksum = [&](std::size_t name) { return declared_checksum(inventory.tensors[name].tensor()); };
-  for (const Group& group : split_by(group_by_form(inventory, ledger, true), checksum)) {
-    for (const std::size_t name : std::span(group).subspan(1)) facts[name].copy_of = group.front();
+  const Groups groups = split_by(group_by_form(inventory, ledger, true), checksum);
+  for (const Group group : groups.all()) {
+    for (const std::size_t name : group.subspan(1)) facts[name].copy_of = group.front();
   }
   return share_among_names(std::move(facts), ledger);
 }

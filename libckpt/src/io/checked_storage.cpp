@@ -23,9 +23,9 @@ namespace {
 class SmallCheckedStorage final : public Storage {
  public:
   SmallCheckedStorage(InputFilePtr file, std::uint64_t offset, std::uint32_t size, std::uint32_t checksum,
-                      bool enforce, std::string name)
+                      bool enforce, EntryNamer name_at)
       : file_(std::move(file)),
-        name_(std::move(name)),
+        name_at_(name_at),
         offset_(offset),
         size_(size),
         checksum_(checksum),
@@ -39,7 +39,7 @@ class SmallCheckedStorage final : public Storage {
     if (is_trusted_ || out.size() < size_) return;
     Crc32 sum;
     sum.add(out);
-    if (sum.value != checksum_) refuse_entry(*file_, name_);
+    if (sum.value != checksum_) refuse_entry(*file_, name_at_(file_, offset_));
     is_trusted_ = true;
   }
 
@@ -49,7 +49,7 @@ class SmallCheckedStorage final : public Storage {
 
  private:
   InputFilePtr file_;
-  std::string name_;
+  EntryNamer name_at_;
   std::uint64_t offset_;
   std::uint32_t size_;
   std::uint32_t checksum_;
@@ -151,10 +151,9 @@ StoragePtr with_checksum(StoragePtr bytes, std::uint32_t checksum, bool enforce,
 }
 
 StoragePtr small_with_checksum(InputFilePtr file, std::uint64_t offset, std::uint64_t size,
-                               std::uint32_t checksum, bool enforce, std::string name) {
-  // The name is only for the message, which cannot come unless the checksum is enforced.
+                               std::uint32_t checksum, bool enforce, EntryNamer name_at) {
   return std::make_shared<SmallCheckedStorage>(std::move(file), offset, static_cast<std::uint32_t>(size),
-                                               checksum, enforce, enforce ? std::move(name) : "");
+                                               checksum, enforce, name_at);
 }
 
 }  // namespace ckpt

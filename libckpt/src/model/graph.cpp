@@ -65,6 +65,35 @@ class ContainerWalk {
   std::size_t depth_ = 0;
 };
 
+Checkpoint clone_where(const Checkpoint& original, bool (*is_copied)(const Value&)) {
+  Checkpoint copy{std::make_shared<CycleCollector>(), original.root, original.source};
+  FlatMap<const void*, Value> copies;
+  std::vector<Value> unfinished;
+  const auto replace = [&](Value& value) {
+    if (!is_copied(value)) return;
+    // The original's parent and its copy are two owners, so with no more it has no other parent.
+    if (CycleCollector::owners_of(value) <= 2) {
+      value = unfinished.emplace_back(shallow_copy(value));
+      return;
+    }
+    const auto [twin, is_new] = copies.try_emplace(value.identity());
+    if (is_new) {
+      twin = unfinished.emplace_back(shallow_copy(value));
+    } else {
+      copy.collector->watch(twin);
+    }
+    value = twin;
+  };
+  replace(copy.root);
+  replace(copy.source.metadata);
+  while (!unfinished.empty()) {
+    const Value next = std::move(unfinished.back());
+    unfinished.pop_back();
+    visit_children(next, replace);
+  }
+  return copy;
+}
+
 }  // namespace
 
 void for_each_child(const Value& parent, const std::function<void(Value&)>& visit) {
@@ -108,34 +137,9 @@ std::unordered_set<const void*> tensor_holders(const Value& root) {
   return holders;
 }
 
-Checkpoint clone(const Checkpoint& original) {
-  Checkpoint copy{std::make_shared<CycleCollector>(), original.root, original.source};
-  FlatMap<const void*, Value> copies;
-  std::vector<Value> unfinished;
-  const auto replace = [&](Value& value) {
-    if (!is_container(value)) return;
-    // The original's parent and its copy are two owners, so with no more it has no other parent.
-    if (CycleCollector::owners_of(value) <= 2) {
-      value = unfinished.emplace_back(shallow_copy(value));
-      return;
-    }
-    const auto [twin, is_new] = copies.try_emplace(value.identity());
-    if (is_new) {
-      twin = unfinished.emplace_back(shallow_copy(value));
-    } else {
-      copy.collector->watch(twin);
-    }
-    value = twin;
-  };
-  replace(copy.root);
-  replace(copy.source.metadata);
-  while (!unfinished.empty()) {
-    const Value next = std::move(unfinished.back());
-    unfinished.pop_back();
-    visit_children(next, replace);
-  }
-  return copy;
-}
+Checkpoint clone(const Checkpoint& original) { return clone_where(original, is_container); }
+
+Checkpoint clone_around_tensors(const Checkpoint& original) { return clone_where(original, may_hold_values); }
 
 void CycleCollector::watch(const Value& value) {
   if (is_container(value) && (watched_.empty() || watched_.back().identity() != value.identity()))

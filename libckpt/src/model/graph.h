@@ -40,6 +40,8 @@ std::unordered_set<const void*> tensor_holders(const Value& root);
 
 /// A checkpoint whose containers can be changed without touching `original`. Storages stay shared.
 Checkpoint clone(const Checkpoint& original);
+/// The same, but that it shares the tensors too, unless they hold values of their own.
+Checkpoint clone_around_tensors(const Checkpoint& original);
 
 /// Frees the reference cycles (parent pointers, as in OmegaConf) that reference counting cannot.
 class CycleCollector {

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include <functional>
+
 #include "model/views.h"
 
 namespace ckpt {
@@ -20,7 +22,10 @@ struct Region {
   std::uint64_t reachable_bytes = 0;
 };
 
-/// The regions of one storage lie next to each other in the result. An empty tensor is a region of its own.
-std::vector<Region> find_regions(std::span<const Tensor* const> tensors);
+/// Visits the regions of each storage in turn, which may move their members to other storages.
+/// An empty tensor is a region of its own.
+void for_each_storage(std::span<const Tensor* const> tensors,
+                      const std::function<void(std::span<Region>)>& visit);
+void for_each_region(std::span<const Tensor* const> tensors, const std::function<void(const Region&)>& visit);
 
 }  // namespace ckpt

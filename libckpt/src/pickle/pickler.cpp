@@ -166,10 +166,10 @@ void Pickler::write_bytes(const StoragePtr& bytes) {
 }
 
 void Pickler::write_text(const std::string& text) {
-  const auto [slot, is_new] = text_slots_.try_emplace(text);
-  if (!is_new) return recall(slot);
+  if (const std::uint32_t* slot = text_slots_.find(text)) return recall(*slot);
   put_counted(Op::binunicode, text);
-  slot = remember();
+  // Past a few thousand, short texts are names of tensors, which come only once.
+  if (text_slots_.size() < 10'000 || text.size() > 200) text_slots_[text] = remember();
 }
 
 void Pickler::write_global(const Global& global) {

@@ -54,11 +54,11 @@ class Caster {
   }
 
   void run() {
-    for (const Region& region : find_regions(tensors_)) {
-      if (!is_castable(region)) continue;
+    for_each_region(tensors_, [&](const Region& region) {
+      if (!is_castable(region)) return;
       const DType target = target_for(region);
       if (may_round(region, target) && accept_rounding(region, target)) cast(region, target);
-    }
+    });
     draft_.cast = outcome_;
     report();
   }

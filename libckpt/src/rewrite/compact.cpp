@@ -1,7 +1,6 @@
 #include "rewrite/compact.h"
 
 #include <numeric>
-#include <unordered_map>
 
 #include "model/graph.h"
 #include "model/storages.h"
@@ -29,9 +28,16 @@ Tensor packed(const Tensor& view) {
   return result;
 }
 
+std::uint64_t reachable_bytes(std::span<const Region> regions) {
+  std::uint64_t total = 0;
+  for (const Region& region : regions) total += region.reachable_bytes;
+  return total;
+}
+
 }  // namespace
 
 void isolate(const Region& region, std::span<Tensor* const> tensors) {
+  if (region.reachable_bytes == region.storage->size() && region.reachable_bytes > 0) return;
   // One tensor can be a member several times, once for each name, so all are worked out before any is
   // changed.
   std::vector<Tensor> moved;
@@ -56,23 +62,19 @@ void isolate(const Region& region, std::span<Tensor* const> tensors) {
 
 void compact(const Value& root) {
   const std::vector<Tensor*> tensors = all_tensors(root);
-  const std::vector<Region> regions = find_regions(tensors);
-  std::unordered_map<const Storage*, std::uint64_t> reachable;
-  for (const Region& region : regions) reachable[region.storage.get()] += region.reachable_bytes;
-  for (const Region& region : regions) {
-    if (reachable[region.storage.get()] < region.storage->size()) isolate(region, tensors);
-  }
+  for_each_storage(tensors, [&](std::span<const Region> regions) {
+    if (reachable_bytes(regions) == regions.front().storage->size()) return;
+    for (const Region& region : regions) isolate(region, tensors);
+  });
 }
 
 DataSize data_size(const Value& root) {
   DataSize size;
-  const Storage* previous = nullptr;
-  for (const Region& region : find_regions(all_tensors(root))) {
-    size.reachable += region.reachable_bytes;
-    if (std::exchange(previous, region.storage.get()) == region.storage.get()) continue;
-    size.stored += region.storage->stored_size();
-    size.plain += region.storage->size();
-  }
+  for_each_storage(all_tensors(root), [&](std::span<const Region> regions) {
+    size.stored += regions.front().storage->stored_size();
+    size.plain += regions.front().storage->size();
+    size.reachable += reachable_bytes(regions);
+  });
   return size;
 }
 

@@ -113,14 +113,21 @@ void report(Rewrite& draft, const RewriteOptions& options, const Occasions& occa
   }
 }
 
-}  // namespace
-
-Rewrite begin_rewrite(const Checkpoint& checkpoint) {
+Rewrite guarded_draft(const Checkpoint& checkpoint, Checkpoint (*copy)(const Checkpoint&)) {
   return blaming(checkpoint.source.path, [&] {
-    Rewrite draft{clone(checkpoint)};
+    Rewrite draft{copy(checkpoint)};
     draft.guard = std::make_shared<Guard>(checkpoint, draft.checkpoint.root);
     return draft;
   });
+}
+
+}  // namespace
+
+Rewrite begin_rewrite(const Checkpoint& checkpoint) { return guarded_draft(checkpoint, clone); }
+
+Rewrite take_over(const Checkpoint& checkpoint) {
+  // A folder keeps its main weights as they were read.
+  return guarded_draft(checkpoint, checkpoint.source.folder.empty() ? clone_around_tensors : clone);
 }
 
 Rewrite rewrite(Rewrite draft, const RewriteOptions& options, Progress& progress) {

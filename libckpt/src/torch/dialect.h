@@ -18,6 +18,7 @@ class DeclaredStorage final : public Storage {
   DType dtype() const { return dtype_; }
   bool is_lost() const { return bytes_ == nullptr; }
   void supply(StoragePtr bytes) { bytes_ = std::move(bytes); }
+  const StoragePtr& supplied() const { return bytes_; }
 
   std::uint64_t size() const override { return size_; }
   std::uint64_t stored_size() const override { return bytes_ ? bytes_->stored_size() : 0; }

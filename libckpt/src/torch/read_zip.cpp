@@ -3,6 +3,7 @@
 #include "ckpt/text.h"
 #include "io/zip_format.h"
 #include "io/zip_reader.h"
+#include "model/graph.h"
 #include "model/storages.h"
 #include "model/views.h"
 #include "support/limits.h"
@@ -70,6 +71,12 @@ class Reader {
     for (std::string entry; const auto& [key, storage] : dialect.storages())
       supply(*storage, entry.assign(folder).append(key), big_endian);
     count_storages(dialect, contents_);
+    // With 100,000 tensors, the stand-ins would take a tenth of the memory.
+    for (TensorRecord* record : all_records(value)) {
+      StoragePtr& storage = record->tensor.storage;
+      const auto* declared = dynamic_cast<const DeclaredStorage*>(storage.get());
+      if (declared && !declared->is_lost()) storage = declared->supplied();
+    }
     return value;
   }
 
