@@ -6,7 +6,6 @@
 #include <set>
 
 namespace ckpt::train {
-namespace {}  // namespace
 
 Beams::Beams(const SearchOptions& options, const Ending& ending, const Constraints::Pointer& constraints)
     : options_(&options), ending_(ending), open_(options.beam, {.constraints = constraints}) {
