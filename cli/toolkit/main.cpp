@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -16,6 +17,8 @@ constexpr int error_status = 2;
 void prepare_process() {
   // A write past the file size limit should fail like any other, not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Otherwise the limit rises, and lists that have grown leave their old blocks in the heap.
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
   // A shard that stays open is read to its end even if another is renamed over it.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

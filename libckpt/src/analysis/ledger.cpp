@@ -46,7 +46,7 @@ Ledger draw_up_ledger(const Inventory& inventory, std::uint64_t file_bytes) {
   ledger.storages.reserve(tensors.size());
   for_each_storage(tensors, [&](std::span<Region> regions) {
     const StoragePtr& storage = regions.front().storage;
-    ledger.storages.push_back({storage, regions.front().members.front(), storage->size()});
+    ledger.storages.push_back({storage.get(), regions.front().members.front(), storage->size()});
     stored_bytes += storage->stored_size();
     std::ranges::for_each(regions, enter);
   });

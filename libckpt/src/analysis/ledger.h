@@ -21,7 +21,7 @@ struct Ledger {
     bool overlapped = false;
   };
   struct Stored {
-    StoragePtr storage;
+    const Storage* storage = nullptr;
     /// The first name on it.
     std::size_t owner = 0;
     std::uint64_t unreachable = 0;

@@ -19,7 +19,7 @@ namespace ckpt {
 namespace {
 
 /// Names that may hold equal values. The first is read once, and the others are compared with it.
-using Group = std::span<const std::size_t>;
+using Group = std::span<const std::uint32_t>;
 
 /// Groups laid end to end, since most have one name and there may be a million.
 class Groups {
@@ -44,13 +44,13 @@ class Groups {
     std::ranges::sort(keyed_names);
     for (std::size_t index = 0; index < keyed_names.size(); ++index) {
       if (index == 0 || keyed_names[index].first != keyed_names[index - 1].first) ends_.emplace_back();
-      names_.push_back(keyed_names[index].second);
+      names_.push_back(static_cast<std::uint32_t>(keyed_names[index].second));
       ends_.back() = static_cast<std::uint32_t>(names_.size());
     }
   }
 
  private:
-  std::vector<std::size_t> names_;
+  std::vector<std::uint32_t> names_;
   std::vector<std::uint32_t> ends_;
 };
 
@@ -184,6 +184,11 @@ class Scanner {
   }
 
  private:
+  struct Task {
+    std::uint32_t group;
+    std::uint32_t chunk;
+  };
+
   /// What the threads have seen so far, which lets them stop early.
   struct State {
     std::atomic<bool> differs = false;
@@ -204,37 +209,40 @@ class Scanner {
   bool wants_finiteness(DType dtype) const { return request_.finiteness && can_encode(dtype); }
 
   void read(const Groups& groups) {
-    std::vector<Chunk> chunks;
-    chunks.reserve(groups.size());
+    std::vector<Task> tasks;
+    tasks.reserve(groups.size());
     std::uint64_t total = 0;
-    for (std::size_t index = 0; index < groups.size(); ++index) {
+    for (std::uint32_t index = 0; index < groups.size(); ++index) {
       const Tensor& leader = tensor(groups[index].front());
       const DType dtype = leader.dtype;
       if (groups[index].size() == 1 && !wants_exactness(dtype) && !wants_rounding(dtype) &&
           !wants_finiteness(dtype))
         continue;
-      const std::uint64_t count =
-          leader.is_contiguous() ? leader.element_count() : stored_values(leader).element_count();
-      add_chunks(chunks, index, count, size_of(dtype));
-      total += count * size_of(dtype) * groups[index].size();
+      const std::uint64_t bytes =
+          leader.is_contiguous() ? leader.byte_count() : stored_values(leader).byte_count();
+      for (std::uint32_t chunk = 0; chunk * chunk_bytes < bytes; ++chunk) tasks.push_back({index, chunk});
+      total += bytes * groups[index].size();
     }
     // Hashing has shuffled the groups, and a file is best read from front to back.
-    std::ranges::sort(chunks, {},
-                      [&](const Chunk& chunk) { return std::pair(groups[chunk.item].front(), chunk.first); });
+    std::ranges::sort(tasks, {},
+                      [&](Task task) { return std::pair(groups[task.group].front(), task.chunk); });
     progress_.begin("reading weights", total);
-    parallel_for(chunks.size(), [&](std::size_t index) { read(groups[chunks[index].item], chunks[index]); });
+    parallel_for(tasks.size(),
+                 [&](std::size_t index) { read(groups[tasks[index].group], tasks[index].chunk); });
   }
 
-  void read(Group group, const Chunk& chunk) {
+  void read(Group group, std::uint32_t chunk) {
     const Tensor& leader = tensor(group.front());
     const Tensor distinct = leader.is_contiguous() ? Tensor() : stored_values(leader);
     const Tensor& values = distinct.storage ? distinct : leader;
+    const std::uint64_t step = chunk_bytes / size_of(values.dtype);
+    const std::uint64_t length = std::min(step, values.element_count() - chunk * step);
     const Group followers = group.subspan(1);
     State& state = states_[group.front()];
     const Scratch leading;
     const Scratch following;
     simd::Rounding rounding;
-    for_each_block(chunk.first, chunk.count, block_elements, [&](std::uint64_t first, std::size_t count) {
+    for_each_block(chunk * step, length, block_elements, [&](std::uint64_t first, std::size_t count) {
       const auto bytes = leading.bytes(count * size_of(values.dtype));
       const bool may_fit = wants_exactness(values.dtype) && !(state.misses_half && state.misses_bfloat);
       const bool may_match =
@@ -256,7 +264,7 @@ class Scanner {
         if (!same_bytes(bytes, following.bytes(bytes.size()))) states_[name].differs = true;
       }
     });
-    progress_.advance(chunk.count * size_of(values.dtype) * group.size());
+    progress_.advance(length * size_of(values.dtype) * group.size());
     if (!wants_rounding(values.dtype)) return;
     const std::lock_guard lock(mutex_);
     merge(facts_[group.front()].rounding, rounding);
@@ -270,8 +278,8 @@ class Scanner {
       facts_[leader].fits_half = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_half;
       facts_[leader].fits_bfloat = wants_exactness(tensor(leader).dtype) && !states_[leader].misses_bfloat;
       facts_[leader].has_non_finite = states_[leader].has_non_finite;
-      std::vector<std::size_t> different;
-      for (const std::size_t name : group.subspan(1)) {
+      std::vector<std::uint32_t> different;
+      for (const std::uint32_t name : group.subspan(1)) {
         if (states_[name].differs.exchange(false)) {
           different.push_back(name);
         } else {

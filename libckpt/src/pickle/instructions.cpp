@@ -93,6 +93,8 @@ Instruction read_instruction(Cursor& cursor, std::uint64_t longest_read) {
     case mark:
     case tuple:
     case empty_tuple:
+    case tuple2:
+    case newfalse:
     case reduce:
     case binpersid: return {op};
     case proto: return {op, u8()};
@@ -125,7 +127,7 @@ Instruction read_instruction(Cursor& cursor, std::uint64_t longest_read) {
     case binput: return {binput, u8()};
     case long_binput: return {binput, u32()};
     case global:
-    case inst: return {.op = op, .text = cursor.read_line(), .name = cursor.read_line()};
+    case inst: return {.op = op, .text = cursor.read_line().append("\n").append(cursor.read_line())};
     case ext1:
     case ext2:
     case ext4:

@@ -85,8 +85,7 @@ struct Instruction {
   Op op;
   std::int64_t integer = 0;
   double real = 0;
-  std::string text;
-  std::string name;  ///< of a global, whose module is in `text`
+  std::string text;  ///< of a global: its module, a line break and its name
 };
 
 /// A counted string longer than `longest_read` is skipped, and `integer` gives its length.

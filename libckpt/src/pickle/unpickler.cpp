@@ -115,12 +115,12 @@ class Unpickler {
       case setitem: return add_entries(take_many(2));
       case setitems: return add_entries(take_to_mark());
 
-      case global: return push(import(std::move(step.text), std::move(step.name)));
+      case global: return push(import(step.text));
       case stack_global: return import_from_stack();
       case reduce: return construct(Object::Construction::call, {});
       case newobj: return construct(Object::Construction::allocate, {});
       case newobj_ex: return construct(Object::Construction::allocate, take());
-      case inst: return instantiate(import(std::move(step.text), std::move(step.name)), take_to_mark());
+      case inst: return instantiate(import(step.text), take_to_mark());
       case obj: return instantiate_from_mark();
       case build: return set_state(take());
       case persid: return push(dialect_.resolve(step.text));
@@ -241,6 +241,11 @@ class Unpickler {
     Global global{std::move(module), std::move(name)};
     owner_.source.imports.insert(global.qualified());
     return global;
+  }
+
+  Value import(const std::string& lines) {
+    const std::size_t end = lines.find('\n');
+    return import(lines.substr(0, end), lines.substr(end + 1));
   }
 
   void import_from_stack() {

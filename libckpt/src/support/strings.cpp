@@ -23,8 +23,9 @@ std::optional<Number> parse(std::string_view text) {
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
+  parts.reserve(8);  // as many as a weight's name has
   for (std::size_t end = 0; end != text.npos; text.remove_prefix(end + 1)) {
-    end = text.find_first_of(separators);
+    end = separators.size() == 1 ? text.find(separators[0]) : text.find_first_of(separators);
     parts.push_back(text.substr(0, end));
   }
   return parts;
