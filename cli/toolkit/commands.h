@@ -7,6 +7,7 @@ namespace ckpt::cli {
 
 void add_inspect_and_config(CommandLine& line);
 void add_diff(CommandLine& line);
+void add_du_and_clean(CommandLine& line);
 void add_verify(CommandLine& line);
 void add_size_commands(CommandLine& line);
 void add_average(CommandLine& line);

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "html_flag.h"
 #include "reports.h"
 
 namespace ckpt::cli {
@@ -8,8 +9,8 @@ void add_inspect_and_config(CommandLine& line) {
   CLI::App& app = line.add_command(
       "Looking", "inspect", "Show where a checkpoint's bytes went, and what could go",
       [](const Invocation& invocation) {
-        report(invocation,
-               [&] { return inspect(open_input(invocation), invocation.inspect, job_progress()); });
+        report_with_page(invocation, "ckpt inspect",
+                         [&] { return inspect(open_input(invocation), invocation.inspect, job_progress()); });
         return 0;
       });
   one_of({"section", "dtype", "module"},
@@ -22,6 +23,7 @@ void add_inspect_and_config(CommandLine& line) {
   CLI::Option* stats = app.add_flag("--stats", given.inspect.statistics,
                                     "List them with min, max, mean, deviation, zeros, NaN and inf");
   app.add_flag("--quick", given.inspect.quick, "Read metadata only")->excludes(hash)->excludes(stats);
+  add_html_flag(app, given);
 
   line.add_command("Looking", "config", "Show the settings that matter, the true dimensions and the batch",
                    [](const Invocation& invocation) {

@@ -14,6 +14,10 @@ namespace ckpt {
 /// The last checkpoint, without its training state, and with each floating weight replaced by the mean of
 /// that weight in all of them. Sums are taken in double; dtypes, ties and integers stay as they are.
 Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress = Progress::unwatched());
+/// The same with sum(weight * value) / sum(weight). There is one positive weight for each checkpoint, or
+/// none.
+Rewrite average(std::span<const Checkpoint> checkpoints, std::span<const double> weights,
+                Progress& progress = Progress::unwatched());
 
 /// The `count` newest of a training run's numbered checkpoints, oldest first.
 std::vector<std::filesystem::path> last_checkpoints(const std::filesystem::path& folder, std::size_t count);

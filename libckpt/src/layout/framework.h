@@ -9,6 +9,9 @@
 
 namespace ckpt {
 
+struct RecordSource;
+struct TrainingRecord;
+
 /// What a framework's loader does with the copy that an EMA adds to its checkpoints.
 enum class EmaUse : std::uint8_t {
   unknown,
@@ -39,8 +42,16 @@ struct Framework {
   std::string_view bookkeeping;
   /// The key of text that is a part of the model, such as a vocabulary, and is never blanked.
   std::string_view verbatim;
-  /// The path of the number of updates.
-  std::string_view step;
+
+  /// Paths, of which the first that holds a number has the count of updates, the epoch or the metric.
+  /// By default they are the whole keys that hand-written training loops use.
+  std::string_view step = "global_step step steps iteration iter_num iter num_updates";
+  std::string_view epoch = "epoch";
+  std::string_view metric =
+      "val_loss valid_loss validation_loss eval_loss val_acc val_accuracy valid_acc val_metric val_score "
+      "metric score accuracy acc loss";
+  /// Reads what no path can give: the metric's direction, the run's best, and the names of its saves.
+  void (*read_record)(const RecordSource&, TrainingRecord&) = nullptr;
 
   /// Paths, the one that holds the average first.
   std::string_view ema;
@@ -62,6 +73,8 @@ struct Framework {
   /// Globs of file names.
   std::string_view optimizer_files;
   std::string_view state_files;
+  /// What else it writes into the folder of each save.
+  std::string_view saved_files;
 
   /// True of a file that holds only one rank's part of the weights.
   bool (*is_rank_file)(const Checkpoint&) = nullptr;

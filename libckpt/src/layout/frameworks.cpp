@@ -8,6 +8,7 @@
 #include "fairseq/groups.h"
 #include "layout/framework.h"
 #include "layout/recognise.h"
+#include "layout/training_record.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -59,6 +60,7 @@ std::string name_in_diffusers(std::string_view name) {
 constexpr Framework transformers = {
     .name = "huggingface",
     .matches = [](const Checkpoint& c) { return has(config_of(c), "model_type"); },
+    .read_record = read_trainer_record,
     .without_optimizer = "The Trainer takes it as a model to start from, at step 0.",
     .loads_stored_dtype = true,
     .tied_as = tied_in_transformers,
@@ -67,6 +69,11 @@ constexpr Framework transformers = {
     .state_files =
         "trainer_state.json scheduler.pt scheduler.bin scaler.pt rng_state*.pth random_states_*.pkl latest "
         "zero_to_fp32.py",
+    .saved_files =
+        "config.json generation_config.json training_args.bin preprocessor_config.json processor_config.json "
+        "video_preprocessor_config.json tokenizer.json tokenizer_config.json tokenizer.model vocab.json "
+        "vocab.txt merges.txt special_tokens_map.json added_tokens.json normalizer.json chat_template.jinja "
+        "chat_template.json spiece.model spm.model sentencepiece.bpe.model source.spm target.spm",
     .current_name = name_in_transformers,
 };
 
@@ -74,6 +81,10 @@ constexpr Framework sentence_transformers = [] {
   Framework row = transformers;
   row.name = "sentence-transformers";
   row.matches = [](const Checkpoint& c) { return has_file(c, "modules.json"); };
+  row.saved_files =
+      "README.md modules.json config_sentence_transformers.json sentence_bert_config.json "
+      "[0-9]_*/config.json "
+      "[0-9]_*/model.safetensors";
   return row;
 }();
 
@@ -88,6 +99,7 @@ constexpr auto frameworks = std::to_array<Framework>({
      .optimizer = "last_optimizer_state",
      .bookkeeping = "extra_state task_state",
      .verbatim = "text",
+     .read_record = read_fairseq_record,
      .ema = "extra_state/ema extra_state/ema_fp32_params",
      .ema_use = EmaUse::ignored,
      .without_optimizer =
@@ -110,6 +122,7 @@ constexpr auto frameworks = std::to_array<Framework>({
      .optimizer = "optimizer_states",
      .bookkeeping = "loops lr_schedulers averaging_state hyper_parameters callbacks",
      .step = "global_step",
+     .read_record = read_lightning_record,
      .ema = "current_model_state",
      .ema_use = EmaUse::swapped,
      .optimizer_vacancy = Vacancy::empty_list,
@@ -141,6 +154,7 @@ constexpr auto frameworks = std::to_array<Framework>({
      .optimizer = "optimizer",
      .bookkeeping = "message_hub param_schedulers",
      .step = "meta/iter",
+     .epoch = "meta/epoch",
      .ema = "ema_state_dict",
      .ema_use = EmaUse::swapped,
      .without_optimizer = "MMEngine still loads it through load_from."},
@@ -151,6 +165,7 @@ constexpr auto frameworks = std::to_array<Framework>({
          },
      .weights = "model ema",
      .optimizer = "optimizer",
+     .metric = "train_metrics/fitness",
      .ema = "ema",
      .ema_use = EmaUse::preferred,
      .optimizer_vacancy = Vacancy::none,
@@ -195,7 +210,8 @@ constexpr auto frameworks = std::to_array<Framework>({
      .matches = [](const Checkpoint& c) { return has_file(c, "adapter_config.json"); },
      .without_optimizer = transformers.without_optimizer,
      .tied_as = never_tied,
-     .weights_files = "adapter_model.safetensors adapter_model.bin"},
+     .weights_files = "adapter_model.safetensors adapter_model.bin",
+     .saved_files = "README.md adapter_config.json"},
     {.name = "diffusers",
      .matches =
          [](const Checkpoint& c) {

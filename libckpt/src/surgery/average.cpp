@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "analysis/digests.h"
@@ -81,8 +83,13 @@ class Input {
 
 class Averager {
  public:
-  Averager(Rewrite& draft, const std::vector<Input>& inputs, Progress& progress)
-      : draft_(draft), inputs_(inputs), progress_(progress), inventory_(take_inventory(draft.checkpoint)) {}
+  Averager(Rewrite& draft, const std::vector<Input>& inputs, const std::vector<double>& weights,
+           Progress& progress)
+      : draft_(draft),
+        inputs_(inputs),
+        weights_(weights),
+        progress_(progress),
+        inventory_(take_inventory(draft.checkpoint)) {}
 
   void run() {
     std::map<ViewKey, std::pair<std::string, Tensor>> means;
@@ -154,8 +161,9 @@ class Averager {
                     Hint{"leave it out of the average"});
       };
     }
-    return make_tensor(dtype, named.tensor().shape,
-                       mean_of(terms, is_complex(dtype) ? terms.back().dtype : dtype, std::move(refuse)));
+    return make_tensor(
+        dtype, named.tensor().shape,
+        mean_of(terms, weights_, is_complex(dtype) ? terms.back().dtype : dtype, std::move(refuse)));
   }
 
   /// Only terms of a wider dtype than the last one's can make it so.
@@ -163,7 +171,8 @@ class Averager {
     const double limit = largest_finite(terms.back().dtype);
     if (std::ranges::none_of(terms, [&](const Tensor& term) { return largest_finite(term.dtype) > limit; }))
       return false;
-    const Tensor exact = make_tensor(DType::float64, terms.back().shape, mean_of(terms, DType::float64));
+    const Tensor exact =
+        make_tensor(DType::float64, terms.back().shape, mean_of(terms, weights_, DType::float64));
     const Statistics range = *statistics(exact, progress_);
     return std::max(range.max, -range.min) > limit;
   }
@@ -203,11 +212,28 @@ class Averager {
 
   Rewrite& draft_;
   const std::vector<Input>& inputs_;
+  const std::vector<double>& weights_;
   Progress& progress_;
   Inventory inventory_;
 };
 
-Rewrite average_roots(std::span<const Checkpoint> checkpoints, Progress& progress) {
+/// Scaled by a power of two, which is exact, so that large ones cannot make a sum overflow.
+std::vector<double> checked_weights(std::span<const double> given, std::size_t count) {
+  std::vector<double> weights(given.begin(), given.end());
+  if (given.empty()) weights.assign(count, 1);
+  if (weights.size() != count)
+    throw Error(fmt::format("--weights gives {} for {}", format_count(given.size(), "number"),
+                            format_count(count, "checkpoint")),
+                Hint{"give one for each"});
+  if (!std::ranges::all_of(weights, [](double weight) { return std::isfinite(weight) && weight > 0; }))
+    throw Error("--weights takes numbers above 0", Hint{"leave out a checkpoint that should not count"});
+  const int exponent = std::ilogb(std::ranges::max(weights));
+  for (double& weight : weights) weight = std::scalbn(weight, -exponent);
+  return weights;
+}
+
+Rewrite average_roots(std::span<const Checkpoint> checkpoints, const std::vector<double>& weights,
+                      Progress& progress) {
   const std::vector<Input> inputs(checkpoints.begin(), checkpoints.end());
   for (const Input& input : inputs) {
     if (input.is_empty() && checkpoints.back().source.folder.empty())
@@ -225,7 +251,7 @@ Rewrite average_roots(std::span<const Checkpoint> checkpoints, Progress& progres
     tally.record("ema");
   if (drop_sections(draft, inventory, [](const Section& section) { return section.role == Role::optimizer; }))
     tally.record("optimizer");
-  Averager(draft, inputs, progress).run();
+  Averager(draft, inputs, weights, progress).run();
   tally.record("duplicates");
   tally.finish();
   return draft;
@@ -234,9 +260,15 @@ Rewrite average_roots(std::span<const Checkpoint> checkpoints, Progress& progres
 }  // namespace
 
 Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress) {
+  return average(checkpoints, {}, progress);
+}
+
+Rewrite average(std::span<const Checkpoint> checkpoints, std::span<const double> weights,
+                Progress& progress) {
   if (checkpoints.size() < 2)
     throw Error("an average needs at least two checkpoints, or a folder and --last N");
-  Rewrite draft = average_roots(checkpoints, progress);
+  const std::vector<double> scaled = checked_weights(weights, checkpoints.size());
+  Rewrite draft = average_roots(checkpoints, scaled, progress);
   drop_optimizer_files(draft);
   drop_stale_copies(draft);
   transform_other_weights(draft, [&](const FolderFile& last) {
@@ -247,7 +279,7 @@ Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress) {
         throw Error(checkpoint.source.path, "it lacks " + last.name + ", which the last checkpoint has");
       files.push_back(*file->checkpoint);
     }
-    Rewrite part = average_roots(files, progress);
+    Rewrite part = average_roots(files, scaled, progress);
     part.notes.emplace_back("Averaged too.");
     return part;
   });
@@ -261,10 +293,10 @@ Rewrite average(std::span<const Checkpoint> checkpoints, Progress& progress) {
     source.warnings.insert(source.warnings.end(), checkpoint.source.warnings.begin(),
                            checkpoint.source.warnings.end());
   }
-  draft.notes.push_back(
-      fmt::format("The floating weights are the mean of {}. Everything else is that of the last, less what "
-                  "only resuming needs.",
-                  join(names, ", ")));
+  draft.notes.push_back(fmt::format(
+      "The floating weights are the mean of {}{}. Everything else is that of the last, less what "
+      "only resuming needs.",
+      join(names, ", "), weights.empty() ? "" : fmt::format(", weighted {}", fmt::join(weights, " : "))));
   return draft;
 }
 

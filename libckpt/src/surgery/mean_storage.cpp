@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/numbers.h"
 #include "kernels/simd.h"
@@ -12,9 +13,11 @@ namespace {
 
 class MeanStorage final : public ElementStorage {
  public:
-  MeanStorage(std::vector<Tensor> tensors, DType dtype, NonFiniteTerm on_non_finite)
+  MeanStorage(std::vector<Tensor> tensors, std::vector<double> weights, DType dtype,
+              NonFiniteTerm on_non_finite)
       : ElementStorage(tensors.front().element_count(), size_of(dtype)),
         tensors_(std::move(tensors)),
+        weights_(std::move(weights)),
         dtype_(dtype),
         on_non_finite_(std::move(on_non_finite)) {}
 
@@ -27,17 +30,19 @@ class MeanStorage final : public ElementStorage {
     const Scratch totals;
     const Scratch rounded;
     const NumberReader reader;
-    const auto divisor = static_cast<double>(tensors_.size());
+    const double divisor = std::accumulate(weights_.begin(), weights_.end(), 0.0);
     for_each_block(
         0, out.size() / size_of(dtype_), block_elements / 2, [&](std::uint64_t done, std::size_t count) {
           const std::span<double> sums = totals.as<double>(count);
           std::ranges::fill(sums, -0.0);  // the one start that leaves every value, -0 too, as it is
-          for (const Tensor& tensor : tensors_) {
-            if (fits_float(tensor.dtype)) {
+          for (std::size_t term = 0; term < tensors_.size(); ++term) {
+            const Tensor& tensor = tensors_[term];
+            const double weight = weights_[term];
+            if (weight == 1 && fits_float(tensor.dtype)) {
               simd::accumulate(reader.read<float>(tensor, first + done, count).data(), sums.data(), count);
             } else {
               std::ranges::transform(sums, reader.read<double>(tensor, first + done, count), sums.begin(),
-                                     std::plus());
+                                     [weight](double sum, double value) { return sum + weight * value; });
             }
           }
           if (on_non_finite_ && !all_finite(sums)) blame_term(first + done, count);
@@ -66,14 +71,17 @@ class MeanStorage final : public ElementStorage {
   }
 
   std::vector<Tensor> tensors_;
+  std::vector<double> weights_;
   DType dtype_;
   NonFiniteTerm on_non_finite_;
 };
 
 }  // namespace
 
-StoragePtr mean_of(std::vector<Tensor> tensors, DType dtype, NonFiniteTerm on_non_finite) {
-  return std::make_shared<MeanStorage>(std::move(tensors), dtype, std::move(on_non_finite));
+StoragePtr mean_of(std::vector<Tensor> tensors, std::vector<double> weights, DType dtype,
+                   NonFiniteTerm on_non_finite) {
+  return std::make_shared<MeanStorage>(std::move(tensors), std::move(weights), dtype,
+                                       std::move(on_non_finite));
 }
 
 }  // namespace ckpt

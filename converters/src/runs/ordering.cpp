@@ -1,0 +1,134 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "runs/save_names.h"
+#include "runs/series.h"
+
+namespace ckpt {
+namespace {
+
+using Saves = std::vector<Member*>;
+using Clock = std::optional<std::int64_t> TrainingRecord::*;
+
+/// `best.pt` and `last.pt` always stay, so they need no place in the order.
+bool is_numbered(const Member* save) { return !says_only_best_or_last(save->name()); }
+
+/// Of its weights, in a folder, since stripping or a note changes the rest.
+std::int64_t saved_at(const Member& member) {
+  const std::vector<DiskFile>& files = member.place.files;
+  const auto is_weights = [](const DiskFile& file) {
+    return !file.is_folder() && speaks_of_model(file.name());
+  };
+  const auto weights = std::ranges::find_if(files, is_weights);
+  return (weights == files.end() ? files.front() : *weights).modified;
+}
+
+/// Null unless every numbered save has a step, or else an epoch.
+Clock common_clock(const Saves& saves) {
+  for (const Clock clock : {&TrainingRecord::step, &TrainingRecord::epoch}) {
+    const auto has_time = [&](const Member* save) { return (save->record.*clock).has_value(); };
+    if (std::ranges::any_of(saves, has_time) &&
+        std::ranges::all_of(saves | std::views::filter(is_numbered), has_time))
+      return clock;
+  }
+  return nullptr;
+}
+
+void number_by_name(const Saves& saves) {
+  std::map<std::vector<std::int64_t>, Saves> by_counters;
+  for (Member* save : saves | std::views::filter(is_numbered))
+    by_counters[save->numbered.counters].push_back(save);
+  for (std::int64_t position = 0; const auto& [counters, equals] : by_counters) {
+    for (Member* save : equals) save->position = position;
+    ++position;
+  }
+}
+
+/// A restart from scratch, or from an earlier save, leaves the saves of two runs. `saves` are in order.
+std::optional<std::string> sign_of_two_runs(const Saves& saves) {
+  std::map<std::string, const Member*> latest_by_pattern;
+  for (const Member* before = nullptr; const Member* save : saves) {
+    if (!save->position) continue;
+    if (before && before->position == save->position && save->record.step && before->weights != 0 &&
+        save->weights != 0 && before->weights != save->weights)
+      return fmt::format("{} and {} have one step and different weights", before->name(), save->name());
+    before = save;
+    const Member*& namesake = latest_by_pattern[save->numbered.pattern];
+    if (namesake && namesake->position < save->position &&
+        namesake->numbered.counters > save->numbered.counters)
+      return fmt::format("{} has a later step than {}", save->name(), namesake->name());
+    namesake = save;
+  }
+  // A trainer writes its `last` right after the numbered save, so a kill leaves it at most one save behind.
+  for (const Member* last : saves) {
+    if (!last->position || !says_last(last->name())) continue;
+    std::set<std::int64_t> beyond;
+    for (const Member* save : saves) {
+      if (save->position > last->position && saved_at(*save) < saved_at(*last))
+        beyond.insert(*save->position);
+    }
+    if (!beyond.empty()) return fmt::format("{} was written after saves of later steps", last->name());
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> doubt_about(const Series& series, const Saves& saves, Clock clock, RunOrder order) {
+  const auto count_of = [&](auto test) {
+    return std::ranges::count_if(saves | std::views::filter(is_numbered), test);
+  };
+  if (order == RunOrder::time || count_of([](const Member*) { return true; }) == 0) return std::nullopt;
+  if (order == RunOrder::name) {
+    const Member* first = *std::ranges::find_if(saves, is_numbered);
+    if (count_of([&](const Member* save) {
+          return save->numbered.pattern != first->numbered.pattern || save->numbered.counters.empty();
+        }) == 0)
+      return std::nullopt;
+    return Error(series.path, "the numbers in its names do not give one order",
+                 Hint{"use --order step or --order time"});
+  }
+  if (!clock)
+    return Error(series.path, "its checkpoints do not record their order",
+                 Hint{"add --order name or --order time"});
+  if (order == RunOrder::step) return std::nullopt;
+  const Hint choose{"if they are one run, add --order step or --order time"};
+  if (count_of([](const Member* save) { return !save->record.has_trainers_name; }) > 0)
+    return Error(series.path, "the numbers in its names are not the steps that its checkpoints record",
+                 choose);
+  if (const auto sign = sign_of_two_runs(saves))
+    return Error(series.path, "it may hold two runs: " + *sign, choose);
+  return std::nullopt;
+}
+
+}  // namespace
+
+void put_in_order(Series& series, RunOrder order) {
+  const auto all_saves = [&] {
+    Saves saves;
+    for (Member& member : series.members) {
+      if (member.shown.is_save) saves.push_back(&member);
+    }
+    return saves;
+  };
+  const Saves saves = all_saves();
+  const Clock clock = common_clock(saves);
+  if (order == RunOrder::time) {
+    for (Member* save : saves) save->position = saved_at(*save);
+  } else if (order == RunOrder::name || !clock) {
+    number_by_name(saves);
+  } else {
+    for (Member* save : saves) save->position = save->record.*clock;
+  }
+  // Of the copies of one save, the numbered file comes first, and so owns the bytes of a hard link.
+  std::ranges::sort(series.members, {}, [](const Member& member) {
+    return std::tuple(!member.shown.is_save, !member.position, member.position, member.place.top().is_link(),
+                      member.shown.is_save && (says_best(member.name()) || says_last(member.name())),
+                      member.place.is_snapshot && member.shown.refs.empty(),
+                      std::cref(member.numbered.pattern).get(), member.numbered.counters, member.name());
+  });
+  series.unordered = doubt_about(series, all_saves(), clock, order);
+}
+
+}  // namespace ckpt
