@@ -71,7 +71,8 @@ void print_json(const DiskUsage& usage, const Invocation&) {
                   described["run"] = entry.first;
                   return described;
                 })
-      .add("warnings", texts(usage.warnings));
+      .add("warnings", array(usage.warnings, sentence_of))
+      .add("warning_codes", array(usage.warnings, code_of));
 }
 
 void print_json(const CleanPlan& plan, const Invocation&) {
@@ -97,7 +98,8 @@ void print_json(const CleanPlan& plan, const Invocation&) {
                   described["freed_bytes"] = item.freed_bytes;
                   return described;
                 })
-      .add("warnings", texts(plan.warnings))
+      .add("warnings", array(plan.warnings, sentence_of))
+      .add("warning_codes", array(plan.warnings, code_of))
       .add("failures", texts(plan.failures));
 }
 
@@ -122,7 +124,8 @@ void print_json(const Timeline& timeline, const Invocation&) {
       .add_list("checkpoints", timeline.points, point_json)
       .add("first_non_finite", event_json(timeline.first_non_finite))
       .add("first_jump", event_json(timeline.first_jump))
-      .add("warnings", texts(timeline.warnings));
+      .add("warnings", array(timeline.warnings, sentence_of))
+      .add("warning_codes", array(timeline.warnings, code_of));
 }
 
 }  // namespace ckpt::cli

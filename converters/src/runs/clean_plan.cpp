@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ckpt/warning.h"
 #include "converters/verify.h"
 #include "runs/changes.h"
 #include "runs/retention.h"
@@ -36,14 +37,17 @@ class Planner {
       for (std::size_t member = 0; member < verdicts.size(); ++member)
         add(series.members[member], verdicts[member]);
       if (!obstacles[index] && series.metric.empty() && !series.best)
-        plan_.warnings.push_back(series.path +
-                                 " records no metric, so none of its saves is kept as the best");
+        warn("no_metric", series.path + " records no metric, so none of its saves is kept as the best");
     }
     for (const CleanItem& item : plan_.items) plan_.freed_bytes += item.freed_bytes;
     return std::move(plan_);
   }
 
  private:
+  void warn(std::string_view code, std::string_view sentence) {
+    plan_.warnings.push_back(coded(code, sentence));
+  }
+
   /// Such as `runs/best`, which leads into `runs/third`.
   void note_links_beside_folder() {
     std::error_code ignored;
@@ -65,8 +69,7 @@ class Planner {
     }
     if (std::ranges::all_of(obstacles, &std::optional<Error>::has_value))
       throw Error(of_runs.empty() ? *obstacles.front() : of_runs.front());
-    for (const Error& error : of_runs)
-      plan_.warnings.push_back(std::string("left as it is: ") + error.what());
+    for (const Error& error : of_runs) warn("not_cleaned", std::string("left as it is: ") + error.what());
     return obstacles;
   }
 
@@ -75,19 +78,18 @@ class Planner {
     try {
       const Verification verification = verify(path, progress_);
       if (verification.faults.empty()) return true;
-      plan_.warnings.push_back(
-          fmt::format("{} has a fault: {}", path.string(), verification.faults.front().message));
+      warn("fault", fmt::format("{} has a fault: {}", path.string(), verification.faults.front().message));
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
-      plan_.warnings.emplace_back(error.what());
+      warn("fault", error.what());
     }
     return false;
   }
 
   void add_leftovers() {
     for (const DiskFile& folder : census_.leftovers) {
-      const std::vector<DiskFile> files = files_below(folder, plan_.warnings);
+      const std::vector<DiskFile> files = files_below(folder, census_.problems);
       const std::uint64_t bytes = freed_.by_removing(files);
       plan_.items.push_back(
           {.checkpoint = {.path = folder.path, .condition = Condition::unreadable, .bytes = bytes},
@@ -117,8 +119,8 @@ class Planner {
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
-      plan_.warnings.push_back(
-          fmt::format("{} is not stripped: {}", item.checkpoint.path.string(), error.cause()));
+      warn("not_cleaned",
+           fmt::format("{} is not stripped: {}", item.checkpoint.path.string(), error.cause()));
     }
   }
 

@@ -41,7 +41,7 @@ fs::path real_path(const fs::path& path) {
 
 std::string parent_of(const std::string& path) {
   const bool is_dots = is_one_of(last_part(path, "/"), {".", ".."});
-  return (is_dots ? fs::path(path) / ".." : folder_of(path)).lexically_normal().string();
+  return (is_dots ? fs::path(path) / ".." : folder_of(path)).string();
 }
 
 bool is_in_repository(const fs::path& path, std::string_view name) {

@@ -62,15 +62,14 @@ std::optional<std::string> sign_of_two_runs(const Saves& saves) {
       return fmt::format("{} has a later step than {}", save->name(), namesake->name());
     namesake = save;
   }
-  // A trainer writes its `last` right after the numbered save, so a kill leaves it at most one save behind.
+  // A kill may leave `last` one save behind, but then it is also the older file.
   for (const Member* last : saves) {
     if (!last->position || !says_last(last->name())) continue;
-    std::set<std::int64_t> beyond;
-    for (const Member* save : saves) {
-      if (save->position > last->position && saved_at(*save) < saved_at(*last))
-        beyond.insert(*save->position);
-    }
-    if (!beyond.empty()) return fmt::format("{} was written after saves of later steps", last->name());
+    const auto is_stale = [&](const Member* save) {
+      return save->position > last->position && saved_at(*save) < saved_at(*last);
+    };
+    if (std::ranges::any_of(saves, is_stale))
+      return fmt::format("{} was written after saves of later steps", last->name());
   }
   return std::nullopt;
 }
@@ -125,8 +124,8 @@ void put_in_order(Series& series, RunOrder order) {
   std::ranges::sort(series.members, {}, [](const Member& member) {
     return std::tuple(!member.shown.is_save, !member.position, member.position, member.place.top().is_link(),
                       member.shown.is_save && (says_best(member.name()) || says_last(member.name())),
-                      member.place.is_snapshot && member.shown.refs.empty(),
-                      std::cref(member.numbered.pattern).get(), member.numbered.counters, member.name());
+                      member.place.is_snapshot && member.shown.refs.empty(), member.numbered.pattern,
+                      member.numbered.counters, member.name());
   });
   series.unordered = doubt_about(series, all_saves(), clock, order);
 }

@@ -78,7 +78,7 @@ class Judge {
   /// What is not sound stays as it is, for its owner to look at.
   bool passes(std::size_t index) {
     std::optional<bool>& is_sound = is_sound_[index];
-    if (is_being_written(members_[index])) return false;
+    if (members_[index].place.top().is_link() || is_being_written(members_[index])) return false;
     if (!is_sound) is_sound = safeguards_.is_sound(members_[index]);
     if (!*is_sound) leave_alone(index, "has a fault");
     return verdicts_[index].is_verified = *is_sound;

@@ -12,7 +12,8 @@ namespace ckpt {
 namespace {
 
 std::string name_from(const Run& run, const std::filesystem::path& path) {
-  const std::filesystem::path relative = path.lexically_normal().lexically_relative(run.path);
+  const std::filesystem::path relative =
+      path.lexically_normal().lexically_relative(run.path.lexically_normal());
   return (relative.empty() || *relative.begin() == ".." ? path : relative).string();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ckpt/warning.h"
 #include "converters/formats.h"
 #include "converters/verify.h"
 #include "runs/census.h"
@@ -106,10 +107,11 @@ class Historian {
 Timeline timeline(const fs::path& folder, const TimelineOptions& options, Progress& progress) {
   const Series series = only_run_in(folder, options.run, progress);
   Timeline result{.run = summary_of(series)};
-  if (series.unordered) result.warnings.push_back("the order is a guess: " + result.run.open_question);
+  if (series.unordered)
+    result.warnings.push_back(coded("order_guessed", "the order is a guess: " + result.run.open_question));
   for (std::optional<std::int64_t> position; const Member& member : series.members) {
     if (!member.is_whole())
-      result.warnings.push_back(member.name() + " is left out: " + member.shown.problem);
+      result.warnings.push_back(coded("unread", member.name() + " is left out: " + member.shown.problem));
     if (member.position && std::exchange(position, member.position) != member.position)
       result.points.push_back({member.shown});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "runs/retention.h"
 
 namespace ckpt {
@@ -53,10 +54,9 @@ std::string_view name_of(Condition condition) {
 
 DiskUsage disk_usage(std::span<const fs::path> paths, const RunOptions& options, Progress& progress) {
   const Census census = take_census(paths, options, progress);
-  DiskUsage usage{.bytes = census.other_bytes,
-                  .other_bytes = census.other_bytes,
-                  .folder_bytes = census.folder_bytes,
-                  .warnings = census.problems};
+  DiskUsage usage{
+      .bytes = census.other_bytes, .other_bytes = census.other_bytes, .folder_bytes = census.folder_bytes};
+  for (const std::string& problem : census.problems) usage.warnings.push_back(coded("unread", problem));
   FreedBytes freed;
   for (const Series& series : census.runs) {
     Run& run = usage.runs.emplace_back(summary_of(series));
