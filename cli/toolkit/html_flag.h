@@ -19,7 +19,11 @@ template <typename Job>
 auto report_with_page(const Invocation& invocation, std::string title, Job job) {
   if (invocation.output.empty()) return report(invocation, job);
   check_page_destination(invocation.output, invocation.save.overwrite);
-  for (const std::filesystem::path& input : invocation.inputs) title += ' ' + input.string();
+  const std::vector<std::filesystem::path>& inputs = invocation.inputs;
+  title += ' ' + inputs.front().string();
+  if (inputs.size() > 1)
+    title += inputs.size() == 2 ? ' ' + inputs.back().string()
+                                : " and " + std::to_string(inputs.size() - 1) + " more";
   return report(invocation, [&] {
     auto result = job();
     save_page(html_page(result, title), invocation.output, invocation.save.overwrite);

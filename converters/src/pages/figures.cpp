@@ -84,7 +84,9 @@ void draw_tile(Drawing& drawing, const TreemapTile& tile, const Rectangle& box, 
   if (std::ranges::any_of(tile.parts, [](const TreemapTile& part) { return !part.name.empty(); }) &&
       has_room) {
     drawing.box(box, R"(class="frame")", name + ": " + size);
-    drawing.text(box.x + 5, box.y + 2, fitted(tile.name + "  " + size, box.width - 10));
+    constexpr double room_for_size = 200;
+    drawing.text(box.x + 5, box.y + 2,
+                 fitted(box.width > room_for_size ? tile.name + ": " + size : tile.name, box.width - 10));
     return draw_tiles(drawing, tile.parts,
                       {box.x + 3, box.y + row_height + 2, box.width - 6, box.height - row_height - 5},
                       name + " / ");
@@ -158,7 +160,7 @@ Markup treemap_figure(const std::vector<TreemapTile>& tiles) {
   double x = 2;
   for (const std::optional<Role> role :
        std::array<std::optional<Role>, 5>{Role::weights, Role::optimizer, Role::ema, Role::other, {}}) {
-    const std::string_view name = role ? name_of(*role) : "no tensors";
+    const std::string_view name = role ? name_of(*role) : "the rest";
     drawing.tile({x, height + 9, 12, 12}, colour_of(role), name);
     drawing.text(x + 17, height + 6, name, "muted");
     x += 100;

@@ -20,6 +20,8 @@ std::string metric_text(const RunCheckpoint& checkpoint) {
   return checkpoint.metric ? number_text(checkpoint.metric->value) : "";
 }
 
+std::string metric_name(const Run& run) { return run.metric.empty() ? "metric" : run.metric; }
+
 TreemapTile tile_of(const Run& run) {
   TreemapTile whole{run.path.string(), run.bytes};
   for (const RunCheckpoint& checkpoint : run.checkpoints) {
@@ -87,7 +89,9 @@ std::string html_page(const DiskUsage& usage, std::string_view title) {
   std::vector<TreemapTile> tiles = {{"other files", usage.other_bytes}};
   for (const Run& run : usage.runs) tiles.push_back(tile_of(run));
   page.add(treemap_figure(tiles));
-  for (const Run& run : usage.runs) {
+  std::vector<Run> largest_first = usage.runs;
+  std::ranges::stable_sort(largest_first, std::greater(), &Run::bytes);
+  for (const Run& run : largest_first) {
     page.add_heading(fmt::format("{}: {}", run.path.string(), format_bytes(run.bytes)));
     if (!run.open_question.empty()) page.add_warning("To clean it: " + run.open_question + '.');
     if (run.reclaimable.together > 0) page.add_paragraph(describe(run.reclaimable));
@@ -99,7 +103,8 @@ std::string html_page(const DiskUsage& usage, std::string_view title) {
                       format_bytes(checkpoint.bytes), format_bytes(checkpoint.bytes_of(Role::weights)),
                       format_bytes(checkpoint.bytes_of(Role::optimizer)), remarks_on(run, checkpoint)});
     }
-    page.add_table("<>>>>><", {"checkpoint", "step", run.metric, "size", "weights", "optimizer", ""}, rows);
+    page.add_table("<>>>>><", {"checkpoint", "step", metric_name(run), "size", "weights", "optimizer", ""},
+                   rows);
   }
   return std::move(page).finish();
 }
@@ -125,7 +130,7 @@ std::string html_page(const Timeline& timeline, std::string_view title) {
                     faults.empty() ? remarks_on(timeline.run, checkpoint) : join(faults, "; ")});
   }
   page.add_heading("Saves");
-  page.add_table("<>>><", {"checkpoint", "step", timeline.run.metric, "size", ""}, rows);
+  page.add_table("<>>><", {"checkpoint", "step", metric_name(timeline.run), "size", ""}, rows);
   return std::move(page).finish();
 }
 

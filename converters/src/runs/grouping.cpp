@@ -49,7 +49,7 @@ void join_namesakes(const Namesakes& namesakes) {
   const bool splits = std::ranges::count(is_time, true) > 0;
   for (Member* member : namesakes) {
     member->shown.is_save = true;
-    member->record.series = first.pattern;
+    member->record.series = first.pattern + first.settings;
     if (is_borne_out) member->record.has_trainers_name = true;
     for (std::size_t counter = 0; splits && counter < is_time.size(); ++counter) {
       if (!is_time[counter]) member->record.series += fmt::format(" {}", member->numbered.counters[counter]);
@@ -64,7 +64,9 @@ void find_saves(std::vector<Member>& members) {
     if (member.record.has_trainers_name) {
       member.shown.is_save = *member.record.has_trainers_name;
     } else if (member.numbered.has_number) {
-      by_pattern[{member.model, member.numbered.pattern, member.numbered.counters.size()}].push_back(&member);
+      by_pattern[{member.model, member.numbered.pattern + member.numbered.settings,
+                  member.numbered.counters.size()}]
+          .push_back(&member);
     }
   }
   for (const auto& [key, namesakes] : by_pattern) {

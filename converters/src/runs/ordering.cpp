@@ -60,6 +60,9 @@ std::optional<std::string> sign_of_two_runs(const Saves& saves) {
     if (namesake && namesake->position < save->position &&
         namesake->numbered.counters > save->numbered.counters)
       return fmt::format("{} has a later step than {}", save->name(), namesake->name());
+    if (namesake && namesake->position == save->position &&
+        (save->weights == 0 || save->weights != namesake->weights))
+      return fmt::format("{} and {} are of one step or epoch", namesake->name(), save->name());
     namesake = save;
   }
   // A kill may leave `last` one save behind, but then it is also the older file.
@@ -81,10 +84,13 @@ std::optional<Error> doubt_about(const Series& series, const Saves& saves, Clock
   if (order == RunOrder::time || count_of([](const Member*) { return true; }) == 0) return std::nullopt;
   if (order == RunOrder::name) {
     const Member* first = *std::ranges::find_if(saves, is_numbered);
-    if (count_of([&](const Member* save) {
-          return save->numbered.pattern != first->numbered.pattern || save->numbered.counters.empty();
-        }) == 0)
-      return std::nullopt;
+    std::set<std::vector<std::int64_t>> seen;
+    const auto has_own_place = [&](const Member* save) {
+      const NumberedName& name = save->numbered;
+      return name.pattern == first->numbered.pattern && !name.counters.empty() &&
+             seen.insert(name.counters).second;
+    };
+    if (std::ranges::all_of(saves | std::views::filter(is_numbered), has_own_place)) return std::nullopt;
     return Error(series.path, "the numbers in its names do not give one order",
                  Hint{"use --order step or --order time"});
   }

@@ -84,7 +84,9 @@ std::optional<std::size_t> find_last(const Series& series, std::span<const Membe
   std::optional<std::size_t> last;
   for (std::size_t index = 0; index < series.members.size(); ++index) {
     const Member& member = series.members[index];
-    const bool is_later = index < saves.size() && (member.position || says_last(member.name()));
+    const bool is_guess = series.unordered && !member.shown.step && !member.shown.epoch;
+    const bool is_later =
+        index < saves.size() && ((member.position && !is_guess) || says_last(member.name()));
     if (is_later || std::ranges::count(member.shown.refs, "main") > 0) last = index;
   }
   return last;

@@ -98,7 +98,7 @@ class Judge {
 
   void keep_newest() {
     const auto resumable = std::ranges::find_if(newest_first_, [&](std::size_t index) {
-      return members_[index].shown.has_optimizer && passes(index);
+      return members_[index].shown.has_optimizer && !members_[index].record.is_incomplete && passes(index);
     });
     if (resumable != newest_first_.end()) {
       for (const std::size_t copy : copies_of(*resumable)) leave_alone(copy, "newest that can resume");

@@ -14,6 +14,7 @@ namespace {
 std::string name_from(const Run& run, const std::filesystem::path& path) {
   const std::filesystem::path relative =
       path.lexically_normal().lexically_relative(run.path.lexically_normal());
+  if (relative == ".") return "(top level)";
   return (relative.empty() || *relative.begin() == ".." ? path : relative).string();
 }
 

@@ -28,7 +28,8 @@ bool is_surely_checkpoint_file(const std::string& name) {
 bool may_be_checkpoint_file(const std::string& name) {
   if (name.starts_with('.')) return false;
   return is_surely_checkpoint_file(name) || name.ends_with(".bin") || name.ends_with(".h5") ||
-         (is_one_of(last_part(name, "."), {"npz", "hdf5", "tar", "pkl"}) && speaks_of_model(name));
+         name.ends_with(".hdf5") ||
+         (is_one_of(last_part(name, "."), {"npz", "tar", "pkl"}) && speaks_of_model(name));
 }
 
 bool speaks_of_model(std::string_view name) {

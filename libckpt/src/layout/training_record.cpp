@@ -39,6 +39,22 @@ void read_first_metric(const Value& root, std::span<const std::string_view> path
   }
 }
 
+/// For a loop with keys of its own. To miss its metric would be to remove its best without asking.
+void guess_metric(const Value& root, TrainingRecord& record) {
+  for (const std::string prefix : {"", "metrics/"}) {
+    for_each_member(prefix.empty() ? root : root["metrics"], [&](const std::string& key, const Value& value) {
+      // A running best is only second choice.
+      const bool is_wanted =
+          record.metric.empty() || (contains(record.metric, "best") && !contains(key, "best"));
+      if (!is_wanted || (value.tensor() && contains(key, ".")) || !names_score(key)) return;
+      const Value number = scalar_in(value);
+      if (!number.number() || number.integer()) return;
+      record.metric = prefix + key;
+      record.score = number.number();
+    });
+  }
+}
+
 std::string file_name_in(const Value& path) {
   return std::string(last_part(path.text().value_or(""), "/\\"));
 }
@@ -134,6 +150,12 @@ void read_lightning_record(const RecordSource& source, TrainingRecord& record) {
 
 void read_trainer_record(const RecordSource& source, TrainingRecord& record) {
   const Value& state = source.trainer_state;
+  const auto has_file = [&](std::string_view name) {
+    return std::ranges::count(source.checkpoint.source.folder, name, &FolderFile::name) > 0;
+  };
+  // A loop of the user's own may call save_pretrained.
+  if (!state.fields() && !has_file("training_args.bin")) return;
+  record.is_incomplete = has_file("optimizer.pt") && !has_file("scheduler.pt");
   record.step = first_count(state, "global_step");
   record.has_trainers_name = record.step && source.name == "checkpoint-" + std::to_string(*record.step);
   if (!record.step) return;
@@ -165,8 +187,14 @@ TrainingRecord training_record(const RecordSource& source) {
     read(source, record);
   } else if (source.metric.empty()) {
     read_first_metric(root, split(framework.metric, " "), record);
+    if (record.metric.empty()) guess_metric(root, record);
   }
   if (!source.metric.empty() && record.metric.empty()) read_first_metric(root, {&source.metric, 1}, record);
+  if (const NumberedName name = parse_numbered_name(source.name);
+      record.metric.empty() && name.score && (source.metric.empty() || source.metric == name.score_label)) {
+    record.metric = name.score_label;
+    record.score = name.score;
+  }
   return record;
 }
 

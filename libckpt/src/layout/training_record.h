@@ -22,6 +22,8 @@ struct TrainingRecord {
   std::vector<std::string> best_names;
   /// Whether its trainer gave it the name that it has, as opposed to a person.
   std::optional<bool> has_trainers_name;
+  /// Its trainer would pass over its optimizer state, for want of another part.
+  bool is_incomplete = false;
   /// Tells runs apart that save into one folder.
   std::string series;
 };

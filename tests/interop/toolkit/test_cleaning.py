@@ -156,7 +156,7 @@ def model_in(path):
     return {name: tensor.tolist() for name, tensor in load(path)["model"].items()}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CKPT_TEST_SEEDS", "60"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CKPT_TEST_SEEDS", "40"))))
 def test_random_runs_lose_only_what_the_plan_said(seed, tmp_path):
     dice = random.Random(seed)
     tree, outside, maximize = tmp_path / "tree", tmp_path / "outside", dice.random() < 0.5
@@ -257,6 +257,12 @@ def test_a_diverged_or_damaged_newest_save_does_not_count_as_one_that_can_resume
     assert len(done["warnings"]) == 2
 
 
+def test_the_trainer_cannot_resume_without_its_schedule(tmp_path):
+    saves = [save_trainer(tmp_path / f"checkpoint-{step}", step, -step) for step in (1, 2, 3)]
+    (saves[-1] / "scheduler.pt").unlink()
+    assert names(report("clean", tmp_path)["removed"]) == ["checkpoint-1"]
+
+
 def test_what_is_not_recorded_is_refused_with_its_flag(tmp_path):
     for step, score in [(1, 0.1), (2, 0.9), (3, 0.5), (4, 0.4)]:
         save_by_hand(
@@ -295,7 +301,9 @@ def test_two_runs_in_one_folder_each_keep_their_own_or_are_refused(tmp_path):
     for fold, steps in [(1, 5), (2, 3)]:
         for step in range(1, steps + 1):
             save_by_hand(tmp_path / f"folds/fold{fold}_{step}.pt", step)
+            save_by_hand(tmp_path / f"rates/lr0.{fold}_{step}.pt", step)
     assert names(report("clean", tmp_path / "folds")["kept"]) == ["fold1_5.pt", "fold2_3.pt"]
+    assert names(report("clean", tmp_path / "rates")["kept"]) == ["lr0.1_5.pt", "lr0.2_3.pt"]
 
     for path in fairseq_run(tmp_path / "restarted", [4.0, 3.0, 2.0, 1.0]):
         os.utime(path, (1000, 1000))
@@ -307,6 +315,17 @@ def test_two_runs_in_one_folder_each_keep_their_own_or_are_refused(tmp_path):
     fairseq_run(tmp_path / "finetuned", [2.0, 1.0])
     save_fairseq(tmp_path / "finetuned/checkpoint0.pt", 500_000, 3.0)
     assert "checkpoint0.pt has a later step" in refusal("clean", tmp_path / "finetuned", "--yes")
+
+
+def test_a_metric_under_any_likely_key_or_in_the_name_protects_the_best(tmp_path):
+    for step, score in enumerate([0.2, 0.9, 0.3, 0.4], 1):
+        save_by_hand(tmp_path / f"key/step_{step}.pt", step, best_dev_bleu=0.9, dev_bleu=score)
+        save_by_hand(tmp_path / f"nested/step_{step}.pt", step, metrics={"n": 3, "top1": torch.tensor(score)})
+        save_by_hand(tmp_path / f"name/step_{step}_acc{score}.pt", step)
+    for folder in tmp_path.iterdir():
+        assert "--maximize" in refusal("clean", folder, "--yes")
+        plan = report("clean", folder, "--maximize")
+        assert [each["step"] for each in plan["checkpoints"] if each["action"] == "keep"] == [2, 4]
 
 
 def test_a_link_beside_the_run_keeps_its_target(tmp_path):

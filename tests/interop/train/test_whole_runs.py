@@ -32,7 +32,8 @@ def test_a_cleaned_run_resumes_as_if_nothing_had_gone(train, tmp_path):
         assert each["step"] == saved["optimizer_history"][-1]["num_updates"]
         assert each["metric"] == {"name": "loss", "value": saved["extra_state"]["val_loss"]}
         assert each["best"] == (each["metric"]["value"] == best) == (each["step"] == 2)
-    assert found["reclaimable_by"]["linking"] == 2 * (folder / "checkpoint_last.pt").stat().st_size
+    files = [path.read_bytes() for path in folder.iterdir()]
+    assert found["reclaimable_by"]["linking"] == sum(map(len, files)) - sum(map(len, set(files))) > 0
 
     for flags, removed, stripped in [(["--strip"], 0, 4), ([], 2, 0)]:
         before = du(folder)
