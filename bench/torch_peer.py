@@ -1,14 +1,17 @@
 """The toolkit's jobs as an expert writes them in PyTorch: the baseline for speed and memory.
 
-usage: torch_peer.py inspect FILE | diff A B | shrink FILE OUT | convert FILE OUT | average OUT FILE...
+usage: torch_peer.py du TREE | inspect FILE | diff A B | shrink FILE OUT | convert FILE OUT
+                     | average OUT FILE...
 
 Files are memory-mapped and outputs are synced to disk. Loading runs pickle code: use trusted files only.
 """
 
+import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -39,6 +42,23 @@ def inspect(path: str) -> None:
         for tensor in {t.untyped_storage().data_ptr(): t for t in tensors(node)}.values():
             sizes[section, str(tensor.dtype)] += tensor.untyped_storage().nbytes()
     print(dict(sizes))
+
+
+def du(tree: str) -> None:
+    best: dict[str, tuple[float, int, str]] = {}
+    sizes: Counter[str] = Counter()
+    for path in Path(tree).rglob("*.pt"):
+        state = load(str(path))
+        count = 0
+        for section, node in state.items():
+            storages = [tensor.untyped_storage() for tensor in tensors(node)]
+            sizes[section] += sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+            count += len(storages)
+        entry = state["extra_state"]["val_loss"], state["optimizer_history"][-1]["num_updates"], str(path)
+        best[str(path.parent)] = min(entry, best.get(str(path.parent), entry))
+    print(
+        json.dumps({"best": {run: entry[2] for run, entry in best.items()}, "sizes": sizes, "tensors": count})
+    )
 
 
 def diff(before: str, after: str) -> None:
@@ -86,6 +106,7 @@ def average(out: str, *paths: str) -> None:
 
 if __name__ == "__main__":
     jobs: dict[str, Callable[..., None]] = {
+        "du": du,
         "inspect": inspect,
         "diff": diff,
         "shrink": shrink,
