@@ -13,6 +13,6 @@ target_compile_definitions(gui_tests PRIVATE
   CKPT_PROGRAMS="$<TARGET_FILE_DIR:ckpt_gui>" CKPT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_dependencies(gui_tests ckpt_cli ckpt_gui)
 
-foreach(suite WindowTest ExploreTest CompareTest ExportTest LaunchTest)
+foreach(suite WindowTest ExploreTest CompareTest ExportTest RunsTest LaunchTest)
   add_test(NAME gui.${suite} COMMAND gui_tests ${suite})
 endforeach()

@@ -5,8 +5,8 @@
 #include <QSvgRenderer>
 #include <QTreeView>
 
+#include "charts/squarify.h"
 #include "driver.h"
-#include "explore/squarify.h"
 #include "explore/treemap.h"
 
 namespace ckpt::gui {

@@ -31,6 +31,8 @@ QSize parse_size(const QString& text) {
 
 /// Turns to the view and tensor that were asked for, once the files are open.
 void navigate(MainWindow& window, const Launch& launch) {
+  if (window.workspace().runs() && (launch.tensor || launch.view))
+    throw misuse("--view and --select are for a checkpoint, not for a folder of runs");
   if (launch.tensor) {
     window.show_view(View::explore);
     if (!window.select(*launch.tensor))
@@ -74,7 +76,7 @@ Flags:
   --screenshot OUT.png            Save a picture of the loaded window and exit. Needs no display
   --version                       Print the version
 
-Each FILE is a checkpoint's file or folder. Two are compared.
+Each FILE is a checkpoint's file or folder. Two are compared. A folder of runs shows as `ckpt du` sees it.
 )";
 
 Launch parse_launch(std::span<char* const> arguments) {

@@ -15,6 +15,8 @@
 #include "explore/explore_page.h"
 #include "export/export_dialog.h"
 #include "overview/overview_page.h"
+#include "runs/clean_dialog.h"
+#include "runs/runs_page.h"
 #include "settings/settings_page.h"
 #include "support/job.h"
 #include "support/job_bar.h"
@@ -63,6 +65,8 @@ void MainWindow::add_pages() {
   settings_ = named("settings_page", new SettingsPage);
   compare_ = named("compare_page", new ComparePage(action("compare"), action("swap")));
 
+  runs_ = named("runs_page", new RunsPage);
+
   chooser_ = named("chooser", new QComboBox);
   chooser_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   chooser_->setMaximumWidth(460);
@@ -83,6 +87,7 @@ void MainWindow::add_pages() {
   stack_ = new QStackedWidget;
   stack_->addWidget(welcome_);
   stack_->addWidget(tabs_);
+  stack_->addWidget(runs_);
 
   setCentralWidget(new QWidget);
   auto* column = new QVBoxLayout(centralWidget());
@@ -93,6 +98,9 @@ void MainWindow::add_pages() {
   connect(welcome_, &WelcomePage::recent_chosen, this,
           [this](const QString& path) { open({to_path(path)}); });
   connect(overview_, &OverviewPage::fix_chosen, this, &MainWindow::open_export);
+  connect(runs_, &RunsPage::open_requested, this,
+          [this](const std::filesystem::path& path) { open({path}, false); });
+  connect(runs_, &RunsPage::clean_requested, this, &MainWindow::open_clean);
   connect(chooser_, &QComboBox::activated, workspace_, &Workspace::choose);
 }
 
@@ -112,11 +120,11 @@ void MainWindow::add_status_bar() {
   progress->hide();
 }
 
-void MainWindow::open(const Workspace::Paths& paths) {
+void MainWindow::open(const Workspace::Paths& paths, bool may_be_runs) {
   if (paths.empty()) return;
   error_->show_text({});
   statusBar()->clearMessage();
-  workspace_->open(paths);
+  workspace_->open(paths, may_be_runs);
 }
 
 void MainWindow::compare_with(const Workspace::Paths& paths) {
@@ -150,11 +158,18 @@ void MainWindow::show_files() {
   chooser_->setCurrentIndex(static_cast<int>(workspace_->current_index()));
   chooser_->setVisible(is_pair);
   setWindowTitle(paths.empty() ? "ckpt" : names.join(" → ") + " — ckpt");
-  for (QAction* each : std::as_const(file_actions_)) each->setEnabled(!paths.empty());
+  for (QAction* each : std::as_const(file_actions_)) each->setEnabled(workspace_->current() != nullptr);
+  for (const char* name : {"reload", "save_chart", "close"}) action(name)->setEnabled(!paths.empty());
+  if (workspace_->runs()) {
+    runs_folder_ = paths.front();
+    runs_->show_usage(workspace_->runs(), runs_folder_);
+    location_->setText(shown(runs_folder_.string()));
+  }
+  action("back")->setEnabled(!runs_folder_.empty() && !workspace_->runs());
   action("swap")->setEnabled(is_pair);
 
   welcome_->show_recent(preferences_.recent);
-  stack_->setCurrentIndex(paths.empty() ? 0 : 1);
+  stack_->setCurrentIndex(paths.empty() ? 0 : workspace_->runs() ? 2 : 1);
   show_view(is_pair ? View::compare : View::overview);
   if (!paths.empty()) emit preferences_changed(preferences_);
 }
@@ -184,6 +199,17 @@ void MainWindow::open_export(const RewriteOptions& preset) {
           });
   dialog->open();
 }
+
+void MainWindow::open_clean(const std::filesystem::path& folder) {
+  auto* dialog = new CleanDialog(folder, this);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  connect(dialog, &QDialog::finished, this, [this, dialog] {
+    if (dialog->may_have_changed_files()) back_to_runs();
+  });
+  dialog->open();
+}
+
+void MainWindow::back_to_runs() { open({runs_folder_}); }
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
   if (local_paths(*event->mimeData()).empty()) return;

@@ -15,6 +15,7 @@ class Banner;
 class ComparePage;
 class ExplorePage;
 class OverviewPage;
+class RunsPage;
 class SettingsPage;
 class WelcomePage;
 
@@ -27,8 +28,9 @@ class MainWindow : public QMainWindow {
  public:
   explicit MainWindow(Preferences preferences = {});
 
-  /// One checkpoint, or two to compare. Returns at once.
-  void open(const Workspace::Paths& paths);
+  /// One checkpoint, two to compare, or a folder of runs. Returns at once.
+  /// The Trainer's folder is both a model and a run, and opens as the run if it may.
+  void open(const Workspace::Paths& paths, bool may_be_runs = true);
   void show_view(View view);
   /// Selects a tensor in the Explore view. False if the file has no such path.
   bool select(std::string_view path);
@@ -64,12 +66,16 @@ class MainWindow : public QMainWindow {
   void show_comparison();
   void compare_with(const Workspace::Paths& paths);
   void open_export(const RewriteOptions& preset);
+  void open_clean(const std::filesystem::path& folder);
+  void back_to_runs();
   void cancel();
 
   Preferences preferences_;
   Workspace* workspace_;
   /// Those that need an open file.
   QList<QAction*> file_actions_;
+  /// The folder of runs that was open last.
+  std::filesystem::path runs_folder_;
 
   Banner* error_ = nullptr;
   QStackedWidget* stack_ = nullptr;
@@ -81,6 +87,7 @@ class MainWindow : public QMainWindow {
   ExplorePage* explore_ = nullptr;
   SettingsPage* settings_ = nullptr;
   ComparePage* compare_ = nullptr;
+  RunsPage* runs_ = nullptr;
 };
 
 }  // namespace ckpt::gui

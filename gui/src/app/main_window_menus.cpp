@@ -4,6 +4,7 @@
 #include <QLineEdit>
 #include <QMenuBar>
 #include <QMessageBox>
+#include <QStackedWidget>
 #include <QStatusBar>
 #include <QTabWidget>
 
@@ -41,10 +42,11 @@ void MainWindow::add_file_menu() {
   };
   add("open", "&Open File…", "Ctrl+O", [this] { open(ask_for("Open One Checkpoint, or Two", false)); });
   add("open_folder", "Open &Folder…", "Ctrl+Shift+O",
-      [this] { open(ask_for("Open a Model's Folder", true)); });
+      [this] { open(ask_for("Open a Model, or a Folder of Runs", true)); });
   QMenu* recent = named("recent_menu", menu->addMenu("Open &Recent"));
   connect(recent, &QMenu::aboutToShow, this, [this, recent] { fill_recent_menu(recent); });
-  file_actions_ << add("reload", "Re&load", "F5", [this] { open(workspace_->paths()); });
+  add("reload", "Re&load", "F5", [this] { open(workspace_->paths(), workspace_->runs() != nullptr); });
+  add("back", "&Back to the Runs", "Alt+Left", [this] { back_to_runs(); });
   menu->addSeparator();
   file_actions_ << add("compare", "&Compare with File…", "Ctrl+M",
                        [this] { compare_with(ask_for("Compare With", false)); })
@@ -53,10 +55,10 @@ void MainWindow::add_file_menu() {
   add("swap", "S&wap Before and After", "Ctrl+T",
       [this] { open({workspace_->paths().back(), workspace_->paths().front()}); });
   menu->addSeparator();
-  file_actions_ << add("export", "&Export…", "Ctrl+S", [this] { open_export(shrink_options()); })
-                << add("save_chart", "&Save Chart…", "Ctrl+Shift+S", [this] { save_chart(); });
+  file_actions_ << add("export", "&Export…", "Ctrl+S", [this] { open_export(shrink_options()); });
+  add("save_chart", "&Save Chart…", "Ctrl+Shift+S", [this] { save_chart(); });
   menu->addSeparator();
-  file_actions_ << add("close", "Close", "Ctrl+W", [this] { workspace_->close(); });
+  add("close", "Close", "Ctrl+W", [this] { workspace_->close(); });
   add("quit", "&Quit", "Ctrl+Q", [this] { close(); });
 }
 
@@ -131,7 +133,7 @@ void MainWindow::focus_filter() {
 }
 
 void MainWindow::save_chart() {
-  QList<Chart*> charts = tabs_->currentWidget()->findChildren<Chart*>();
+  QList<Chart*> charts = stack_->currentWidget()->findChildren<Chart*>();
   charts.removeIf([](const Chart* chart) { return !chart->isVisible(); });
   if (charts.empty()) {
     statusBar()->showMessage("This view has no chart to save.", 5000);

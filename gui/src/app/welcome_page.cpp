@@ -26,7 +26,8 @@ WelcomePage::WelcomePage(QAction* open_file, QAction* open_folder) : recent_(new
   for (QLabel* label : {
            icon,
            plain_label("Drop a checkpoint here", 1.8, QFont::DemiBold),
-           plain_label("See where its bytes went, and write a smaller one. Drop two to compare them."),
+           plain_label("See where its bytes went, and write a smaller one. Drop two to compare them, or a "
+                       "folder of runs."),
            muted(plain_label(
                "PyTorch, fairseq, safetensors, Hugging Face folders and more. No code from a file is run.")),
        }) {

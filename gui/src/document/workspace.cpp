@@ -17,7 +17,7 @@ Workspace::Workspace(QObject* parent) : QObject(parent), opening_(new Job(this))
   for (const Job* job : jobs()) connect(job, &Job::failed, this, &Workspace::failed);
 }
 
-void Workspace::open(const Paths& paths) {
+void Workspace::open(const Paths& paths, bool may_be_runs) {
   if (paths.empty()) return;
   if (paths.size() > 2) {
     emit failed(
@@ -26,22 +26,28 @@ void Workspace::open(const Paths& paths) {
   }
   opening_->start(
       "Opening " + short_name(paths.back()),
-      [paths](Progress& progress) {
+      [paths, may_be_runs](Progress& progress) {
         std::vector<DocumentPtr> documents;
+        if (may_be_runs && paths.size() == 1 && is_folder_of_runs(paths.front(), progress)) {
+          auto usage = std::make_shared<const DiskUsage>(disk_usage(paths, {}, progress));
+          if (!usage->runs.empty())
+            return std::tuple(documents, ComparisonPtr(), Runs{paths.front(), std::move(usage)});
+        }
         for (const std::filesystem::path& path : paths) {
           // Views read most tensors only in part. An export opens the file again, and checks it.
           Checkpoint checkpoint = open_checkpoint(path, {.verify_checksums = false});
           documents.push_back(std::make_shared<Document>(std::move(checkpoint), Depth::metadata, progress));
         }
-        return std::pair(documents,
-                         documents.size() == 2 ? compare(documents, Depth::metadata, progress) : nullptr);
+        return std::tuple(documents,
+                          documents.size() == 2 ? compare(documents, Depth::metadata, progress) : nullptr,
+                          Runs());
       },
-      [this](const auto& opened) { replace(opened.first, opened.second); });
+      [this](const auto& opened) { replace(std::get<0>(opened), std::get<1>(opened), std::get<2>(opened)); });
 }
 
 void Workspace::close() {
   cancel();
-  replace({}, nullptr);
+  replace({}, nullptr, {});
 }
 
 void Workspace::cancel() {
@@ -56,16 +62,20 @@ void Workspace::choose(std::size_t index) {
 }
 
 Workspace::Paths Workspace::paths() const {
+  if (runs_.usage) return {runs_.folder};
   Paths all;
   for (const DocumentPtr& document : documents_) all.push_back(document->path());
   return all;
 }
 
 QString Workspace::name_of(std::size_t index) const {
+  if (runs_.usage) return short_name(runs_.folder);
   return short_name(documents_[index]->path(), documents_[documents_.size() - 1 - index]->path());
 }
 
-void Workspace::replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison) {
+void Workspace::replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison, Runs runs) {
+  reading_->abandon();
+  runs_ = std::move(runs);
   documents_ = std::move(documents);
   comparison_ = std::move(comparison);
   current_ = comparison_ ? 1 : 0;

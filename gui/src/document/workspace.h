@@ -3,14 +3,15 @@
 #include <QObject>
 #include <vector>
 
+#include "converters/runs.h"
 #include "document/document.h"
 
 namespace ckpt::gui {
 
 class Job;
 
-/// The one or two open checkpoints. What their metadata says appears first, and is replaced once their
-/// values have been read. A failure or a cancellation leaves what was open as it was.
+/// The one or two open checkpoints, or a folder of runs. What their metadata says appears first, and is
+/// replaced once their values have been read. A failure or a cancellation leaves what was open as it was.
 class Workspace : public QObject {
   Q_OBJECT
 
@@ -19,8 +20,8 @@ class Workspace : public QObject {
 
   explicit Workspace(QObject* parent);
 
-  /// One checkpoint, or two to compare.
-  void open(const Paths& paths);
+  /// One checkpoint, two to compare, or a folder of runs.
+  void open(const Paths& paths, bool may_be_runs = true);
   void close();
   void cancel();
   /// Chooses the checkpoint that current() gives.
@@ -33,6 +34,8 @@ class Workspace : public QObject {
   DocumentPtr current() const { return documents_.empty() ? nullptr : documents_[current_]; }
   /// Null unless two are open.
   const ComparisonPtr& comparison() const { return comparison_; }
+  /// Null unless a folder of runs is open.
+  const std::shared_ptr<const DiskUsage>& runs() const { return runs_.usage; }
   QString name_of(std::size_t index) const;
   std::vector<Job*> jobs() const { return {opening_, reading_}; }
 
@@ -44,13 +47,19 @@ class Workspace : public QObject {
   void failed(const QString& message);
 
  private:
-  void replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison);
+  struct Runs {
+    std::filesystem::path folder;
+    std::shared_ptr<const DiskUsage> usage;
+  };
+
+  void replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison, Runs runs);
   /// Starts on the next thing that so far rests on metadata alone.
   void read_values();
 
   std::vector<DocumentPtr> documents_;
   std::size_t current_ = 0;
   ComparisonPtr comparison_;
+  Runs runs_;
   Job* opening_;
   Job* reading_;
 };

@@ -1,7 +1,7 @@
 #include <QPainter>
 
+#include "charts/squarify.h"
 #include "ckpt/text.h"
-#include "explore/squarify.h"
 #include "explore/treemap.h"
 #include "support/theme.h"
 

@@ -27,6 +27,7 @@ class Table::Model : public QAbstractTableModel {
     refilter();
   }
 
+  std::size_t row_at(const QModelIndex& index) const { return visible_.at(index.row()); }
   QString why_empty() const { return rows_.count == 0 ? rows_.if_empty : "Nothing matches the filter."; }
 
   int rowCount(const QModelIndex& parent) const override {
@@ -131,6 +132,8 @@ Table::Table(const std::vector<Column>& columns) : model_(new Model(columns, thi
 void Table::show_rows(Rows rows) { model_->set_rows(std::move(rows)); }
 
 void Table::set_filter(const QString& words) { model_->set_filter(words); }
+
+std::size_t Table::row_at(const QModelIndex& index) const { return model_->row_at(index); }
 
 void Table::paintEvent(QPaintEvent* event) {
   QTableView::paintEvent(event);

@@ -36,6 +36,8 @@ class Table : public QTableView {
 
   void show_rows(Rows rows);
   void set_filter(const QString& words);
+  /// Which of the given rows is shown there.
+  std::size_t row_at(const QModelIndex& index) const;
 
  protected:
   void paintEvent(QPaintEvent* event) override;
