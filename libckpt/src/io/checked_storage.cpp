@@ -6,6 +6,8 @@
 #include <map>
 #include <mutex>
 
+#include "io/zip_reader.h"
+#include "model/storages.h"
 #include "support/chunks.h"
 #include "support/crc32.h"
 
@@ -19,16 +21,26 @@ namespace {
       Hint{"copy or download the file again"});
 }
 
+/// From the local header, which ends there and is found even in an archive that has lost its directory.
+std::string entry_name_at(const InputFilePtr& file, std::uint64_t offset) {
+  const std::uint64_t reach = std::min<std::uint64_t>(offset, 4096);
+  const std::string before = read_bytes(*file, offset - reach, reach);
+  if (const std::size_t start = before.rfind("PK\x03\x04"); start != before.npos) {
+    if (const auto name = first_zip_name(std::string_view(before).substr(start)); !name.empty())
+      return std::string(name);
+  }
+  return fmt::format("at byte {}", offset);
+}
+
 /// Checks only the reads that take all of it.
 class SmallCheckedStorage final : public Storage {
  public:
-  SmallCheckedStorage(InputFilePtr file, std::uint64_t offset, std::uint32_t size, std::uint32_t checksum,
-                      bool enforce, EntryNamer name_at)
+  SmallCheckedStorage(InputFilePtr file, std::uint64_t offset, std::uint16_t size, std::uint32_t checksum,
+                      bool enforce)
       : file_(std::move(file)),
-        name_at_(name_at),
         offset_(offset),
-        size_(size),
         checksum_(checksum),
+        size_(size),
         is_trusted_(!enforce || size == 0) {}
 
   std::uint64_t size() const override { return size_; }
@@ -39,7 +51,7 @@ class SmallCheckedStorage final : public Storage {
     if (is_trusted_ || out.size() < size_) return;
     Crc32 sum;
     sum.add(out);
-    if (sum.value != checksum_) refuse_entry(*file_, name_at_(file_, offset_));
+    if (sum.value != checksum_) refuse_entry(*file_, entry_name_at(file_, offset_));
     is_trusted_ = true;
   }
 
@@ -49,10 +61,9 @@ class SmallCheckedStorage final : public Storage {
 
  private:
   InputFilePtr file_;
-  EntryNamer name_at_;
   std::uint64_t offset_;
-  std::uint32_t size_;
   std::uint32_t checksum_;
+  std::uint16_t size_;
   mutable std::atomic<bool> is_trusted_;
 };
 
@@ -151,9 +162,9 @@ StoragePtr with_checksum(StoragePtr bytes, std::uint32_t checksum, bool enforce,
 }
 
 StoragePtr small_with_checksum(InputFilePtr file, std::uint64_t offset, std::uint64_t size,
-                               std::uint32_t checksum, bool enforce, EntryNamer name_at) {
-  return std::make_shared<SmallCheckedStorage>(std::move(file), offset, static_cast<std::uint32_t>(size),
-                                               checksum, enforce, name_at);
+                               std::uint32_t checksum, bool enforce) {
+  return std::make_shared<SmallCheckedStorage>(std::move(file), offset, static_cast<std::uint16_t>(size),
+                                               checksum, enforce);
 }
 
 }  // namespace ckpt

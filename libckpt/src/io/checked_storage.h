@@ -11,11 +11,10 @@ namespace ckpt {
 /// check: the one that completes the storage throws ChecksumMismatch if it is damaged, at no extra reading.
 StoragePtr with_checksum(StoragePtr bytes, std::uint32_t checksum, bool enforce, InputFilePtr file,
                          std::string name);
-/// Looks up the name of the entry at an offset, for the message about its damage.
-using EntryNamer = std::string (*)(const InputFilePtr&, std::uint64_t offset);
+inline constexpr std::uint64_t largest_small_entry = 0xFFFF;
 
-/// The same for a range of `file` that is no larger than a block, in a fraction of the memory.
+/// The same for a small entry of the zip archive `file`, in a fraction of the memory.
 StoragePtr small_with_checksum(InputFilePtr file, std::uint64_t offset, std::uint64_t size,
-                               std::uint32_t checksum, bool enforce, EntryNamer name_at);
+                               std::uint32_t checksum, bool enforce);
 
 }  // namespace ckpt

@@ -94,17 +94,6 @@ ZipEntry read_central_header(Cursor& cursor) {
   return entry;
 }
 
-/// From the local header, which ends there and is found even in an archive that has lost its directory.
-std::string entry_name_at(const InputFilePtr& file, std::uint64_t offset) {
-  const std::uint64_t reach = std::min<std::uint64_t>(offset, 4096);
-  const std::string before = read_bytes(*file, offset - reach, reach);
-  if (const std::size_t start = before.rfind("PK\x03\x04"); start != before.npos) {
-    if (const auto name = first_zip_name(std::string_view(before).substr(start)); !name.empty())
-      return std::string(name);
-  }
-  return fmt::format("at byte {}", offset);
-}
-
 }  // namespace
 
 std::optional<ZipEntry> read_local_header(Cursor& cursor) {
@@ -190,9 +179,8 @@ StoragePtr ZipArchive::open(const ZipEntry& entry) const {
   }
   if (entry.method == zip::stored && entry.size != entry.stored_size)
     damaged("two sizes of " + entry.name, entry.offset);
-  if (entry.method == zip::stored && entry.size <= block_bytes && entry.checksum != 0)
-    return small_with_checksum(file_, entry.offset, entry.size, entry.checksum, verify_checksums_,
-                               entry_name_at);
+  if (entry.method == zip::stored && entry.size <= largest_small_entry && entry.checksum != 0)
+    return small_with_checksum(file_, entry.offset, entry.size, entry.checksum, verify_checksums_);
   StoragePtr bytes = entry.method == zip::stored
                          ? slice(file_, entry.offset, entry.size)
                          : inflater_->open(entry.offset, entry.stored_size, entry.size);
