@@ -27,6 +27,7 @@ class RankingTask : public SentenceTask {
     set_count(std::ssize(labels_.names), folders_.front(), "folders of options (input1, input2, ...)");
     // fairseq's criterion reads it too.
     options.in.stored_in("criterion").record("num_classes", labels_.count);
+    options.in.stored_in("criterion").record("save_predictions", {});  // fairseq builds its criterion from it
   }
 
   Goal goal() const override { return Goal::ranking; }

@@ -22,7 +22,17 @@ from train_tools import (
     start,
 )
 
-COMMANDS = ["preprocess", "train", "validate", "generate", "eval-lm", "predict"]
+COMMANDS = [
+    "preprocess",
+    "train",
+    "validate",
+    "generate",
+    "eval-lm",
+    "predict",
+    "interactive",
+    "score",
+    "hydra-train",
+]
 
 
 def test_a_dry_run_writes_nothing_and_foretells_the_run():
@@ -130,7 +140,7 @@ def test_flags_that_change_nothing_are_reported():
         ("--momentum 0.9", "goes with --optimizer nag or --optimizer sgd"),
         ("--dropout 1.5", "--dropout: expected at most 1"),
         ("--quant-noise-pq 0.1", "--quant-noise-pq: this is not supported"),
-        ("--distributed-rank 8", "mpiexec, srun and torchrun"),
+        ("--distributed-rank 8", "below --distributed-world-size"),
         ("--encoder-attention-heads 3", "must be a multiple"),
         ("--fp16 --bf16", "one of fp16 and bf16"),
         ("--valid-subset dev", "no 'dev' data for de-en"),

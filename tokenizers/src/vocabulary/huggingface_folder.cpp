@@ -154,10 +154,13 @@ std::optional<ModelText> text_in(const TokenizerFiles& files) {
 }
 
 /// A model may have more rows than its tokenizer has tokens, or lack the last, <mask>.
-void fit_to_rows(Vocabulary& vocabulary, const TokenizerJson& rows) {
+void fit_to_rows(Vocabulary& vocabulary, const TokenizerJson& rows, bool needs_mask) {
   if (!rows.is_number_unsigned() || rows > 1 << 24) return;
   const std::int64_t size =
       rows.get<std::int64_t>() + std::ranges::count(vocabulary.huggingface_specials, Vocabulary::absent);
+  // transformers adds it to a vocab.json that has none, and the model has a row for it.
+  if (needs_mask && vocabulary.size() + 1 == size && std::ranges::count(vocabulary.symbols, "<mask>") == 0)
+    vocabulary.append("<mask>");
   vocabulary.pad_to(size);
   if (vocabulary.size() == size + 1 && vocabulary.symbols.back() == "<mask>") {
     vocabulary.symbols.pop_back();
@@ -198,8 +201,9 @@ std::optional<HuggingFaceText> read_huggingface_text(const std::filesystem::path
   TokenizerJson config = TokenizerJson::parse(read_text_file(folder / "config.json"), nullptr, false);
   if (!config.is_object()) return result;
   const bool has_two = config["share_encoder_decoder_embeddings"] == false;
-  fit_to_rows(result->text.source, config["vocab_size"]);
-  fit_to_rows(result->text.target, config[has_two ? "decoder_vocab_size" : "vocab_size"]);
+  const bool needs_mask = config["model_type"] == "roberta" || config["model_type"] == "bart";
+  fit_to_rows(result->text.source, config["vocab_size"], needs_mask);
+  fit_to_rows(result->text.target, config[has_two ? "decoder_vocab_size" : "vocab_size"], needs_mask);
   return result;
 }
 
