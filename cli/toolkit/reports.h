@@ -3,6 +3,7 @@
 // Each result of the libraries, as text and as JSON.
 
 #include "ckpt/config.h"
+#include "ckpt/fit.h"
 #include "converters/verify.h"
 #include "invocation.h"
 
@@ -13,6 +14,8 @@ struct Written {
   SaveReport report;
   /// Only `recover` has this.
   std::optional<std::vector<std::string>> lost;
+  /// Only `fit` has this. Its `rewrite` has gone into the report.
+  std::optional<Fitting> fitting;
 };
 
 /// What `verify` reports of one path.

@@ -62,6 +62,8 @@ void print_warning(std::string_view text) {
 
 void print_error(std::string_view text) { put(stderr, "ckpt: " + printable(text)); }
 
+void print_error_line(std::string_view text) { put(stderr, printable(text)); }
+
 std::string bar(double share, std::size_t width) {
   constexpr std::array eighths = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
   const auto length =

@@ -17,6 +17,8 @@ void print_heading(std::string_view text);
 void print_paragraph(std::string_view text, std::size_t indent = 2);
 void print_warning(std::string_view text);
 void print_error(std::string_view text);
+/// A further line of the last error.
+void print_error_line(std::string_view text = "");
 
 /// A bar of up to `width` cells, in eighths.
 std::string bar(double share, std::size_t width);

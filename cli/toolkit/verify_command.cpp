@@ -32,7 +32,7 @@ int verify_inputs(const Invocation& invocation, const VerifyOptions& options) {
 void add_verify(CommandLine& line) {
   const auto options = std::make_shared<VerifyOptions>();
   line.add_command("Looking", "verify",
-                   "Check for damage, NaN and inf, and list what unpickling would import",
+                   "Check for damage, bad values and a wrong config, and list what unpickling would import",
                    [options](const Invocation& invocation) { return verify_inputs(invocation, *options); },
                    {"FILE...", 1, -1})
       .add_flag("--strict", options->strict,

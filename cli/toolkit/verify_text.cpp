@@ -7,6 +7,15 @@
 namespace ckpt::cli {
 namespace {
 
+void print_fault(const Fault& fault) {
+  constexpr std::size_t most = 20;
+  print_paragraph(fault.code + ": " + fault.message);
+  for (std::size_t index = 0; index < std::min(fault.tensors.size(), most); ++index)
+    print_line("    " + describe(fault.tensors[index]));
+  if (fault.tensors.size() > most)
+    print_line(fmt::format("    and {} more, which --json lists", fault.tensors.size() - most));
+}
+
 void print_verification(const std::filesystem::path& path, const Verification& verification,
                         bool lists_imports) {
   print_line(fmt::format(
@@ -14,7 +23,7 @@ void print_verification(const std::filesystem::path& path, const Verification& v
       verification.faults.empty() ? "no fault" : format_count(verification.faults.size(), "fault"),
       format_count(verification.tensors, "tensor"), format_count(verification.checksummed)));
   if (!verification.faults.empty()) print_heading("Faults");
-  for (const Fault& fault : verification.faults) print_paragraph(fault.code + ": " + fault.message);
+  for (const Fault& fault : verification.faults) print_fault(fault);
 
   if (!lists_imports || verification.imports.empty()) return;
   Table table("<<");

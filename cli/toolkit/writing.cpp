@@ -45,7 +45,7 @@ CLI::App& add_writer(CommandLine& line, const char* name, const char* descriptio
       add_path(app, "-o,--output", given.output, "OUT", "Where to write; its extension gives the format");
   std::vector<std::string> formats;
   for (const OutputFormat& format : output_formats()) formats.push_back(format.name);
-  one_of(formats, app.add_option("--to", save.format, "The format to write"));
+  one_of(formats, app.add_option(flags.format_flag, save.format, "The format to write"));
   app.add_flag("--dry-run", save.dry_run, "Report, and write nothing");
   app.add_flag("--force", save.overwrite, "Replace OUT if it exists");
   if (flags.in_place) app.add_flag("--in-place", save.in_place, "Replace the input")->excludes(output);

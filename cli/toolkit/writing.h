@@ -13,6 +13,7 @@ struct WriterFlags {
   Operands operands;
   bool in_place = true;
   bool ignore_checksums = true;
+  const char* format_flag = "--to";
 };
 
 CLI::App& add_writer(CommandLine& line, const char* name, const char* description, Transform transform,

@@ -29,6 +29,17 @@ void print_json(const Written& written, const Invocation&) {
         return Json{{"path", text(file.path.string())}, {"bytes", file.bytes}, {"sha256", file.sha256}};
       });
   if (written.lost) out.add_list("lost", *written.lost, text);
+  if (const auto& fitting = written.fitting) {
+    out.add_list("copied", fitting->copied, text)
+        .add_list("renamed", fitting->renamed,
+                  [](const Fitting::Renamed& name) {
+                    return Json{{"from", text(name.from)}, {"to", text(name.to)}};
+                  })
+        .add_list("resized", fitting->resized, text)
+        .add_list("transposed", fitting->transposed, text)
+        .add_list("reinitialized", fitting->reinitialized, text)
+        .add_list("unused", fitting->unused, text);
+  }
 }
 
 }  // namespace ckpt::cli

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "ckpt/text.h"
+#include "fit_report.h"
 #include "reports.h"
 #include "terminal.h"
 
@@ -20,11 +21,11 @@ std::string describe(const CastOutcome& cast) {
 
 void print_text(const Written& written, const Invocation&) {
   const SaveReport& report = written.report;
-  print_line(fmt::format(
-      "{} {}: {}{} ({} bytes), {:.1f}% of the input's {}", report.dry_run ? "Would write" : "Wrote",
-      report.path.string(), report.is_estimate ? "about " : "", format_bytes(report.output_bytes),
-      format_count(report.output_bytes), 100 * share_of(report.output_bytes, report.input_bytes),
-      format_bytes(report.input_bytes)));
+  print_line(
+      fmt::format("{} {}: {}{} ({} bytes), {:.1f}% of the {}'s {}", report.dry_run ? "Would write" : "Wrote",
+                  report.path.string(), report.is_estimate ? "about " : "", format_bytes(report.output_bytes),
+                  format_count(report.output_bytes), 100 * share_of(report.output_bytes, report.input_bytes),
+                  written.fitting ? "target" : "input", format_bytes(report.input_bytes)));
   Table table("<><");
   for (const auto& [code, saved] : report.steps) {
     table.add({code, signed_size_cell(-saved), std::string(describe_code(code))},
@@ -32,6 +33,7 @@ void print_text(const Written& written, const Invocation&) {
   }
   if (!report.steps.empty()) print_line();
   table.print();
+  if (written.fitting) print_fitting(*written.fitting);
 
   if (report.cast || !report.notes.empty()) print_line();
   if (report.cast) print_paragraph(describe(*report.cast), 0);

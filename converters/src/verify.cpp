@@ -2,16 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "analysis/ledger.h"
 #include "analysis/secret_text.h"
 #include "analysis/secrets.h"
-#include "analysis/statistics.h"
+#include "analysis/triage.h"
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
 #include "converters/formats.h"
-#include "layout/parameters.h"
-#include "model/storages.h"
-#include "model/views.h"
+#include "layout/folder_inventory.h"
+#include "settings/config_check.h"
 #include "support/strings.h"
 #include "surgery/damage.h"
 #include "torch/containers.h"
@@ -39,53 +37,53 @@ std::optional<Checkpoint> open_what_is_there(const std::filesystem::path& path, 
   return std::nullopt;
 }
 
-void check_values(const Inventory& inventory, const Damaged& damaged, Verification& result,
-                  Progress& progress) {
-  const Ledger ledger = draw_up_ledger(inventory, 0);
-  std::vector<const NamedTensor*> names;
-  std::vector<Tensor> values;
-  for (std::size_t name = 0; name < inventory.tensors.size(); ++name) {
-    const NamedTensor& named = inventory.tensors[name];
-    const Tensor& tensor = named.tensor();
-    if (ledger.names[name].first != name || named.form == Form::placeholder ||
-        damaged.contains(tensor.storage.get()))
-      continue;
-    // bitsandbytes may keep its codes in floats, where any bits can occur.
-    const bool is_packed = named.form == Form::codes && named.shape() != tensor.shape;
-    if (is_packed || (!is_floating(tensor.dtype) && !is_complex(tensor.dtype))) continue;
-    names.push_back(&named);
-    values.push_back(as_real(stored_values(tensor)));
-  }
-  std::vector<const Tensor*> pointers;
-  pointers.reserve(values.size());
-  for (const Tensor& tensor : values) pointers.push_back(&tensor);
-  const auto all = statistics_of(pointers, progress);
-
-  for (const auto& [code, noun, counter] : {std::tuple("nan", "NaN", &Statistics::nans),
-                                            std::tuple("inf", "infinite value", &Statistics::infinities)}) {
-    Fault fault{code};
+void check_values(const Checkpoint& checkpoint, const Inventory& inventory, const Damaged& damaged,
+                  Verification& result, Progress& progress) {
+  const auto is_whole = [&](const NamedTensor& named) {
+    return !damaged.contains(named.tensor().storage.get());
+  };
+  Triage found = triage(checkpoint, inventory, is_whole, progress);
+  for (const auto& [code, noun, list] :
+       {std::tuple("nan", "NaN", &found.nans), std::tuple("inf", "infinite value", &found.infinities),
+        std::tuple("magnitude", "far-out value", &found.outliers)}) {
+    if (list->empty()) continue;
+    Fault fault{.code = code, .tensors = std::move(*list)};
     std::uint64_t count = 0;
-    for (std::size_t index = 0; index < all.size(); ++index) {
-      if (!all[index] || (*all[index]).*counter == 0) continue;
-      if (counter == &Statistics::infinities && may_hold_infinity(*names[index], *all[index])) continue;
-      count += (*all[index]).*counter;
-      fault.paths.push_back(names[index]->path);
+    for (const BadValues& values : fault.tensors) {
+      count += values.count;
+      if (fault.paths.empty() || fault.paths.back() != values.path) fault.paths.push_back(values.path);
     }
     fault.message = fmt::format("{} in {}", format_count(count, noun), list_some(fault.paths));
-    if (count > 0) result.faults.push_back(std::move(fault));
+    result.faults.push_back(std::move(fault));
   }
 }
 
-void check_tensors(const Checkpoint& checkpoint, Verification& result, Progress& progress) {
-  const Inventory inventory = take_inventory(checkpoint);
+/// Copies of the model and earlier saves are checked by themselves.
+bool stands_apart(const FolderFile& file) {
+  return file.checkpoint && !file.is_main && file.role != FileRole::weights &&
+         file.role != FileRole::optimizer;
+}
+
+Damaged damaged_in_any_file(const Checkpoint& checkpoint, Progress& progress) {
+  Damaged damaged = damaged_storages(checkpoint.root, progress);
+  for (const FolderFile& file : checkpoint.source.folder) {
+    if (file.checkpoint && !file.is_main) damaged.merge(damaged_storages(file.checkpoint->root, progress));
+  }
+  return damaged;
+}
+
+/// A folder's weights and optimizer are taken together, since an optimizer's state goes by the names of the
+/// weights.
+void check_tensors(const Checkpoint& checkpoint, const Inventory& inventory, Verification& result,
+                   Progress& progress) {
   // Reading the values checks their checksums on the way, so a sound file is read once.
   bool values_are_checked = result.faults.empty();
   try {
-    if (values_are_checked) check_values(inventory, {}, result, progress);
+    if (values_are_checked) check_values(checkpoint, inventory, {}, result, progress);
   } catch (const ChecksumMismatch&) {
     values_are_checked = false;
   }
-  const Damaged damaged = damaged_storages(checkpoint.root, progress);
+  const Damaged damaged = damaged_in_any_file(checkpoint, progress);
 
   Fault mismatch{"checksum"};
   Fault meta{"meta"};
@@ -102,7 +100,19 @@ void check_tensors(const Checkpoint& checkpoint, Verification& result, Progress&
   if (!mismatch.paths.empty()) result.faults.push_back(std::move(mismatch));
   meta.message = "these weights are on the meta device, and have no values: " + list_some(meta.paths);
   if (!meta.paths.empty()) result.faults.push_back(std::move(meta));
-  if (!values_are_checked) check_values(inventory, damaged, result, progress);
+  if (!values_are_checked) check_values(checkpoint, inventory, damaged, result, progress);
+}
+
+/// `file` is empty for the main weights.
+void check_settings(const Checkpoint& checkpoint, const Inventory& inventory, const std::string& file,
+                    Verification& result) {
+  for (ConfigMismatch& mismatch : check_config(checkpoint, inventory)) {
+    for (std::string& path : mismatch.paths) path.insert(0, file.empty() ? "" : file + '/');
+    result.faults.push_back({.code = "config",
+                             .paths = std::move(mismatch.paths),
+                             .message = (file.empty() ? "" : file + ": ") + mismatch.message,
+                             .field = std::move(mismatch.field)});
+  }
 }
 
 Fault fault_of(const FolderFile& file) {
@@ -117,6 +127,20 @@ Fault fault_of(const FolderFile& file) {
   }
 }
 
+void check_apart(const FolderFile& file, Verification& result, Progress& progress) {
+  Verification part;
+  blaming(file.checkpoint->source.path,
+          [&] { check_tensors(*file.checkpoint, take_inventory(*file.checkpoint), part, progress); });
+  result.tensors += part.tensors;
+  result.checksummed += part.checksummed;
+  for (Fault& fault : part.faults) {
+    for (std::string& path : fault.paths) path.insert(0, file.name + '/');
+    for (BadValues& values : fault.tensors) values.path.insert(0, file.name + '/');
+    fault.message.insert(0, file.name + ": ");
+    result.faults.push_back(std::move(fault));
+  }
+}
+
 void check_other_file(const FolderFile& file, Verification& result, Progress& progress) {
   if (file.role == FileRole::link)
     result.warnings.push_back(
@@ -126,16 +150,11 @@ void check_other_file(const FolderFile& file, Verification& result, Progress& pr
     result.faults.push_back(fault_of(file));
     std::erase(result.warnings, coded("unread", "not read: " + result.faults.back().message));
   }
-  if (!file.checkpoint || file.is_main) return;
-  Verification part;
-  blaming(file.checkpoint->source.path, [&] { check_tensors(*file.checkpoint, part, progress); });
-  result.tensors += part.tensors;
-  result.checksummed += part.checksummed;
-  for (Fault& fault : part.faults) {
-    for (std::string& path : fault.paths) path.insert(0, file.name + '/');
-    fault.message.insert(0, file.name + ": ");
-    result.faults.push_back(std::move(fault));
-  }
+  if (stands_apart(file)) check_apart(file, result, progress);
+  // Beside the main weights, another file is an adapter or a head, which config.json does not describe.
+  if (file.checkpoint && file.role == FileRole::weights && contains(file.name, "/") &&
+      !contains(file.name, "adapter_"))
+    check_settings(*file.checkpoint, take_inventory(*file.checkpoint), file.name, result);
 }
 
 void check_strictly(const Checkpoint& checkpoint, Verification& result) {
@@ -163,7 +182,11 @@ Verification verify(const std::filesystem::path& path, const VerifyOptions& opti
   for (const std::string& name : checkpoint->source.imports)
     result.imports.push_back({name, is_weights_only_import(name)});
   blaming(path, [&] {
-    check_tensors(*checkpoint, result, progress);
+    Checkpoint model = *checkpoint;
+    std::erase_if(model.source.folder, stands_apart);
+    const Inventory inventory = take_whole_inventory(model);
+    check_tensors(model, inventory, result, progress);
+    check_settings(model, inventory, "", result);
     for (const FolderFile& file : checkpoint->source.folder) check_other_file(file, result, progress);
     if (options.strict) check_strictly(*checkpoint, result);
   });

@@ -6,15 +6,20 @@
 #include <vector>
 
 #include "ckpt/progress.h"
+#include "ckpt/triage.h"
 
 namespace ckpt {
 
 struct Fault {
-  /// `truncated`, `checksum`, `unreadable`, `meta`, `nan` or `inf`; when strict, also `unread`, `import` or
-  /// `credentials`.
+  /// `truncated`, `checksum`, `unreadable`, `meta`, `nan`, `inf`, `magnitude` or `config`; when strict, also
+  /// `unread`, `import` or `credentials`.
   std::string code;
   std::vector<std::string> paths;
   std::string message;
+  /// Of `nan`, `inf` and `magnitude`: where the values are.
+  std::vector<BadValues> tensors;
+  /// Of `config`: the setting that contradicts the tensors.
+  std::string field;
 };
 
 /// A class or function that Python would import to load the file.

@@ -22,7 +22,14 @@ Rewrite average(std::span<const Checkpoint> checkpoints, std::span<const double>
 /// The `count` newest of a training run's numbered checkpoints, oldest first.
 std::vector<std::filesystem::path> last_checkpoints(const std::filesystem::path& folder, std::size_t count);
 
-/// Applied in the order of the fields.
+/// The layers to keep of a stack, in their new order.
+struct LayerChoice {
+  /// Such as `decoder` or `model.layers`. Empty for every stack.
+  std::string stack;
+  std::vector<std::int64_t> layers;
+};
+
+/// Applied in the order of the fields, but that `fold` and `keep_layers` come right after `drop`.
 struct EditOptions {
   /// Globs of paths or state-dict names. If there are any, the result is a state dict of only those weights.
   std::vector<std::string> extract;
@@ -34,11 +41,15 @@ struct EditOptions {
   std::string add_prefix;
   /// A setting's name or path, and its new value as a Python literal or as bare text.
   std::vector<std::pair<std::string, std::string>> settings;
-  /// fairseq dictionaries. Rows follow their symbols from the first to the second.
+  /// Rows follow their symbols from the first to the second. edit() takes fairseq dictionaries;
+  /// edit_checkpoint() takes tokenizers too, and needs only the second where the checkpoint has its own.
   std::filesystem::path old_dictionary;
   std::filesystem::path new_dictionary;
   /// Globs of the weights whose rows are the vocabulary. By default they are found by name and size.
   std::vector<std::string> vocabulary_weights;
+  /// Replace pruning masks, weight norm and spectral norm by the weights that they compute.
+  bool fold = false;
+  std::vector<LayerChoice> keep_layers;
 };
 
 Rewrite edit(Rewrite draft, const EditOptions& options, Progress& progress = Progress::unwatched());

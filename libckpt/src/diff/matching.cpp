@@ -19,18 +19,6 @@ namespace {
 /// What two names must agree on to be paired. Empty keeps a name out of the round.
 using KeyOf = std::function<std::string(const NamedTensor&)>;
 
-/// One spelling for the names that a weight has had, in any framework and however it is stored.
-std::string canonical_name(const NamedTensor& named) {
-  std::string name = without_wrappers(named.name);
-  for (const Framework& framework : all_frameworks()) {
-    if (framework.current_name) name = framework.current_name(name);
-  }
-  name = replace_all(name, "parametrizations.weight.original0", "weight_g");
-  name = replace_all(name, "parametrizations.weight.original1", "weight_v");
-  const std::size_t key = name.rfind('.') + 1;
-  return is_one_of(name.substr(key), {"qweight", "weight_packed"}) ? name.substr(0, key) + "weight" : name;
-}
-
 class Matcher {
  public:
   Matcher(const Survey& before, const Survey& after)
@@ -88,7 +76,7 @@ class Matcher {
   static std::vector<std::pair<std::string, std::string>> ways_to_split(const NamedTensor& named) {
     constexpr std::size_t longest_prefix = 3;
     std::vector<std::pair<std::string, std::string>> ways;
-    const std::string name = canonical_name(named);
+    const std::string name = canonical_name(named.name);
     for (std::size_t cut = 0; named.is_weight() && ways.size() <= longest_prefix;) {
       ways.emplace_back(name.substr(0, cut), name.substr(cut) + format_shape(named.shape()));
       cut = name.find('.', cut) + 1;
@@ -121,12 +109,30 @@ class Matcher {
 
 KeyOf after_prefix(std::string prefix) {
   return [prefix = std::move(prefix)](const NamedTensor& named) {
-    const std::string name = canonical_name(named);
+    const std::string name = canonical_name(named.name);
     return named.is_weight() && name.starts_with(prefix) ? name.substr(prefix.size()) : "";
   };
 }
 
 }  // namespace
+
+std::string canonical_name(std::string_view stored) {
+  std::string name = without_wrappers(stored);
+  for (const Framework& framework : all_frameworks()) {
+    if (framework.current_name) name = framework.current_name(name);
+  }
+  name = replace_all(name, "block_sparse_moe.", "mlp.");
+  if (const std::size_t at = name.rfind("parametrizations."); at != name.npos) {
+    for (const auto& [nested, hooked] :
+         {std::pair(".original0", "_g"), std::pair(".original1", "_v"), std::pair(".original", "_orig"),
+          std::pair(".0._u", "_u"), std::pair(".0._v", "_v")}) {
+      if (name.ends_with(nested))
+        return name.substr(0, at) + replace_all(name.substr(name.find('.', at) + 1), nested, hooked);
+    }
+  }
+  const std::size_t key = name.rfind('.') + 1;
+  return is_one_of(name.substr(key), {"qweight", "weight_packed"}) ? name.substr(0, key) + "weight" : name;
+}
 
 std::vector<Match> match_names(const Survey& before, const Survey& after, Progress& progress) {
   Matcher matcher(before, after);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "settings/config_check.h"
 #include "settings/dimensions.h"
 #include "support/strings.h"
 
@@ -43,7 +44,10 @@ void check_sizes(const Survey& survey, const NamedSettings& settings, Disagreeme
     if (preset && preset != actual)
       against_preset.push_back(fmt::format("{} is {}, not {}", name, actual, *preset));
   }
-  if (!against_settings.empty()) {
+  const std::vector<ConfigMismatch> fields = check_config(survey.checkpoint, survey.inventory);
+  for (const ConfigMismatch& field : fields)
+    found.push_back({"The setting " + field.message + '.', field.paths});
+  if (fields.empty() && !against_settings.empty()) {
     found.push_back({fmt::format("The tensors do not have the sizes in the settings: {}.",
                                  join(against_settings, "; "))});
   }

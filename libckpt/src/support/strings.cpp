@@ -7,6 +7,8 @@
 #include <bit>
 #include <charconv>
 
+#include "support/spelling.h"
+
 namespace ckpt {
 namespace {
 
@@ -62,7 +64,7 @@ std::optional<std::int64_t> parse_integer(std::string_view text) { return parse<
 std::optional<double> parse_number(std::string_view text) { return parse<double>(text); }
 
 bool matches_glob(const std::string& glob, const std::string& text) {
-  return fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+  return fnmatch(glob.c_str(), text.c_str(), 0) == 0 || is_spelling_of(glob, text);
 }
 
 std::string list_some(const std::vector<std::string>& names, std::size_t most) {

@@ -115,23 +115,15 @@ void rename_modules(Dict& metadata, Renamer renamer) {
 }  // namespace
 
 void rename_weights(Rewrite& draft, const EditOptions& options) {
-  const Inventory inventory = take_inventory(draft.checkpoint);
+  const std::vector<Value> state_dicts = state_dicts_of(draft.checkpoint, take_inventory(draft.checkpoint));
   Renamer renamer(options);
-  std::set<const Dict*> done;
   std::size_t changed = 0;
-  for (const NamedTensor& named : inventory.tensors) {
-    if (!named.state_dict || (!named.is_weight() && named.role != Role::ema) ||
-        !done.insert(named.state_dict).second)
-      continue;
-    const std::size_t slash = named.path.rfind('/');
-    const Value owner =
-        draft.checkpoint.root.at(slash == std::string::npos ? "" : named.path.substr(0, slash));
-    if (!owner.fields()) continue;
+  for (const Value& owner : state_dicts) {
     changed += rename_keys(*owner.fields(), renamer);
     if (Dict* metadata = owner.object() ? owner.object()->state["_metadata"].fields() : nullptr)
       rename_modules(*metadata, renamer);
   }
-  if (done.empty())
+  if (state_dicts.empty())
     throw Error(
         "its weights are in no state dict, so they have no names to change; add --extract '*' to make one");
   draft.notes.push_back(fmt::format("Renamed {}.", format_count(changed, "tensor")));

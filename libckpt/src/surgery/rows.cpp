@@ -1,6 +1,7 @@
 #include "surgery/rows.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/numbers.h"
 #include "model/storages.h"
@@ -45,6 +46,17 @@ Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Fil
   Shape shape = tensor.shape;
   shape[0] = std::ssize(rows);
   return make_tensor(tensor.dtype, std::move(shape), concatenate(std::move(parts)));
+}
+
+Tensor select_along(const Tensor& tensor, std::size_t axis, std::span<const std::int64_t> indices,
+                    Filler filler, Progress& progress) {
+  Shape swap(tensor.shape.size());
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap.at(0), swap.at(axis));
+  const Tensor result = permuted(select_rows(permuted(tensor, swap), indices,
+                                             can_encode(tensor.dtype) ? filler : Filler::zero, progress),
+                                 swap);
+  return make_tensor(result.dtype, result.shape, values_of(result));
 }
 
 }  // namespace ckpt

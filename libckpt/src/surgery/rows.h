@@ -18,4 +18,8 @@ enum class Filler { zero, mean };
 Tensor select_rows(const Tensor& tensor, std::span<const std::int64_t> rows, Filler filler,
                    Progress& progress);
 
+/// The same along any dimension, and of any dtype: only floating ones have a mean.
+Tensor select_along(const Tensor& tensor, std::size_t axis, std::span<const std::int64_t> indices,
+                    Filler filler, Progress& progress);
+
 }  // namespace ckpt

@@ -9,29 +9,13 @@
 #include "model/literal.h"
 #include "model/paths.h"
 #include "support/limits.h"
+#include "support/spelling.h"
 #include "support/strings.h"
 #include "surgery/edits.h"
+#include "surgery/places.h"
 
 namespace ckpt {
 namespace {
-
-bool is_omegaconf(const Value& value) {
-  return value.object() && value.object()->type_name().starts_with("omegaconf.");
-}
-
-/// What holds the children of a settings node: OmegaConf keeps them one level down.
-Value contents_of(const Value& node) {
-  if (!is_omegaconf(node)) return node;
-  return node["_val"].is_none() ? node["_content"] : node["_val"];
-}
-
-Value* slot_in(const Value& node, const std::string& key) {
-  const Value contents = contents_of(node);
-  if (contents.fields()) return contents.fields()->find(key);
-  const auto index = parse_integer(key);
-  Sequence* list = contents.sequence();
-  return list && index >= 0 && *index < std::ssize(list->items) ? &list->items[*index] : nullptr;
-}
 
 /// Reads the text in the light of the old value: `data=7` stays a string, `lr=1` a float, and `langs=en,de` a
 /// list.
@@ -77,25 +61,35 @@ void find_by_name(const Value& node, const std::string& path, const std::string&
                   std::unordered_set<const void*>& seen, std::vector<std::string>& paths) {
   if (!is_container(node) || !seen.insert(node.identity()).second) return;
   check_nesting(std::ranges::count(path, '/'));
-  for_each_member(contents_of(node), [&](const std::string& key, const Value& child) {
-    const std::string child_path = join_path(path, key);
+  visit_slots(node, [&](const std::string& name, const Value& child) {
+    const std::string child_path = path + '/' + name;
     if (child_path.ends_with(suffix)) {
       paths.push_back(child_path);
-    } else {
+    } else if (!name.starts_with('@')) {
       find_by_name(child, child_path, suffix, seen, paths);
     }
+    return false;
   });
 }
 
-std::vector<std::string> paths_of(const Checkpoint& checkpoint, const std::string& key) {
+std::vector<std::string> paths_of(const Checkpoint& checkpoint, const std::vector<EditPlace>& places,
+                                  const std::string& key) {
   if (contains(key, "/")) return {key};
   std::vector<std::string> paths;
   std::unordered_set<const void*> seen;
   const std::string suffix = '/' + replace_all(key, ".", "/");
   for (const std::string& root : detect_layout(checkpoint).settings)
     find_by_name(checkpoint.root[root], root, suffix, seen, paths);
-  find_by_name(checkpoint.source.metadata, "@metadata", suffix, seen, paths);
-  if (paths.empty() && slot_in(checkpoint.root, key)) paths.push_back(join_path("", key));
+  for (const EditPlace& place : places) {
+    if (is_one_of(place.path, {"@metadata", "generation_config.json", "adapter_config.json"}))
+      find_by_name(place.root, place.path, suffix, seen, paths);
+  }
+  if (paths.empty()) {
+    visit_slots(checkpoint.root, [&](const std::string& name, const Value&) {
+      if (is_spelling_of(key, name) || name == join_path("", key)) paths.push_back(name);
+      return false;
+    });
+  }
   if (paths.empty()) {
     throw Error(fmt::format(
         "it has no setting {}; `ckpt config --all` lists them, and a full path such as cfg/model/{} adds one",
@@ -104,35 +98,51 @@ std::vector<std::string> paths_of(const Checkpoint& checkpoint, const std::strin
   return paths;
 }
 
-void set_at(const Checkpoint& checkpoint, const std::string& path, const std::string& text) {
-  std::vector<std::string> keys = split_path(path);
-  const std::string last = keys.back();
-  keys.pop_back();
-  Value node = checkpoint.root;
-  for (const std::string& key : keys) {
-    const Value* child = key == "@metadata" ? &checkpoint.source.metadata : slot_in(node, key);
-    if (!child)
-      throw Error(
-          fmt::format("it has no {} on the way to {}; `ckpt config --all` lists the paths", key, path));
-    node = Value(*child);
-  }
-  if (Value* slot = slot_in(node, last)) {
-    if (holds_tensors(*slot)) throw Error(path + " holds tensors, and is no setting");
-    assign(*slot, text);
-  } else if (node.fields() && !is_omegaconf(node)) {
-    node.fields()->set(last, interpret(text, {}));
-  } else {
+/// `rest` is what is left of `path` below `node`.
+void set_below(const Value& node, std::string_view rest, const std::string& path, const std::string& text) {
+  check_nesting(std::ranges::count(rest, '/'));
+  bool is_found = false;
+  visit_slots(node, [&](const std::string& name, Value& slot) {
+    // A name such as `@args/0` spans two keys.
+    std::size_t end = rest.find('/');
+    if (end != rest.npos && contains(name, "/")) end = rest.find('/', end + 1);
+    if (is_found || !is_spelling_of(rest.substr(0, end), name)) return false;
+    is_found = true;
+    if (end != rest.npos) {
+      set_below(slot, rest.substr(end + 1), path, text);
+    } else if (holds_tensors(slot)) {
+      throw Error(path + " holds tensors, and is no setting");
+    } else {
+      assign(slot, text);
+    }
+    return false;
+  });
+  if (is_found) return;
+  if (contains(rest, "/"))
+    throw Error(fmt::format("it has no {} on the way to {}; `ckpt config --all` lists the paths",
+                            rest.substr(0, rest.find('/')), path));
+  if (!node.fields() || is_omegaconf(node) || rest.empty()) {
     throw Error(fmt::format(
         "{} cannot be added there; an OmegaConf tree takes new keys after `ckpt convert --weights-only`",
         path));
   }
+  node.fields()->set(split_path(rest).front(), interpret(text, {}));
 }
 
 }  // namespace
 
 void set_setting(Rewrite& draft, const std::string& key, const std::string& text) {
-  const std::vector<std::string> paths = paths_of(draft.checkpoint, key);
-  for (const std::string& path : paths) set_at(draft.checkpoint, path, text);
+  const std::vector<EditPlace> places = places_of(draft, [&](const FolderFile& file) {
+    return file.json.dict() ? !file.checkpoint : key.starts_with(file.name + '/');
+  });
+  const std::vector<std::string> paths = paths_of(draft.checkpoint, places, key);
+  for (const std::string& path : paths) {
+    const auto named = std::ranges::find_if(places, [&](const EditPlace& each) { return each.holds(path); });
+    const EditPlace& place = named == places.end() ? places.front() : *named;
+    set_below(place.root, std::string_view(path).substr(place.path.empty() ? 0 : place.path.size() + 1), path,
+              text);
+    keep_changes(draft, place);
+  }
   draft.notes.push_back(fmt::format("Set {} to {}.", join(paths, ", "), text));
 }
 

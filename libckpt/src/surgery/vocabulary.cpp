@@ -1,236 +1,308 @@
+#include "surgery/vocabulary.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <unordered_map>
 
+#include "analysis/state_owners.h"
 #include "analysis/survey.h"
 #include "ckpt/text.h"
 #include "io/dictionary_file.h"
+#include "layout/folder_inventory.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
 #include "model/views.h"
+#include "rewrite/folder_files.h"
+#include "rewrite/tally.h"
+#include "settings/axes.h"
+#include "settings/layer_names.h"
 #include "support/strings.h"
-#include "surgery/edits.h"
+#include "surgery/places.h"
 #include "surgery/rows.h"
 
 namespace ckpt {
 namespace {
 
-bool names_vocabulary(std::string_view name) {
-  const std::string dotted = '.' + std::string(name);
-  return std::ranges::any_of(
-      std::array{".embed_tokens.weight", ".output_projection.weight", ".embed_out", ".lm_head.weight",
-                 ".lm_head.bias", ".lm_head.decoder.weight", ".lm_head.decoder.bias",
-                 ".word_embeddings.weight", ".shared.weight", ".fc3.weight", ".fc3.bias"},
-      [&](const char* ending) { return dotted.ends_with(ending); });
+bool is_in_layer(const NamedTensor& named) {
+  const auto layer = layer_name(named.name);
+  return layer && names_layers(layer->stack);
 }
 
-class VocabularyEditor {
- public:
-  VocabularyEditor(Rewrite& draft, const EditOptions& options, Progress& progress)
-      : draft_(draft),
-        options_(options),
-        progress_(progress),
-        survey_(draft.checkpoint, false, false, progress),
-        old_symbols_(symbols_of(options.old_dictionary)),
-        new_symbols_(symbols_of(options.new_dictionary)) {}
+bool is_not_for_tokens(const NamedTensor& named) {
+  const AxisKind rows = axis_of(named.name, named.shape().size() > 2 ? 1 : 0, named.shape().size());
+  return is_in_layer(named) || rows == AxisKind::positions || rows == AxisKind::token_types;
+}
 
-  void run() {
-    choose_weights();
-    plan_rows();
+/// The dimension that a weight's name gives to the vocabulary.
+std::optional<std::size_t> named_axis(const NamedTensor& named, const std::vector<std::string>& globs) {
+  const std::size_t rank = named.shape().size();
+  const bool is_given =
+      std::ranges::any_of(globs, [&](const std::string& glob) { return named.matches(glob); });
+  if (!named.is_weight() || rank == 0 || (!globs.empty() && !is_given)) return std::nullopt;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    if (axis_of(named.name, axis, rank) == AxisKind::vocabulary && (is_given || !is_in_layer(named)))
+      return axis;
+  }
+  return is_given ? std::optional<std::size_t>(0) : std::nullopt;
+}
+
+class RowMover {
+ public:
+  RowMover(Rewrite& draft, const RowChange& change, Progress& progress)
+      : draft_(draft),
+        change_(change),
+        progress_(progress),
+        inventory_(take_whole_inventory(draft.checkpoint)),
+        tensors_(inventory_.tensors) {}
+
+  void run(const std::vector<std::string>& globs) {
+    choose_weights(globs);
     // Planned against the old shapes, and only then applied.
-    std::vector<std::pair<Tensor*, Tensor>> changes;
-    for (const std::size_t name : chosen_)
-      changes.emplace_back(&survey_[name].tensor(), moved(survey_[name].tensor(), Filler::mean));
-    plan_optimizer(changes);
-    for (auto& [tensor, replacement] : changes) *tensor = std::move(replacement);
-    if (const Value config = draft_.checkpoint.source.metadata["config"];
-        config["vocab_size"].integer() == old_rows_) {
-      config.fields()->set("vocab_size", sources_.size());
+    std::vector<std::string> paths;
+    for (const auto& [name, axis] : axes_) {
+      if (tensors_[name].form != Form::dense)
+        throw Error(
+            tensors_[name].path + " is quantized, sharded or without values, so its rows cannot be moved",
+            Hint{"change the vocabulary of the plain model"});
+      replacements_[name] = moved(tensors_[name].tensor(), axis, Filler::mean);
+      paths.push_back(tensors_[name].path);
     }
-    report();
+    const bool has_state = inventory_.layout.first(Role::optimizer);
+    if (has_state) plan_optimizer();
+    results_.clear();
+    for (const auto& [name, replacement] : replacements_) tensors_[name].tensor() = replacement;
+    draft_.notes.push_back(fmt::format(
+        "The vocabulary went from {} to {} rows in {}{}.", change_.old_rows, change_.sources.size(),
+        list_some(paths, 6), replacements_.size() > axes_.size() ? ", and in the optimizer state" : ""));
   }
 
  private:
-  static std::vector<std::string> symbols_of(const std::filesystem::path& path) {
-    std::vector<std::string> symbols(special_symbols.begin(), special_symbols.end());
-    for (DictionaryEntry& entry : read_dictionary_file(path)) symbols.push_back(std::move(entry.symbol));
-    return symbols;
+  bool is_main(const NamedTensor& named) const { return !file_at(draft_.checkpoint.source, named.path); }
+
+  /// True if the vocabulary's size is also that of something else in the model.
+  bool is_size_ambiguous() const {
+    return std::ranges::any_of(tensors_, [&](const NamedTensor& named) {
+      const auto count = std::ranges::count(named.shape(), change_.old_rows);
+      return named.is_weight() && (count > 1 || (count == 1 && is_not_for_tokens(named)));
+    });
   }
 
-  void choose_weights() {
-    const auto& globs = options_.vocabulary_weights;
-    std::map<std::int64_t, std::vector<std::size_t>> by_rows;
-    for (std::size_t name = 0; name < survey_.size(); ++name) {
-      const NamedTensor& named = survey_[name];
-      const bool is_candidate =
-          globs.empty()
-              ? names_vocabulary(named.name)
-              : std::ranges::any_of(globs, [&](const std::string& glob) { return named.matches(glob); });
-      if (is_candidate && named.is_weight() && !named.shape().empty())
-        by_rows[named.shape()[0]].push_back(name);
-    }
-    // A task adds a few rows, so the right tables are the smallest that hold the dictionary.
-    const auto fitting = by_rows.lower_bound(std::ssize(old_symbols_));
-    if (fitting == by_rows.end() || (!globs.empty() && by_rows.size() > 1)) {
-      std::vector<std::string> sizes;
-      for (const auto& [rows, names] : by_rows)
-        sizes.push_back(fmt::format("{} has {}", survey_[names.front()].name, rows));
-      throw Error(
-          fmt::format("{} gives {} rows (4 special symbols and {} entries), but {}; check --old-dict, or "
-                      "name the weights "
-                      "with --vocab-weight",
-                      options_.old_dictionary.string(), old_symbols_.size(), old_symbols_.size() - 4,
-                      sizes.empty() ? "no weight looks like an embedding" : list_some(sizes)));
-    }
-    old_rows_ = fitting->first;
-    for (const std::size_t name : fitting->second) originals_.insert(survey_.original(name));
-
-    std::set<std::string> names;
-    for (std::size_t name = 0; name < survey_.size(); ++name) {
-      if (!originals_.contains(survey_.original(name)) || survey_[name].role == Role::optimizer) continue;
-      chosen_.push_back(name);
-      names.insert(without_wrappers(survey_[name].name));
-    }
-    for (std::size_t name = 0; name < survey_.size(); ++name) {
-      if (survey_[name].role == Role::ema && names.contains(without_wrappers(survey_[name].name)))
-        chosen_.push_back(name);
+  /// With such a size, a weight that its name does not explain may or may not be for the tokens.
+  void refuse_undecided_weights() const {
+    const bool is_width = std::ranges::any_of(axes_, [&](const auto& entry) {
+      return std::ranges::count(tensors_[entry.first].shape(), change_.old_rows) > 1;
+    });
+    for (std::size_t name = 0; name < tensors_.size() && !is_width; ++name) {
+      const NamedTensor& named = tensors_[name];
+      if (!named.is_weight() || !is_main(named) || axes_.contains(name) || is_not_for_tokens(named) ||
+          std::ranges::count(named.shape(), change_.old_rows) == 0)
+        continue;
+      throw Error(fmt::format("cannot tell whether {} {} has a dimension for the vocabulary", named.name,
+                              format_shape(named.shape())),
+                  Hint{"name those that have with --vocab-weight"});
     }
   }
 
-  void plan_rows() {
-    // Where a symbol is listed twice, look-ups use the later row.
-    std::unordered_map<std::string_view, std::int64_t> rows;
-    for (std::int64_t row = 0; const std::string& symbol : old_symbols_) rows[symbol] = row++;
-    for (const std::string& symbol : new_symbols_) {
-      const auto found = rows.find(symbol);
-      const bool is_special = sources_.size() < special_symbols.size();
-      sources_.push_back(is_special ? std::ssize(sources_) : found == rows.end() ? new_row : found->second);
+  void choose_weights(const std::vector<std::string>& globs) {
+    const bool goes_by_size = globs.empty() && !is_size_ambiguous();
+    std::map<ViewKey, std::size_t> views;
+    std::set<std::string> biases;
+    for (const NamedTensor& named : tensors_) {
+      const Shape& shape = named.shape();
+      std::optional<std::size_t> axis = named_axis(named, globs);
+      if (!axis && goes_by_size && named.is_weight() && std::ranges::count(shape, change_.old_rows) == 1)
+        axis = std::ranges::find(shape, change_.old_rows) - shape.begin();
+      if (!axis || shape[*axis] != change_.old_rows || !is_main(named)) continue;
+      if (!change_.side.empty() && side_of_stack(named.name) != change_.side) continue;
+      views.emplace(view_key(named.tensor()), *axis);
+      if (*axis == 0 && named.name.ends_with("weight"))
+        biases.insert(named.name.substr(0, named.name.rfind("weight")) + "bias");
     }
-    for (auto row = std::ssize(old_symbols_); row < old_rows_; ++row) sources_.push_back(row);
+    for (const NamedTensor& named : tensors_) {
+      if (named.is_weight() && biases.contains(named.name) && named.shape() == Shape{change_.old_rows})
+        views.emplace(view_key(named.tensor()), 0);
+    }
+    if (!globs.empty()) add_copies(views);
+    for (std::size_t name = 0; name < tensors_.size(); ++name) {
+      const auto view = views.find(view_key(tensors_[name].tensor()));
+      if (view != views.end() && tensors_[name].role != Role::optimizer) axes_[name] = view->second;
+    }
+    for (const Ema& ema : inventory_.emas) {
+      for (const auto& [average, live] : ema.twins) {
+        if (axes_.contains(live)) axes_[average] = axes_[live];
+      }
+    }
+    if (axes_.empty())
+      throw Error("no weight can be told to be its embedding", Hint{"name the weights with --vocab-weight"});
+    if (globs.empty() && change_.side.empty()) refuse_undecided_weights();
+  }
+
+  /// A file may hold a tied weight as a copy under each name.
+  void add_copies(std::map<ViewKey, std::size_t>& views) const {
+    const Survey survey(draft_.checkpoint, false, false, progress_);
+    std::map<std::size_t, std::size_t> originals;
+    for (std::size_t name = 0; name < survey.size(); ++name) {
+      if (const auto view = views.find(view_key(tensors_[name].tensor())); view != views.end())
+        originals.emplace(survey.original(name), view->second);
+    }
+    for (std::size_t name = 0; name < survey.size(); ++name) {
+      if (originals.contains(survey.original(name)))
+        views.emplace(view_key(tensors_[name].tensor()), originals[survey.original(name)]);
+    }
   }
 
   /// Names on one view get one result, and so stay tied.
-  Tensor moved(const Tensor& tensor, Filler filler) {
-    if (tensor.shape.empty() || tensor.shape[0] != old_rows_ || !is_floating(tensor.dtype)) {
-      throw Error(fmt::format("a {} tensor of shape {} cannot follow a vocabulary of {} rows",
-                              name_of(tensor.dtype), format_shape(tensor.shape), old_rows_));
-    }
-    const auto known = results_.find(view_key(tensor));
-    return known != results_.end()
-               ? known->second
-               : results_.emplace(view_key(tensor), select_rows(tensor, sources_, filler, progress_))
-                     .first->second;
+  Tensor moved(const Tensor& tensor, std::size_t axis, Filler filler) {
+    if (!results_.contains(view_key(tensor)))
+      results_.emplace(view_key(tensor), select_along(tensor, axis, change_.sources, filler, progress_));
+    return results_.at(view_key(tensor));
   }
 
-  /// The optimizer's parameters in its own order: the state dict's, without buffers and repeats.
-  std::vector<std::size_t> parameters() const {
-    std::vector<std::size_t> names;
-    for (std::size_t name = 0; name < survey_.size(); ++name) {
-      const NamedTensor& named = survey_[name];
-      if (named.is_weight() && survey_.original(name) == name && is_floating(named.tensor().dtype) &&
-          !is_bookkeeping(named.name))
-        names.push_back(name);
-    }
-    return names;
-  }
-
-  void plan_optimizer(std::vector<std::pair<Tensor*, Tensor>>& changes) {
-    const std::vector<std::size_t> order = parameters();
-    std::set<Shape> vocabulary_shapes;
-    std::set<Shape> other_shapes;
-    std::uint64_t flat_size = 0;
-    for (const std::size_t name : order) {
-      (originals_.contains(name) ? vocabulary_shapes : other_shapes).insert(survey_[name].shape());
-      flat_size += survey_[name].tensor().element_count();
-    }
-    bool has_state = false;
-    const std::size_t weight_changes = changes.size();
-    for (const NamedTensor& named : survey_.inventory.tensors) {
-      if (named.role != Role::optimizer) continue;
-      has_state = true;
+  void plan_optimizer() {
+    const auto cannot_follow = [](const std::string& path) {
+      return Error(fmt::format("cannot tell which of {} belongs to the vocabulary", path),
+                   Hint{"run `ckpt strip` first"});
+    };
+    std::map<std::size_t, std::vector<StoragePtr>> flats;
+    for (const ParameterState& state : find_state_owners(draft_.checkpoint, inventory_)) {
+      const NamedTensor& named = tensors_[state.state];
+      const Shape& shape = named.shape();
       const Filler filler = is_master_copy(named.path) ? Filler::mean : Filler::zero;
-      if (order.size() > 1 && named.shape() == Shape{static_cast<std::int64_t>(flat_size)}) {
-        changes.emplace_back(&named.tensor(), moved_within_flat(named.tensor(), order, filler));
-      } else if (vocabulary_shapes.contains(named.shape()) &&
-                 (!other_shapes.contains(named.shape()) || belongs_to_vocabulary(named, order))) {
-        changes.emplace_back(&named.tensor(), moved(named.tensor(), filler));
+      const auto moving =
+          std::ranges::count_if(state.owners, [&](std::size_t owner) { return axes_.contains(owner); });
+      if (state.offset) {
+        const Tensor part = state.values(inventory_);
+        flats[state.state].push_back(values_of(
+            moving == 0
+                ? part
+                : select_along(part, axes_[state.owners.front()], change_.sources, filler, progress_)));
+        continue;
       }
+      if (state.owners.empty() && shape.size() == 1 && shape[0] > change_.old_rows && !has_weight_of(shape))
+        throw cannot_follow(named.path);
+      if (std::ranges::count(shape, change_.old_rows) == 0 || (moving == 0 && !state.owners.empty()))
+        continue;
+      if (moving < std::ssize(state.owners) || (state.owners.empty() && is_size_ambiguous()))
+        throw cannot_follow(named.path);
+      if (!is_main(named) && !file_at(draft_.checkpoint.source, named.path)->is_changed)
+        throw cannot_follow(named.path);
+      // A factored moment has only one of its parameter's dimensions.
+      const bool is_whole = moving > 0 && shape == tensors_[state.owners.front()].shape();
+      const std::size_t axis =
+          is_whole ? axes_[state.owners.front()] : std::ranges::find(shape, change_.old_rows) - shape.begin();
+      replacements_[state.state] = moved(named.tensor(), axis, filler);
     }
-    if (has_state && changes.size() == weight_changes) {
-      throw Error("the vocabulary's rows cannot be found in its optimizer state; run `ckpt strip` first");
+    for (auto& [state, parts] : flats) {
+      const DType dtype = tensors_[state].tensor().dtype;
+      const StoragePtr joined = concatenate(std::move(parts));
+      replacements_[state] =
+          make_tensor(dtype, {static_cast<std::int64_t>(joined->size() / size_of(dtype))}, joined);
     }
-    moved_optimizer_ = has_state;
   }
 
-  /// For state whose shape another weight has too: its parameter number decides.
-  bool belongs_to_vocabulary(const NamedTensor& state, const std::vector<std::size_t>& order) const {
-    std::optional<std::int64_t> number;
-    for (const std::string_view part : split(state.name, "."))
-      number = parse_integer(part) ? parse_integer(part) : number;
-    if (!number || *number < 0 || *number >= std::ssize(order) ||
-        survey_[order[*number]].shape() != state.shape()) {
-      throw Error(fmt::format("cannot tell whether {} belongs to the vocabulary; run `ckpt strip` first",
-                              state.path));
-    }
-    return originals_.contains(order[*number]);
-  }
-
-  /// fairseq's --fp16 keeps each moment as one concatenation of all the parameters.
-  Tensor moved_within_flat(const Tensor& flat, const std::vector<std::size_t>& order, Filler filler) const {
-    std::vector<StoragePtr> parts;
-    std::int64_t offset = 0;
-    for (const std::size_t name : order) {
-      const auto count = static_cast<std::int64_t>(survey_[name].tensor().element_count());
-      const Tensor part =
-          make_tensor(flat.dtype, survey_[name].shape(), values_of(rows_of(flat, offset, count)));
-      parts.push_back(originals_.contains(name) ? select_rows(part, sources_, filler, progress_).storage
-                                                : part.storage);
-      offset += count;
-    }
-    const StoragePtr joined = concatenate(std::move(parts));
-    return make_tensor(flat.dtype, {static_cast<std::int64_t>(joined->size() / size_of(flat.dtype))}, joined);
-  }
-
-  void report() {
-    std::vector<std::string> paths;
-    paths.reserve(chosen_.size());
-    for (const std::size_t name : chosen_) paths.push_back(survey_[name].path);
-    const auto added = std::ranges::count(sources_, new_row);
-    draft_.notes.push_back(fmt::format("The vocabulary went from {} to {} rows in {}{}.", old_rows_,
-                                       sources_.size(), list_some(paths, 6),
-                                       moved_optimizer_ ? ", and in the optimizer state" : ""));
-    if (added > 0)
-      draft_.notes.push_back(
-          fmt::format("{} start at the mean of the old rows.", format_count(added, "new symbol")));
-    if (const auto extra = old_rows_ - std::ssize(old_symbols_); extra > 0) {
-      draft_.notes.push_back(
-          fmt::format("The {} past the old dictionary (language tokens or <mask>) follow the new one.",
-                      format_count(extra, "row")));
-    }
+  bool has_weight_of(const Shape& shape) const {
+    return std::ranges::any_of(tensors_, [&](const NamedTensor& named) {
+      return named.is_weight() && std::ranges::count(named.shape(), shape[0]) > 0;
+    });
   }
 
   Rewrite& draft_;
-  const EditOptions& options_;
+  const RowChange& change_;
   Progress& progress_;
-  Survey survey_;
-  std::vector<std::string> old_symbols_;
-  std::vector<std::string> new_symbols_;
-  std::int64_t old_rows_ = 0;
-  std::set<std::size_t> originals_;
-  std::vector<std::size_t> chosen_;
-  /// For each new row, the old one that it takes.
-  std::vector<std::int64_t> sources_;
+  Inventory inventory_;
+  const std::vector<NamedTensor>& tensors_;
+  /// By weight or average.
+  std::map<std::size_t, std::size_t> axes_;
   std::map<ViewKey, Tensor> results_;
-  bool moved_optimizer_ = false;
+  std::map<std::size_t, Tensor> replacements_;
 };
+
+std::vector<std::string> dictionary_symbols(const std::filesystem::path& path) {
+  std::vector<std::string> symbols(special_symbols.begin(), special_symbols.end());
+  for (DictionaryEntry& entry : read_dictionary_file(path)) symbols.push_back(std::move(entry.symbol));
+  return symbols;
+}
 
 }  // namespace
 
-void change_vocabulary(Rewrite& draft, const EditOptions& options, Progress& progress) {
-  VocabularyEditor(draft, options, progress).run();
+std::int64_t vocabulary_rows(const Checkpoint& checkpoint, const std::vector<std::string>& globs,
+                             std::int64_t least, const std::string& origin) {
+  const Inventory inventory = take_inventory(checkpoint);
+  for (const std::string& glob : globs) {
+    if (std::ranges::none_of(inventory.tensors, [&](const NamedTensor& named) {
+          return named.is_weight() && named.matches(glob);
+        }))
+      throw Error(fmt::format("--vocab-weight {} matches no weight", shell_quote(glob)),
+                  Hint{"`ckpt inspect --tensors` lists them"});
+  }
+  std::map<std::int64_t, std::string> tables;
+  bool has_the_size = false;
+  for (const NamedTensor& named : inventory.tensors) {
+    if (const auto axis = named_axis(named, globs)) tables.emplace(named.shape()[*axis], named.name);
+    has_the_size =
+        has_the_size || (named.is_weight() && named.shape().size() == 2 && named.shape()[0] == least);
+  }
+  constexpr std::int64_t most_rows = 1 << 26;
+  if (!tables.empty() && tables.rbegin()->first > most_rows)
+    throw Error(tables.rbegin()->second + " has more rows than the limit of 67 million");
+  if (tables.empty() && has_the_size) return least;
+  if (const auto fitting = tables.lower_bound(least);
+      fitting != tables.end() && (globs.empty() || tables.size() == 1))
+    return fitting->first;
+  std::vector<std::string> sizes;
+  for (const auto& [rows, name] : tables) sizes.push_back(fmt::format("{} has {}", name, rows));
+  throw Error(fmt::format("{}, but {}", origin,
+                          sizes.empty() ? "no weight looks like an embedding" : list_some(sizes)),
+              Hint{"check --old-dict, or name the weights with --vocab-weight"});
+}
+
+RowChange rows_by_symbol(const std::vector<std::string>& old_symbols,
+                         const std::vector<std::string>& new_symbols, std::int64_t old_rows) {
+  // Where a symbol is listed twice, look-ups use the later row. A special symbol keeps its own.
+  std::unordered_map<std::string_view, std::int64_t> rows;
+  for (std::int64_t row = 0; const std::string& symbol : old_symbols) rows[symbol] = row++;
+  RowChange change{old_rows};
+  for (const std::string& symbol : new_symbols) {
+    const std::size_t row = change.sources.size();
+    const bool is_special =
+        row < std::min(special_symbols.size(), old_symbols.size()) && old_symbols[row] == symbol;
+    change.sources.push_back(is_special              ? std::ssize(change.sources)
+                             : rows.contains(symbol) ? rows[symbol]
+                                                     : new_row);
+  }
+  for (auto row = std::ssize(old_symbols); row < old_rows; ++row) change.sources.push_back(row);
+  return change;
+}
+
+void move_rows(Rewrite& draft, const RowChange& change, const std::vector<std::string>& globs,
+               Progress& progress) {
+  drop_stale_copies(draft);
+  Tally tally(draft, true);
+  for (const EditPlace& place :
+       places_of(draft, [](const FolderFile& file) { return file.role == FileRole::optimizer; }))
+    keep_changes(draft, place);
+  RowMover(draft, change, progress).run(globs);
+  if (const auto added = std::ranges::count(change.sources, new_row); added > 0)
+    draft.notes.push_back(
+        fmt::format("Started {} at the mean of the old rows.", format_count(added, "new symbol")));
+  move_token_ids(draft, change);
+  tally.record("reshaped");
+  tally.finish();
+}
+
+void change_dictionary(Rewrite& draft, const EditOptions& options, Progress& progress) {
+  const std::vector<FolderFile>& folder = draft.checkpoint.source.folder;
+  if (std::ranges::count(folder, FileRole::tokenizer, &FolderFile::role) > 0 ||
+      !draft.checkpoint.root.at("text/source/dictionary").is_none())
+    throw Error("it has a tokenizer, which must change with its vocabulary", Hint{"call edit_checkpoint()"});
+  const std::vector<std::string> old_symbols = dictionary_symbols(options.old_dictionary);
+  const std::int64_t rows =
+      vocabulary_rows(draft.checkpoint, options.vocabulary_weights, std::ssize(old_symbols),
+                      fmt::format("{} gives {} rows", options.old_dictionary.string(), old_symbols.size()));
+  move_rows(draft, rows_by_symbol(old_symbols, dictionary_symbols(options.new_dictionary), rows),
+            options.vocabulary_weights, progress);
 }
 
 }  // namespace ckpt

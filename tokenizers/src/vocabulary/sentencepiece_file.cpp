@@ -1,9 +1,11 @@
 #include "vocabulary/sentencepiece_file.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "ckpt/error.h"
+#include "tokenizers/words.h"
 
 namespace ckpt {
 namespace {
@@ -11,9 +13,14 @@ namespace {
 enum WireType : std::uint8_t { varint_wire = 0, fixed64_wire = 1, bytes_wire = 2, fixed32_wire = 5 };
 
 // The fields of sentencepiece_model.proto.
-enum ModelField : std::uint8_t { piece_field = 1, trainer_field, normalizer_field };
+enum ModelField : std::uint8_t { piece_field = 1, trainer_field, normalizer_field, self_test_field };
 enum PieceField : std::uint8_t { text_field = 1, score_field, kind_field };
-enum TrainerField : std::uint8_t { algorithm_field = 3, byte_fallback_field = 35 };
+enum TrainerField : std::uint8_t {
+  algorithm_field = 3,
+  size_field,
+  byte_fallback_field = 35,
+  unknown_id_field = 40
+};
 enum NormalizerField : std::uint8_t { character_map_field = 2, leading_space_field, merge_spaces_field };
 
 Error not_sentencepiece() {
@@ -112,6 +119,14 @@ std::string float_field(unsigned number, float value) {
   return varint(number << 3U | fixed32_wire).append(bytes.data(), bytes.size());
 }
 
+std::string piece_fields(const std::vector<SentencePieceFile::Piece>& pieces) {
+  std::string fields;
+  for (const auto& [text, score, kind] : pieces)
+    fields += bytes_field(piece_field, bytes_field(text_field, text) + float_field(score_field, score) +
+                                           varint_field(kind_field, kind));
+  return fields;
+}
+
 }  // namespace
 
 SentencePieceFile SentencePieceFile::read(const NamedFile& file) {
@@ -125,17 +140,41 @@ SentencePieceFile SentencePieceFile::read(const TokenizerSpec& tokenizer,
 }
 
 std::string SentencePieceFile::serialized() const {
-  std::string model;
-  for (const Piece& piece : pieces) {
-    model +=
-        bytes_field(piece_field, bytes_field(text_field, piece.text) + float_field(score_field, piece.score) +
-                                     varint_field(kind_field, piece.kind));
-  }
+  std::string model = piece_fields(pieces);
   model += bytes_field(trainer_field, varint_field(algorithm_field, algorithm) +
                                           varint_field(byte_fallback_field, falls_back_to_bytes));
   return model + bytes_field(normalizer_field, bytes_field(character_map_field, character_map) +
                                                    varint_field(leading_space_field, adds_leading_space) +
                                                    varint_field(merge_spaces_field, merges_spaces));
+}
+
+MergeList merges_of_pieces(std::vector<SentencePieceFile::Piece> pieces) {
+  std::erase_if(pieces,
+                [](const auto& piece) { return piece.kind != SentencePieceFile::Piece::Kind::normal; });
+  std::ranges::stable_sort(pieces, std::greater(), &SentencePieceFile::Piece::score);
+  WordMap<bool> known;
+  for (const auto& piece : pieces) known.emplace(piece.text, true);
+  MergeList merges;
+  for (const auto& piece : pieces) {
+    for (std::size_t cut = 1; cut < piece.text.size(); ++cut)
+      if (known.contains(piece.text.substr(0, cut)) && known.contains(piece.text.substr(cut)))
+        merges.emplace_back(piece.text.substr(0, cut), piece.text.substr(cut));
+  }
+  return merges;
+}
+
+std::string with_pieces(std::string_view model, const std::vector<SentencePieceFile::Piece>& pieces) {
+  std::string result = piece_fields(pieces);
+  for (const auto& [number, integer, bytes] : fields_in(model)) {
+    // The samples of its self-test would be cut otherwise now.
+    if (number != piece_field && number != self_test_field)
+      result += bytes_field(static_cast<unsigned>(number), std::string(bytes));
+  }
+  // A second message of settings overrides the first.
+  const auto unknown =
+      std::ranges::find(pieces, SentencePieceFile::Piece::Kind::unknown, &SentencePieceFile::Piece::kind);
+  return result + bytes_field(trainer_field, varint_field(size_field, pieces.size()) +
+                                                 varint_field(unknown_id_field, unknown - pieces.begin()));
 }
 
 std::string sentencepiece_model(const TokenizerSpec& tokenizer) {

@@ -41,6 +41,14 @@ struct SentencePieceFile {
   bool falls_back_to_bytes = false;
 };
 
+using MergeList = std::vector<std::pair<std::string, std::string>>;
+
+/// Every way to make a piece from two others, the piece of the highest score first.
+MergeList merges_of_pieces(std::vector<SentencePieceFile::Piece> pieces);
+
+/// The contents of a .model file with other pieces, and all its other settings.
+std::string with_pieces(std::string_view model, const std::vector<SentencePieceFile::Piece>& pieces);
+
 /// The tokenizer's .model file, which is made anew if it has only a tokenizer.json.
 std::string sentencepiece_model(const TokenizerSpec& tokenizer);
 

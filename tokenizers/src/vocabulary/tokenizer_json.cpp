@@ -16,30 +16,12 @@
 namespace ckpt {
 namespace {
 
-using MergeList = std::vector<std::pair<std::string, std::string>>;
-
 std::string to_base64(const std::string& bytes) {
   std::string text(bytes.size() * 2 + 4, '\0');
   text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
                               reinterpret_cast<const unsigned char*>(bytes.data()),
                               static_cast<int>(bytes.size())));
   return text;
-}
-
-/// Every way to make a piece from two others, the piece of the highest score first.
-MergeList merges_of_pieces(std::vector<SentencePieceFile::Piece> pieces) {
-  std::erase_if(pieces,
-                [](const auto& piece) { return piece.kind != SentencePieceFile::Piece::Kind::normal; });
-  std::ranges::stable_sort(pieces, std::greater(), &SentencePieceFile::Piece::score);
-  WordMap<bool> known;
-  for (const auto& piece : pieces) known.emplace(piece.text, true);
-  MergeList merges;
-  for (const auto& piece : pieces) {
-    for (std::size_t cut = 1; cut < piece.text.size(); ++cut)
-      if (known.contains(piece.text.substr(0, cut)) && known.contains(piece.text.substr(cut)))
-        merges.emplace_back(piece.text.substr(0, cut), piece.text.substr(cut));
-  }
-  return merges;
 }
 
 class TokenizerJsonWriter {
