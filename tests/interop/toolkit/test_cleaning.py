@@ -33,6 +33,7 @@ class Save:
     step: int
     score: float | None
     fault: str | None = None
+    copy: Path | None = None
 
 
 @dataclass
@@ -81,7 +82,8 @@ def add_copies(run):
     run.recorded_best = run.ranked(run.saves[::-1])[0]
     for name, save in [("checkpoint_best.pt", run.recorded_best), ("checkpoint_last.pt", run.saves[-1])]:
         shutil.copy2(save.path, run.folder / name)
-        run.kept.add(run.folder / name)
+        save.copy = run.folder / name
+        run.kept.add(save.copy)
     run.untouched.add(run.folder / "checkpoint_last.pt")
 
 
@@ -92,8 +94,9 @@ def add_mishaps(run, dice, outside):
         mishap = dice.choice(["cut", "flip", "link", "hard link", "outside", "note", "writer", *[None] * 8])
         if mishap == "cut" and number > 1:
             os.truncate(file, dice.randrange(file.stat().st_size))
-            save.fault = mishap
             run.untouched.add(save.path)
+            # Its step lives on in a copy.
+            save.path, save.fault = (save.copy, None) if save.copy else (save.path, mishap)
         elif mishap == "flip" and run.kind != "trainer":
             flip_a_weight(file, save.step)
             save.fault = mishap
