@@ -24,7 +24,7 @@ class Planner {
     // What cannot be listed may be a link to a save, or a part of one.
     if (!census_.problems.empty())
       throw Error(census_.problems.front(), Hint{"name a folder that can be read whole"});
-    note_links_beside_folder();
+    note_needs_beside_folder();
     const Safeguards safeguards{census_.needed, files_being_written(plan_.path),
                                 [this](const Member& member) { return is_sound(member); }};
     const std::vector<std::optional<Error>> obstacles = find_obstacles();
@@ -48,13 +48,17 @@ class Planner {
     plan_.warnings.push_back(coded(code, sentence));
   }
 
-  /// Such as `runs/best`, which leads into `runs/third`.
-  void note_links_beside_folder() {
+  /// Such as the link `runs/best`, which leads into `runs/third`, or a pack whose base lies there.
+  void note_needs_beside_folder() {
     std::error_code ignored;
     std::vector<std::string> unlisted;
     Listing beside;
-    for (const DiskFile& file : files_in(fs::canonical(plan_.path, ignored).parent_path(), unlisted))
+    for (const DiskFile& file : files_in(fs::canonical(plan_.path, ignored).parent_path(), unlisted)) {
       beside.note_link(file);
+      const auto pack = file.path.ends_with(".ckpack") ? read_member({{file}}, {}) : std::nullopt;
+      for (const FileId base : pack ? pack->needs : std::vector<FileId>())
+        beside.link_targets.emplace(base, file.path);
+    }
     census_.needed.merge(beside.link_targets);
   }
 
