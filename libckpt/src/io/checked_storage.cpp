@@ -33,7 +33,7 @@ std::string entry_name_at(const InputFilePtr& file, std::uint64_t offset) {
 }
 
 /// Checks only the reads that take all of it.
-class SmallCheckedStorage final : public Storage {
+class SmallCheckedStorage final : public PassThrough {
  public:
   SmallCheckedStorage(InputFilePtr file, std::uint64_t offset, std::uint16_t size, std::uint32_t checksum,
                       bool enforce)
@@ -44,6 +44,7 @@ class SmallCheckedStorage final : public Storage {
         is_trusted_(!enforce || size == 0) {}
 
   std::uint64_t size() const override { return size_; }
+  Origin passed_on() const override { return {file_.get(), offset_}; }
   std::optional<std::uint32_t> declared_checksum() const override { return checksum_; }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
@@ -67,7 +68,7 @@ class SmallCheckedStorage final : public Storage {
   mutable std::atomic<bool> is_trusted_;
 };
 
-class CheckedStorage final : public Storage {
+class CheckedStorage final : public PassThrough {
  public:
   CheckedStorage(StoragePtr bytes, std::uint32_t checksum, bool enforce, InputFilePtr file, std::string name)
       : bytes_(std::move(bytes)),
@@ -77,6 +78,7 @@ class CheckedStorage final : public Storage {
         enforce_(enforce) {}
 
   std::uint64_t size() const override { return bytes_->size(); }
+  Origin passed_on() const override { return {bytes_.get()}; }
   std::uint64_t stored_size() const override { return bytes_->stored_size(); }
   std::optional<std::uint32_t> declared_checksum() const override { return checksum_; }
 

@@ -7,11 +7,12 @@
 
 #include "ckpt/checkpoint.h"
 #include "io/local_file.h"
+#include "model/origin.h"
 
 namespace ckpt {
 
 /// Bytes with a name. Readers take these, so they work alike wherever the bytes lie.
-class InputFile final : public Storage {
+class InputFile final : public PassThrough {
  public:
   /// A LocalFile.
   explicit InputFile(const std::filesystem::path& path);
@@ -28,6 +29,7 @@ class InputFile final : public Storage {
   void read(std::uint64_t offset, std::span<std::byte> out) const override;
   std::uint64_t stored_size() const override { return bytes_->stored_size(); }
   void verify() const override { bytes_->verify(); }
+  Origin passed_on() const override { return {bytes_.get()}; }
 
   /// Up to `count` bytes from the start.
   std::string head(std::size_t count) const;

@@ -51,11 +51,11 @@ OutputFile::OutputFile(fs::path target, bool overwrite, std::uint64_t replaced_s
   check_writable(target_, overwrite_);
   // An anonymous file gets its name through /proc.
   if (::access("/proc/self/fd", X_OK) == 0) {
-    descriptor_ = ::open(folder_of(target_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, default_mode);
+    descriptor_ = ::open(folder_of(target_).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, default_mode);
   }
   if (descriptor_ < 0) {
     temporary_ = temporary_name_for(target_);
-    descriptor_ = ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, default_mode);
+    descriptor_ = ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, default_mode);
   }
   if (descriptor_ < 0) fail("create");
 }
@@ -77,6 +77,17 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
     if (count <= 0) fail("write");
     offset += count;
     bytes = bytes.subspan(count);
+  }
+}
+
+void OutputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count == 0) errno = EIO;
+    if (count <= 0) fail("reread");
+    offset += count;
+    out = out.subspan(count);
   }
 }
 

@@ -27,6 +27,9 @@ class OutputFile {
     write(offset, as_bytes(std::span(bytes)));
   }
 
+  /// Reads back what has been written.
+  void read(std::uint64_t offset, std::span<std::byte> out) const;
+
   /// Gives the file its size, and claims the space up front where it can, so that a full disk fails at once.
   void reserve(std::uint64_t size) const;
   /// Starts sending a finished range to the disk, so that commit() has little left to wait for.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/meta.h"
+#include "model/origin.h"
 #include "model/views.h"
 #include "support/bytes.h"
 #include "support/chunks.h"
@@ -26,7 +27,7 @@ class MemoryStorage final : public Storage {
   std::shared_ptr<const void> owner_;
 };
 
-class SliceStorage final : public Storage {
+class SliceStorage final : public PassThrough {
  public:
   SliceStorage(StoragePtr whole, std::uint64_t offset, std::uint64_t size, std::uint64_t stored_size)
       : whole_(std::move(whole)), offset_(offset), size_(size), stored_size_(stored_size) {
@@ -39,6 +40,7 @@ class SliceStorage final : public Storage {
     whole_->read(offset_ + offset, out);
   }
   void verify() const override { whole_->verify(); }
+  Origin passed_on() const override { return {whole_.get(), offset_}; }
 
  private:
   StoragePtr whole_;

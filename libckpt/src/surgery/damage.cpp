@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "model/graph.h"
+#include "model/origin.h"
 #include "support/parallel.h"
 
 namespace ckpt {
@@ -26,6 +27,9 @@ std::unordered_set<const Storage*> damaged_storages(const Value& root, Progress&
     };
     try {
       storages[index]->verify();
+      const Origin origin = origin_of(*storages[index]);
+      if (const auto* pieces = dynamic_cast<const CheckedInPieces*>(origin.storage))
+        pieces->verify_range(origin.offset, storages[index]->size());
     } catch (const ChecksumMismatch&) {
       condemn();
     } catch (const Truncated&) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "model/origin.h"
 #include "pickle/unpickler.h"
 #include "support/flat_map.h"
 
@@ -11,7 +12,7 @@ namespace ckpt {
 
 /// A storage that a pickle has declared. Its container supplies the bytes afterwards, unless they were cut
 /// off.
-class DeclaredStorage final : public Storage {
+class DeclaredStorage final : public PassThrough {
  public:
   DeclaredStorage(DType dtype, std::uint64_t size) : dtype_(dtype), size_(size) {}
 
@@ -27,6 +28,7 @@ class DeclaredStorage final : public Storage {
   }
   void read(std::uint64_t offset, std::span<std::byte> out) const override { bytes().read(offset, out); }
   void verify() const override { bytes().verify(); }
+  Origin passed_on() const override { return {bytes_.get()}; }
 
  private:
   const Storage& bytes() const {
