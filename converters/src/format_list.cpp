@@ -8,6 +8,7 @@
 #include "huggingface/huggingface.h"
 #include "models/exports.h"
 #include "numpy/numpy_files.h"
+#include "pack/pack_format.h"
 #include "safetensors/safetensors.h"
 #include "torch/torch_file.h"
 
@@ -15,7 +16,8 @@ namespace ckpt {
 
 std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
-      // First, because a Trainer's checkpoint may have DeepSpeed's or torch's shards inside it.
+      {is_pack, read_pack, salvage_pack},
+      // Before the other folders, because a Trainer's checkpoint may have DeepSpeed's or torch's shards inside it.
       {is_model_folder, read_model_folder},
       {is_distributed_checkpoint, read_distributed_checkpoint},
       {is_deepspeed_folder, read_deepspeed_folder},

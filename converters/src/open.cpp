@@ -1,6 +1,7 @@
 #include "folder/folder.h"
 #include "format.h"
 #include "io/foreign_files.h"
+#include "pack/pack_format.h"
 
 namespace ckpt {
 
@@ -16,6 +17,9 @@ Candidate candidate_in(const InputFolderPtr& folder, const std::string& name) {
 Candidate candidate_at(const std::filesystem::path& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
     return candidate_in(open_folder(path));
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    if (std::optional<Candidate> packed = candidate_in_pack(path)) return std::move(*packed);
+  }
   const InputFilePtr file = open_file(path);
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};
 }

@@ -38,21 +38,17 @@ std::string weights_of(const std::string& name) {
   return path.string();
 }
 
-/// A loader takes a folder for a model once one of these is in it, so they arrive last.
-int arrival_rank(const PlannedFile& file) {
-  const std::string& name = file.name;
-  if (is_one_of(name, {"model_index.json", "modules.json"})) return 3;
-  const bool opens_weights =
-      name.ends_with(".index.json") || (unsharded(name) == name && contains(name, "model") &&
-                                        is_one_of(last_part(name, "."), {"safetensors", "bin"}));
-  return !opens_weights ? 0 : contains(name, "/") ? 1 : 2;
+std::vector<std::string> file_names(std::span<const PlannedFile> files) {
+  std::vector<std::string> names;
+  for (const PlannedFile& file : files) names.push_back(file.name);
+  return names;
 }
 
-TreeOptions replacing(std::span<const PlannedFile> files, const WriteJob& job,
+TreeOptions replacing(std::span<const std::string> names, bool overwrite,
                       std::string (*group_of)(const std::string&)) {
   std::set<std::string> groups;
-  for (const PlannedFile& file : files) groups.insert(group_of(file.name));
-  return {.overwrite = job.file_options().overwrite,
+  for (const std::string& name : names) groups.insert(group_of(name));
+  return {.overwrite = overwrite,
           .is_stale = [groups = std::move(groups), group_of](const std::string& name) {
             return groups.contains(group_of(name));
           }};
@@ -65,11 +61,21 @@ void refuse_to_replace_input(std::span<const fs::path> replaced, const WriteJob&
 
 }  // namespace
 
+int arrival_rank(const std::string& name) {
+  if (is_one_of(name, {"model_index.json", "modules.json"})) return 3;
+  const bool opens_weights =
+      name.ends_with(".index.json") || (unsharded(name) == name && contains(name, "model") &&
+                                        is_one_of(last_part(name, "."), {"safetensors", "bin"}));
+  return !opens_weights ? 0 : contains(name, "/") ? 1 : 2;
+}
+
+TreeOptions replacing_model(std::span<const std::string> names, bool overwrite) {
+  return replacing(names, overwrite, weights_of);
+}
+
 std::vector<PlannedFile> FileSet::all() const {
   std::vector<PlannedFile> result = files;
-  std::vector<std::string> names;
-  for (const PlannedFile& file : files) names.push_back(file.name);
-  if (index_for) result.push_back(index_for(names));
+  if (index_for) result.push_back(index_for(file_names(files)));
   return result;
 }
 
@@ -78,7 +84,7 @@ std::uint64_t write_files(const FileSet& set, WriteJob& job) {
   const fs::path folder = job.path.parent_path();
   job.path = folder / files.back().name;
   for (const PlannedFile& file : files) job.written.push_back(folder / file.name);
-  TreeOptions options = replacing(files, job, unsharded);
+  TreeOptions options = replacing(file_names(files), job.file_options().overwrite, unsharded);
   options.shares_folder = true;
   options.index_for = set.index_for;
   // A file that is rewritten in place has no claim on its neighbours.
@@ -98,9 +104,9 @@ std::uint64_t write_files(const FileSet& set, WriteJob& job) {
 }
 
 std::uint64_t write_folder(std::vector<PlannedFile> files, WriteJob& job, std::vector<std::string> dropped) {
-  std::ranges::stable_sort(files, {}, arrival_rank);
+  std::ranges::stable_sort(files, {}, [](const PlannedFile& file) { return arrival_rank(file.name); });
   for (const PlannedFile& file : files) job.written.push_back(job.path / file.name);
-  TreeOptions options = replacing(files, job, weights_of);
+  TreeOptions options = replacing_model(file_names(files), job.file_options().overwrite);
   if (job.options.in_place) options.dropped = std::move(dropped);
   refuse_to_replace_input(files_replaced_by(files, job.path, options), job);
   if (!job.options.dry_run) write_tree(files, job.path, options, job.progress);

@@ -20,6 +20,11 @@ struct FileSet {
   std::vector<PlannedFile> all() const;
 };
 
+/// A loader takes a folder for a model once certain files are in it. Those rank higher, and arrive last.
+int arrival_rank(const std::string& name);
+/// For a tree with these files, which takes the place of any other form of their weights.
+TreeOptions replacing_model(std::span<const std::string> names, bool overwrite);
+
 // Both return the size of the files, and remove the older forms of the weights that they write: the whole
 // file beside new shards, the shards of another count, pytorch_model.bin beside model.safetensors.
 

@@ -11,6 +11,7 @@
 #include "io/output_file.h"
 #include "io/output_tree.h"
 #include "json_values.h"
+#include "pack/pack_format.h"
 #include "rewrite/guard.h"
 #include "rewrite/ties.h"
 #include "support/limits.h"
@@ -90,6 +91,7 @@ void refuse_foreign_options(const Writer& writer, const SaveOptions& options) {
 void check_in_place(const Source& source, const Writer& writer, const fs::path& path,
                     const SaveOptions& options) {
   const Hint copy{"write a new copy with -o"};
+  if (is_packed(path)) throw Error(path, "a pack is never changed in place", copy);
   if (!writer.writes_folder() && options.max_shard_bytes)
     throw Error(path, "shards cannot replace it in place", copy);
   if (!writer.writes_folder() && source.files.size() > 1)

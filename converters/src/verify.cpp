@@ -10,6 +10,7 @@
 #include "converters/formats.h"
 #include "layout/folder_inventory.h"
 #include "settings/config_check.h"
+#include "pack/pack_format.h"
 #include "support/strings.h"
 #include "surgery/damage.h"
 #include "torch/containers.h"
@@ -175,6 +176,7 @@ void check_strictly(const Checkpoint& checkpoint, Verification& result) {
 
 Verification verify(const std::filesystem::path& path, const VerifyOptions& options, Progress& progress) {
   Verification result;
+  if (!verify_pack(path, result, progress)) return result;
   const std::optional<Checkpoint> checkpoint = open_what_is_there(path, result);
   if (!checkpoint) return result;
   result.format = checkpoint->source.format;
@@ -190,6 +192,7 @@ Verification verify(const std::filesystem::path& path, const VerifyOptions& opti
     for (const FolderFile& file : checkpoint->source.folder) check_other_file(file, result, progress);
     if (options.strict) check_strictly(*checkpoint, result);
   });
+  if (is_packed(path)) result.checksummed = result.tensors;
   return result;
 }
 

@@ -1,6 +1,7 @@
-add_library(fuzz_targets STATIC checkpoint_targets.cpp exercise.cpp targets.cpp training_targets.cpp)
+add_library(fuzz_targets STATIC checkpoint_targets.cpp exercise.cpp pack_targets.cpp targets.cpp training_targets.cpp)
 ckpt_target(fuzz_targets)
 ckpt_unite_by_folder(fuzz_targets)
+target_include_directories(fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/converters/src")
 target_link_libraries(fuzz_targets PUBLIC ckpt::converters ckpt::internal ckpt::vocabulary)
 
 if(TARGET train_plain)

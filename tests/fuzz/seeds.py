@@ -20,9 +20,11 @@ import torch.distributed.checkpoint as dcp
 
 TESTS = Path(__file__).resolve().parents[1]
 FIXTURES = TESTS / "fixtures"
-sys.path.insert(0, str(TESTS / "interop" / "toolkit"))
+sys.path[:0] = [str(TESTS / "interop" / "toolkit"), str(TESTS / "support")]
 
+import pack_decoder  # noqa: E402
 import test_reading  # noqa: E402
+import toolkit  # noqa: E402
 
 
 def written(write, *values, **options):
@@ -183,6 +185,42 @@ def byte_pairs():
     return [json.dumps(tokenizer).encode(), json.dumps(vocabulary).encode() + b"\0#version: 0.2\na b\na ab\n"]
 
 
+def chunks():
+    folder = FIXTURES / "formats/pack_1"
+    pack = pack_decoder.Pack((folder / "run.ckpack").read_bytes(), lambda name: (folder / name).read_bytes())
+    return [
+        struct.pack("<BH", kind, count) + pack.data[offset : offset + size - 4]
+        for (kind, count, _), [(offset, size, _), *_] in zip(pack.streams, pack.chunks, strict=True)
+        if count < 1 << 16
+    ]
+
+
+def unsealed(data):
+    """As the target takes a pack: its contents, the rest of its index and its chunks."""
+    size = int.from_bytes(data[16:24], "little")
+    index = pack_decoder.Fields(data[24 : 24 + size])
+    contents_size = index.number()
+    parts = pack_decoder.unframed(index.sized(), contents_size), index.read()
+    sized = (bytes([len(part) % 128 + 128, len(part) // 128]) + part for part in parts)
+    return b"".join(sized) + data[24 + size : -24 - size]
+
+
+def packs():
+    with tempfile.TemporaryDirectory() as temporary:
+        run = Path(temporary) / "run"
+        (run / "empty").mkdir(parents=True)
+        weights = {"w": torch.arange(400.0) % 7 * torch.arange(400.0), "b": torch.zeros(256).half()}
+        for step in (1, 2):
+            safetensors.torch.save_file(weights, run / f"step{step}.safetensors")
+            weights["w"][::9] *= 1.0001
+        (run / "last.safetensors").symlink_to("step2.safetensors")
+        found = []
+        for path in (run, run / "step1.safetensors", *(FIXTURES / "formats/v1").iterdir()):
+            toolkit.run("pack", path, "-o", run.with_name("out"), "--force")
+            found.append(run.with_name("out").read_bytes())
+    return [found[0], *map(unsealed, found)]
+
+
 def fixtures(pattern):
     return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern)) if path.stat().st_size < 4096]
 
@@ -198,6 +236,8 @@ SEEDS = {
     ],
     "gguf": lambda: [gguf(3, "<"), gguf(3, ">"), gguf(1, "<")],
     "folder": folders,
+    "chunk": chunks,
+    "pack": packs,
     "idx": lambda: fixtures("fairseq/datasets/**/*.idx") + fixtures("train/**/*.idx"),
     "dictionary": lambda: [*fixtures("train/**/dict.*"), gzip.compress(b"a 1\r\na 2 #fairseq:overwrite\n")],
     "table": lambda: [b'text,label\r\n"a ""b""\nc",1\n\nd,2', b"a\tb\n1\t2\n", b"a;b\n1;2\n"],

@@ -26,7 +26,7 @@ struct TemporaryFolder {
 
 Target target_named(std::string_view name) {
   std::string names;
-  for (const auto& targets : {checkpoint_targets(), training_targets()}) {
+  for (const auto& targets : {checkpoint_targets(), pack_targets(), training_targets()}) {
     for (const Target& target : targets) {
       if (target.name == name) return target;
       names += fmt::format(" {}", target.name);

@@ -16,6 +16,7 @@ struct Target {
 };
 
 std::vector<Target> checkpoint_targets();
+std::vector<Target> pack_targets();
 std::vector<Target> training_targets();
 
 /// Ends the process if there is no such target.

@@ -1,0 +1,1 @@
+ckpt_find_plain_library(Zstd zstd.h zstd)
