@@ -64,7 +64,10 @@ def compare(work: Path, model: str, dtype: str, base: Path | None = None) -> lis
         )
     }
     if not base:
-        tools["ZipNN"] = (lambda: zipnn(work, dtype, source, packed), lambda: zipnn(work, "undo", packed, back))
+        tools["ZipNN"] = (
+            lambda: zipnn(work, dtype, source, packed),
+            lambda: zipnn(work, "undo", packed, back),
+        )
         tools["zstd -3"] = (lambda: zstd(source.resolve(), out=packed), lambda: zstd("-d", packed, out=back))
     costs: dict[str, list[tuple[Cost, Cost]]] = {tool: [] for tool in tools}
     shares = {}
@@ -80,7 +83,12 @@ def compare(work: Path, model: str, dtype: str, base: Path | None = None) -> lis
                 raise RuntimeError(f"{tool} did not give {model} back")
     name = model.split("/")[1] + (", with its base" if base else "")
     return [
-        [name, tool, f"{shares[tool]:.2%}", *(cell([pair[way] for pair in costs[tool][1:]]) for way in (0, 1))]
+        [
+            name,
+            tool,
+            f"{shares[tool]:.2%}",
+            *(cell([pair[way] for pair in costs[tool][1:]]) for way in (0, 1)),
+        ]
         for tool in tools
     ]
 

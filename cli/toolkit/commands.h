@@ -12,5 +12,6 @@ void add_verify(CommandLine& line);
 void add_size_commands(CommandLine& line);
 void add_average(CommandLine& line);
 void add_edit_and_recover(CommandLine& line);
+void add_pack_and_unpack(CommandLine& line);
 
 }  // namespace ckpt::cli

@@ -1,16 +1,28 @@
 #include "commands.h"
 #include "html_flag.h"
+#include "pack_reports.h"
 #include "reports.h"
 
 namespace ckpt::cli {
+namespace {
+
+Inspected inspect_input(const Invocation& invocation) {
+  const Checkpoint checkpoint = open_input(invocation);
+  Inspected result{inspect(checkpoint, invocation.inspect, job_progress()),
+                   summarize_pack(invocation.inputs.front())};
+  if (!result.pack && !invocation.inspect.quick)
+    result.estimated_packed_bytes = estimate_packed_bytes(checkpoint);
+  return result;
+}
+
+}  // namespace
 
 void add_inspect_and_config(CommandLine& line) {
   Invocation& given = line.invocation;
   CLI::App& app = line.add_command(
       "Looking", "inspect", "Show where a checkpoint's bytes went, and what could go",
       [](const Invocation& invocation) {
-        report_with_page(invocation, "ckpt inspect",
-                         [&] { return inspect(open_input(invocation), invocation.inspect, job_progress()); });
+        report_with_page(invocation, "ckpt inspect", [&] { return inspect_input(invocation); });
         return 0;
       });
   one_of({"section", "dtype", "module"},

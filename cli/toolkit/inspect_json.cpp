@@ -1,4 +1,6 @@
 #include "json_document.h"
+#include "pack_json.h"
+#include "pack_reports.h"
 #include "reports.h"
 
 namespace ckpt::cli {
@@ -20,7 +22,7 @@ Json tensor_statistics(const std::optional<Statistics>& stats) {
 
 }  // namespace
 
-void print_json(const Inspection& inspection, const Invocation& invocation) {
+void print_json(const Inspected& inspection, const Invocation& invocation) {
   Document out;
   out.add("format", inspection.format)
       .add("layout", inspection.layout)
@@ -48,6 +50,8 @@ void print_json(const Inspection& inspection, const Invocation& invocation) {
                 [](const FileSize& file) {
                   return Json{{"name", text(file.name)}, {"role", name_of(file.role)}, {"bytes", file.bytes}};
                 })
+      .add("pack", pack_summary(inspection.pack))
+      .add("estimated_packed_bytes", or_null(inspection.estimated_packed_bytes))
       .add("warnings", array(inspection.warnings, sentence_of))
       .add("warning_codes", array(inspection.warnings, code_of));
   if (std::ranges::count(invocation.by, "module") > 0) {

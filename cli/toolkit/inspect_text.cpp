@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ckpt/text.h"
+#include "pack_reports.h"
 #include "reports.h"
 #include "terminal.h"
 
@@ -116,7 +117,7 @@ void print_findings(const Inspection& inspection) {
 
 }  // namespace
 
-void print_text(const Inspection& inspection, const Invocation& invocation) {
+void print_text(const Inspected& inspection, const Invocation& invocation) {
   print_line(fmt::format("{}: {} ({} bytes), {}", invocation.inputs.front().string(),
                          format_bytes(inspection.file_bytes), format_count(inspection.file_bytes),
                          format_count(inspection.parameters, "parameter")));
@@ -128,6 +129,7 @@ void print_text(const Inspection& inspection, const Invocation& invocation) {
   if (by("module")) print_modules(inspection);
   if (lists_tensors(invocation.inspect)) print_tensors(inspection, invocation.inspect);
   print_findings(inspection);
+  print_packing(inspection);
 }
 
 }  // namespace ckpt::cli

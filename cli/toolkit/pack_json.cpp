@@ -1,4 +1,5 @@
-#include "json_document.h"
+#include "pack_json.h"
+
 #include "pack_reports.h"
 
 namespace ckpt::cli {
@@ -8,11 +9,18 @@ Json hashed_file(const HashedFile& file) {
   return {{"name", text(file.name)}, {"bytes", file.bytes}, {"xxh128", file.xxh128}};
 }
 
+Json pack_base(const std::optional<PackBase>& base) {
+  return base ? Json{{"name", text(base->name)}, {"files", array(base->files, hashed_file)}} : Json();
+}
+
 }  // namespace
 
+Json pack_summary(const std::optional<PackSummary>& pack) {
+  if (!pack) return {};
+  return {{"bytes", pack->bytes}, {"unpacked_bytes", pack->unpacked_bytes}, {"base", pack_base(pack->base)}};
+}
+
 void print_json(const PackReport& report, const Invocation&) {
-  Json base;
-  if (report.base) base = {{"name", text(report.base->name)}, {"files", array(report.base->files, hashed_file)}};
   Document()
       .add("output", text_or_null(report.path.string()))
       .add("dry_run", report.dry_run)
@@ -22,9 +30,12 @@ void print_json(const PackReport& report, const Invocation&) {
       .add("estimated", report.is_estimate)
       .add_list("parts", report.parts,
                 [](const PackPart& part) {
-                  return Json{{"code", part.code}, {"tensors", part.tensors}, {"input_bytes", part.input_bytes}, {"output_bytes", part.output_bytes}};
+                  return Json{{"code", part.code},
+                              {"tensors", part.tensors},
+                              {"input_bytes", part.input_bytes},
+                              {"output_bytes", part.output_bytes}};
                 })
-      .add("base", base)
+      .add("base", pack_base(report.base))
       .add_list("warnings", report.warnings, sentence_of)
       .add("warning_codes", array(report.warnings, code_of));
 }

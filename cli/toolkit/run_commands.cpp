@@ -19,6 +19,8 @@ void add_du(CommandLine& line) {
       line.add_command("Looking", "du", "Show the runs in a tree, their best checkpoints, and what could go",
                        action, {"PATH...", 1, -1});
   app.add_flag("--all", line.invocation.all, "List every checkpoint of every run");
+  app.add_flag("--estimate", options->estimate_packing,
+               "Read samples, and say what packing each run would save");
   add_run_flags(app, *options);
   add_html_flag(app, line.invocation);
 }

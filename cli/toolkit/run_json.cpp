@@ -47,7 +47,8 @@ Json json_of(const Run& run) {
           {"cache", run.is_cache},
           {"open_question", text_or_null(run.open_question)},
           {"reclaimable_bytes", run.reclaimable.together},
-          {"reclaimable_by", json_of(run.reclaimable)}};
+          {"reclaimable_by", json_of(run.reclaimable)},
+          {"estimated_packed_bytes", run.packing ? Json(run.packing->packed_bytes) : Json()}};
 }
 
 }  // namespace

@@ -64,6 +64,18 @@ void print_one_line_each(const DiskUsage& usage) {
   print_paragraph("Name one run, or add --all, to see its checkpoints.");
 }
 
+void print_packing(const DiskUsage& usage) {
+  if (std::ranges::none_of(usage.runs, [](const Run& run) { return run.packing.has_value(); })) return;
+  print_heading("What `ckpt pack RUN` would make of the checkpoints, by a sample");
+  Table table("<>>>", {"run", "now    ", "packed   ", ""});
+  for (const Run& run : usage.runs) {
+    if (!run.packing) continue;
+    table.add({run.path.string(), size_cell(run.packing->bytes), size_cell(run.packing->packed_bytes),
+               fmt::format("{:.0f}%", 100 * share_of(run.packing->packed_bytes, run.packing->bytes))});
+  }
+  table.print();
+}
+
 void print_saves(const Timeline& timeline) {
   Table table("<>>>><<",
               {"checkpoint", "step", metric_heading(timeline.run), "size    ", "moved", "furthest"});
@@ -124,6 +136,7 @@ void print_text(const DiskUsage& usage, const Invocation& invocation) {
   } else {
     print_one_line_each(usage);
   }
+  print_packing(usage);
   print_line();
   print_paragraph(describe(usage.reclaimable), 0);
   const auto can_be_cleaned = [](const Run& run) {

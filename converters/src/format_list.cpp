@@ -17,7 +17,8 @@ namespace ckpt {
 std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
       {is_pack, read_pack, salvage_pack},
-      // Before the other folders, because a Trainer's checkpoint may have DeepSpeed's or torch's shards inside it.
+      // Before the other folders, because a Trainer's checkpoint may have DeepSpeed's or torch's shards
+      // inside it.
       {is_model_folder, read_model_folder},
       {is_distributed_checkpoint, read_distributed_checkpoint},
       {is_deepspeed_folder, read_deepspeed_folder},

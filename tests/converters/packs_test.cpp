@@ -15,14 +15,19 @@ namespace {
 
 using Tensors = std::map<std::string, Tensor>;
 
-/// The bits of a dtype's exponent, and its mantissa below them. Any integer is taken for a float of its width.
+/// The bits of a dtype's exponent, and its mantissa below them. Any integer is taken for a float of its
+/// width.
 std::pair<int, int> fields_of(DType dtype) {
   if (dtype == DType::bfloat16) return {8, 7};
   const std::size_t width = component_size(dtype);
-  return width == 8 ? std::pair(11, 52) : width == 4 ? std::pair(8, 23) : width == 2 ? std::pair(5, 10) : std::pair(4, 3);
+  return width == 8   ? std::pair(11, 52)
+         : width == 4 ? std::pair(8, 23)
+         : width == 2 ? std::pair(5, 10)
+                      : std::pair(4, 3);
 }
 
-/// Like weights, with one in `rarity` a NaN with a payload, an infinity, a subnormal or a zero, of either sign.
+/// Like weights, with one in `rarity` a NaN with a payload, an infinity, a subnormal or a zero, of either
+/// sign.
 Tensor weights_with_specials(DType dtype, std::int64_t count, std::uint64_t rarity, std::mt19937_64& random) {
   const auto [exponent_bits, mantissa_bits] = fields_of(dtype);
   const std::uint64_t all_ones = (std::uint64_t{1} << exponent_bits) - 1;
@@ -83,7 +88,8 @@ Tensors every_dtype(std::mt19937_64& random) {
   for (int number = 0; number <= static_cast<int>(DType::bits1x8); ++number) {
     const auto dtype = static_cast<DType>(number);
     if (!is_quantized(dtype))
-      tensors[std::string(name_of(dtype))] = weights_with_specials(dtype, 3000 + static_cast<std::int64_t>(random() % 3000), 20, random);
+      tensors[std::string(name_of(dtype))] =
+          weights_with_specials(dtype, 3000 + static_cast<std::int64_t>(random() % 3000), 20, random);
   }
   return tensors;
 }
@@ -101,7 +107,8 @@ TEST(Packs, EveryDtypeReturnsWithItsSpecialValues) {
     const fs::path base = write_tensors(tensors, folder / "base.pt");
     const PackReport alone = round_trip(base);
     EXPECT_EQ(part_named(alone, "alone").tensors, tensors.size());
-    const PackReport against = round_trip(write_tensors(all_nudged(tensors, random), folder / "tuned.pt"), base);
+    const PackReport against =
+        round_trip(write_tensors(all_nudged(tensors, random), folder / "tuned.pt"), base);
     EXPECT_EQ(part_named(against, "base").tensors, tensors.size());
     EXPECT_LT(against.output_bytes, alone.output_bytes / 2);
   }
@@ -119,7 +126,8 @@ TEST(Packs, FloatsAreCodedAgainstABaseOfAnyOtherFloat) {
       tuned["model." + name] = nudged(cast(base[name], to), random);
     }
   }
-  const PackReport report = round_trip(write_tensors(tuned, folder / "tuned.safetensors"), write_tensors(base, folder / "base.pt"));
+  const PackReport report =
+      round_trip(write_tensors(tuned, folder / "tuned.safetensors"), write_tensors(base, folder / "base.pt"));
   EXPECT_EQ(part_named(report, "base").tensors, 9);
 }
 
@@ -130,7 +138,8 @@ TEST(Packs, WidenedAndRepeatedTensorsCostNothing) {
     const Tensor narrow = weights_with_specials(dtype, 100'000, std::uint64_t{1} << 40, random);
     const Tensor wide = cast(narrow, DType::float32);
     const PackReport plain = round_trip(write_tensors({{"a", narrow}}, folder / "narrow.pt"));
-    const PackReport twice = round_trip(write_tensors({{"a", wide}, {"b", cast(narrow, DType::float32)}}, folder / "wide.pt"));
+    const PackReport twice =
+        round_trip(write_tensors({{"a", wide}, {"b", cast(narrow, DType::float32)}}, folder / "wide.pt"));
     EXPECT_EQ(part_named(twice, "alone").output_bytes, part_named(plain, "alone").output_bytes);
     EXPECT_EQ(part_named(twice, "repeated").input_bytes, wide.byte_count());
   }
@@ -142,7 +151,8 @@ TEST(Packs, EveryInstructionSetWritesAndReadsTheSameBytes) {
   const Tensors tensors = every_dtype(random);
   const fs::path base = write_tensors(tensors, folder / "base.pt");
   Tensors tuned = all_nudged(tensors, random);
-  tuned["float32"] = cast(weights_with_specials(DType::float16, 4000, std::uint64_t{1} << 40, random), DType::float32);
+  tuned["float32"] =
+      cast(weights_with_specials(DType::float16, 4000, std::uint64_t{1} << 40, random), DType::float32);
   tuned["bfloat16"] = nudged(cast(tensors.at("bfloat16"), DType::float16), random);
   tuned["new.float32"] = weights_with_specials(DType::float32, 4001, 20, random);
   tuned["new.bfloat16"] = weights_with_specials(DType::bfloat16, 4001, 20, random);
@@ -162,15 +172,18 @@ TEST(Packs, AnyRangeOfALongTensorIsReadInPlace) {
   std::mt19937_64 random(4);
   const Tensor wide = weights_with_specials(DType::float32, 300'001, 1000, random);
   // It has grown past its base, and each of its chunks goes with two of the base's.
-  const Tensor tuned = make_tensor(DType::bfloat16, {600'000},
-                                   concatenate({values_of(nudged(cast(wide, DType::bfloat16), random)), zeros(599'998)}));
-  round_trip(write_tensors({{"w", tuned}}, folder / "tuned.pt"), write_tensors({{"w", wide}}, folder / "base.pt"));
+  const Tensor tuned =
+      make_tensor(DType::bfloat16, {600'000},
+                  concatenate({values_of(nudged(cast(wide, DType::bfloat16), random)), zeros(599'998)}));
+  round_trip(write_tensors({{"w", tuned}}, folder / "tuned.pt"),
+             write_tensors({{"w", wide}}, folder / "base.pt"));
   const Tensor packed = *open_checkpoint(folder / "tuned.pt.ckpack").root["w"].tensor();
   const std::string expected = bytes_of(tuned);
   for (int round = 0; round < 30; ++round) {
     const std::uint64_t offset = random() % expected.size();
     const std::uint64_t size = random() % (expected.size() - offset);
-    ASSERT_TRUE(read_bytes(*packed.storage, offset, size) == expected.substr(offset, size)) << offset << " " << size;
+    ASSERT_TRUE(read_bytes(*packed.storage, offset, size) == expected.substr(offset, size))
+        << offset << " " << size;
   }
 }
 
@@ -189,7 +202,8 @@ TEST(Packs, ARunIsStoredAsChainsOfBoundedLength) {
   EXPECT_EQ(part_named(report, "alone").tensors, 3);
   EXPECT_EQ(part_named(report, "earlier").tensors, 15);
   for (int step = 1; step <= 18; ++step) {
-    const Checkpoint inside = open_checkpoint(folder / ("run.ckpack/checkpoint" + std::to_string(step) + ".pt"));
+    const Checkpoint inside =
+        open_checkpoint(folder / ("run.ckpack/checkpoint" + std::to_string(step) + ".pt"));
     EXPECT_TRUE(bytes_of(*inside.root["w"].tensor()) == saved[step - 1]) << step;
   }
 }
@@ -198,7 +212,8 @@ TEST(Packs, DamageAnywhereIsFoundAndCostsAtMostOneTensor) {
   const TempFolder folder;
   std::mt19937_64 random(6);
   Tensors tensors;
-  for (const char* name : {"a", "b", "c"}) tensors[name] = weights_with_specials(DType::bfloat16, 1500, 1000, random);
+  for (const char* name : {"a", "b", "c"})
+    tensors[name] = weights_with_specials(DType::bfloat16, 1500, 1000, random);
   const fs::path input = write_tensors(tensors, folder / "model.safetensors");
   pack(input, folder / "sound.ckpack");
   const std::string sound = contents(folder / "sound.ckpack");
@@ -219,7 +234,8 @@ TEST(Packs, DamageAnywhereIsFoundAndCostsAtMostOneTensor) {
     }
     if (recovery.lost.empty()) continue;
     ever_lost.insert(recovery.lost[0]);
-    EXPECT_TRUE(mentions(error_of([&] { unpack(path, folder / "out"); }), "this is lost: " + recovery.lost[0]));
+    EXPECT_TRUE(
+        mentions(error_of([&] { unpack(path, folder / "out"); }), "this is lost: " + recovery.lost[0]));
     EXPECT_FALSE(fs::exists(folder / "out"));
   }
   EXPECT_EQ(ever_lost.size(), 3);
@@ -229,7 +245,8 @@ TEST(Packs, ACutPackKeepsTheTensorsBeforeTheCut) {
   const TempFolder folder;
   std::mt19937_64 random(7);
   Tensors tensors;
-  for (const char* name : {"a", "b", "c"}) tensors[name] = weights_with_specials(DType::float32, 5000, 1000, random);
+  for (const char* name : {"a", "b", "c"})
+    tensors[name] = weights_with_specials(DType::float32, 5000, 1000, random);
   pack(write_tensors(tensors, folder / "model.pt"), folder / "whole.ckpack");
   const std::string whole = contents(folder / "whole.ckpack");
   const fs::path cut = put(folder / "cut.ckpack", whole.substr(0, whole.size() / 2));

@@ -33,8 +33,8 @@ void chunk(std::string_view input) {
   }
 }
 
-/// A fuzzer can forge neither checksums nor zstd, so this takes the contents, the rest of the index and the chunks
-/// as they are, the first two with their sizes, and puts a pack around them.
+/// A fuzzer can forge neither checksums nor zstd, so this takes the contents, the rest of the index and the
+/// chunks as they are, the first two with their sizes, and puts a pack around them.
 std::string sealed(std::string_view input) {
   coder::Fields fields(coder::bytes_of(input));
   const coder::Bytes contents = fields.sized();
@@ -50,7 +50,8 @@ std::string sealed(std::string_view input) {
 }
 
 void whole_pack(std::string_view input) {
-  const std::filesystem::path path = put("input.ckpack", input.starts_with(packs::magic) ? std::string(input) : sealed(input));
+  const std::filesystem::path path =
+      put("input.ckpack", input.starts_with(packs::magic) ? std::string(input) : sealed(input));
   // A base would be looked for outside the scratch folder, and a few bytes can stand for gigabytes.
   const packs::Contents contents = packs::read_index(*open_file(path)).contents;
   if (!contents.base.files.empty() || contents.unpacked_bytes() > 1 << 20) return;
@@ -60,7 +61,8 @@ void whole_pack(std::string_view input) {
   std::uint64_t written = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch_folder())) {
     if (entry.path() == path) continue;
-    const std::filesystem::path real = weakly_canonical(entry.path()).lexically_relative(canonical(scratch_folder()));
+    const std::filesystem::path real =
+        weakly_canonical(entry.path()).lexically_relative(canonical(scratch_folder()));
     expect(*real.begin() == "out", "nothing is written, or leads, outside the output");
     if (!entry.is_symlink() && entry.is_regular_file()) written += entry.file_size();
   }

@@ -152,7 +152,9 @@ class Pack:
         def base_file():
             data = read_base(fields.sized().decode())
             assert (fields.number(), fields.read(16)) == (len(data), xxhash.xxh3_128_digest(data))
-            assert fields.fixed(4) == zlib.crc32(b"".join(data[k * (len(data) // 8) :][:512] for k in range(8)))
+            assert fields.fixed(4) == zlib.crc32(
+                b"".join(data[k * (len(data) // 8) :][:512] for k in range(8))
+            )
             return data
 
         def stream():
@@ -216,6 +218,8 @@ class Pack:
             (_, _, rest, spare), placements = details
             assert not spare or self.stream(spare - 1) == self.stream(rest - 1)
             rest = io.BytesIO(self.stream(rest - 1) if rest else b"")
-            found[name] = b"".join(rest.read(gap) + self.stream(stream) for gap, stream, _ in placements) + rest.read()
+            found[name] = (
+                b"".join(rest.read(gap) + self.stream(stream) for gap, stream, _ in placements) + rest.read()
+            )
             assert xxhash.xxh3_128_digest(found[name]) == self.hashes[name]
         return found

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,8 +37,8 @@ struct PackBase {
 
 /// What became of one kind of bytes.
 struct PackPart {
-  /// Tensors coded `alone`, against the `base` or an `earlier` checkpoint, or `repeated`; the `other` bytes of
-  /// the files; or the pack's `index`.
+  /// Tensors coded `alone`, against the `base` or an `earlier` checkpoint, or `repeated`; the `other` bytes
+  /// of the files; or the pack's `index`.
   std::string code;
   std::uint64_t tensors = 0;
   std::uint64_t input_bytes = 0;
@@ -81,14 +82,21 @@ struct UnpackReport {
   std::vector<std::string> warnings;
 };
 
-/// Writes what was packed, whole or not at all, with each file's hash checked. `path` may go on into the pack,
-/// as `run.ckpack/checkpoint3.pt` does.
+/// Writes what was packed, whole or not at all, with each file's hash checked. `path` may go on into the
+/// pack, as `run.ckpack/checkpoint3.pt` does.
 UnpackReport unpack(const std::filesystem::path& path, const std::filesystem::path& output,
                     const UnpackOptions& options = {}, Progress& progress = Progress::unwatched());
 
 /// As open_checkpoint(), for a pack whose base may be named.
 Checkpoint open_pack(const std::filesystem::path& path, const std::filesystem::path& base,
                      const ReadOptions& options = {});
+
+/// About how large a pack of it would be, from 1.5 MiB of its tensors.
+std::uint64_t estimate_packed_bytes(const Checkpoint& checkpoint);
+/// The same for one pack of several files or folders below `folder`, as a dry run finds it.
+std::uint64_t estimate_packed_bytes(const std::filesystem::path& folder,
+                                    std::span<const std::filesystem::path> paths,
+                                    Progress& progress = Progress::unwatched());
 
 struct PackSummary {
   std::uint64_t bytes = 0;

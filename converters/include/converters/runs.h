@@ -23,6 +23,8 @@ struct RunOptions {
   std::string metric;
   std::optional<bool> maximize;
   RunOrder order = RunOrder::recorded;
+  /// Have disk_usage() read samples of the tensors, for Run::packing.
+  bool estimate_packing = false;
 };
 
 /// As far as metadata shows. Only verify() reads the tensors.
@@ -74,6 +76,12 @@ struct Reclaimable {
   std::uint64_t together = 0;
 };
 
+/// Of those checkpoints of a run that are whole, and no packs yet.
+struct PackEstimate {
+  std::uint64_t bytes = 0;
+  std::uint64_t packed_bytes = 0;
+};
+
 /// The checkpoints of one model in one folder, or the revisions of a repository in a Hugging Face cache.
 struct Run {
   std::filesystem::path path;
@@ -89,6 +97,7 @@ struct Run {
   bool is_cache = false;
   /// What must be said, and with which flag, before any of it can be removed. Empty if nothing.
   std::string open_question;
+  std::optional<PackEstimate> packing;
 };
 
 /// The runs and `other_bytes` sum to `bytes`.

@@ -20,7 +20,8 @@ std::size_t split_vectors(const std::uint8_t* values, std::size_t count, std::si
   const U8 d;
   std::size_t at = 0;
   const auto put = [&](std::size_t plane, Octets own, Octets below) HWY_ATTR {
-    hn::StoreU(rotates ? hn::Or(hn::Add(own, own), hn::ShiftRight<7>(below)) : own, d, planes + plane * count + at);
+    hn::StoreU(rotates ? hn::Or(hn::Add(own, own), hn::ShiftRight<7>(below)) : own, d,
+               planes + plane * count + at);
   };
   Octets a, b, c, e;
   for (; width == 2 && at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
@@ -38,8 +39,8 @@ std::size_t split_vectors(const std::uint8_t* values, std::size_t count, std::si
   return at;
 }
 
-std::size_t join_vectors(const std::uint8_t* const* planes, std::size_t count, std::size_t width, bool rotates,
-                         std::uint8_t* values) {
+std::size_t join_vectors(const std::uint8_t* const* planes, std::size_t count, std::size_t width,
+                         bool rotates, std::uint8_t* values) {
   const U8 d;
   std::size_t at = 0;
   const auto get = [&](std::size_t plane, std::size_t above) HWY_ATTR {
@@ -81,7 +82,8 @@ Counts count_bytes(std::span<const std::byte> bytes) {
   std::size_t at = 0;
   for (; at + parts.size() <= bytes.size(); at += parts.size()) {
 #pragma GCC unroll 8
-    for (std::size_t part = 0; part < 8; ++part) ++parts[part][std::to_integer<std::size_t>(bytes[at + part])];
+    for (std::size_t part = 0; part < 8; ++part)
+      ++parts[part][std::to_integer<std::size_t>(bytes[at + part])];
   }
   Counts counts{};
   for (const std::byte byte : bytes.subspan(at)) ++counts[std::to_integer<std::size_t>(byte)];
@@ -91,9 +93,11 @@ Counts count_bytes(std::span<const std::byte> bytes) {
   return counts;
 }
 
-void split_planes(const std::byte* values, std::size_t count, std::size_t width, bool rotates, std::byte* planes) {
-  const std::size_t done = HWY_DYNAMIC_DISPATCH(split_vectors)(
-      reinterpret_cast<const std::uint8_t*>(values), count, width, rotates, reinterpret_cast<std::uint8_t*>(planes));
+void split_planes(const std::byte* values, std::size_t count, std::size_t width, bool rotates,
+                  std::byte* planes) {
+  const std::size_t done =
+      HWY_DYNAMIC_DISPATCH(split_vectors)(reinterpret_cast<const std::uint8_t*>(values), count, width,
+                                          rotates, reinterpret_cast<std::uint8_t*>(planes));
   for (std::size_t plane = 0; plane < width; ++plane) {
     const std::size_t below = (plane + width - 1) % width;
     for (std::size_t at = done; at < count; ++at) {
@@ -105,8 +109,9 @@ void split_planes(const std::byte* values, std::size_t count, std::size_t width,
 
 void join_planes(const std::byte* const* planes, std::size_t count, std::size_t width, bool rotates,
                  std::byte* values) {
-  const std::size_t done = HWY_DYNAMIC_DISPATCH(join_vectors)(
-      reinterpret_cast<const std::uint8_t* const*>(planes), count, width, rotates, reinterpret_cast<std::uint8_t*>(values));
+  const std::size_t done =
+      HWY_DYNAMIC_DISPATCH(join_vectors)(reinterpret_cast<const std::uint8_t* const*>(planes), count, width,
+                                         rotates, reinterpret_cast<std::uint8_t*>(values));
   for (std::size_t plane = 0; plane < width; ++plane) {
     const std::byte* own = planes[plane];
     const std::byte* above = planes[(plane + 1) % width];

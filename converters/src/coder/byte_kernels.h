@@ -9,7 +9,8 @@ namespace ckpt::coder {
 Counts count_bytes(std::span<const std::byte> bytes);
 
 /// Plane `k` gets byte `k` of each element, which is first rotated left by one bit if `rotates`.
-void split_planes(const std::byte* values, std::size_t count, std::size_t width, bool rotates, std::byte* planes);
+void split_planes(const std::byte* values, std::size_t count, std::size_t width, bool rotates,
+                  std::byte* planes);
 void join_planes(const std::byte* const* planes, std::size_t count, std::size_t width, bool rotates,
                  std::byte* values);
 

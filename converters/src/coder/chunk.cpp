@@ -61,7 +61,8 @@ void offer_numbers(Contest& contest, Element element, Bytes values, Bytes refere
     reference = narrow_reference.bytes(reference.size() / 2);
     element = *half;
   }
-  if (same_bytes(values, reference)) return contest.offer(Method::same, element, [](std::string&) { return true; });
+  if (same_bytes(values, reference))
+    return contest.offer(Method::same, element, [](std::string&) { return true; });
   if (!reference.empty()) {
     contest.offer(Method::differences, element,
                   [&](std::string& out) { return append_differences(out, element, values, reference); });
@@ -89,7 +90,8 @@ void decode_body(Method method, Element element, Fields& fields, Bytes reference
 
 void encode_chunk(Element element, Bytes values, Bytes reference, std::string& out) {
   Contest contest(out, values.size());
-  if (same_bytes(values, reference)) return contest.offer(Method::same, element, [](std::string&) { return true; });
+  if (same_bytes(values, reference))
+    return contest.offer(Method::same, element, [](std::string&) { return true; });
   if (element != Element::bytes) offer_numbers(contest, element, values, reference);
   if (element == Element::bytes || may_repeat(contest, values)) {
     contest.offer(Method::zstd, element, [&](std::string& frame) {
@@ -116,7 +118,8 @@ void decode_chunk(Element element, Bytes chunk, Bytes reference, std::span<std::
   if (coded == element) {
     decode_body(method, coded, fields, reference, out);
   } else {
-    require(element == Element::float32 && can_convert(coded, element), "a chunk is of another type than its stream");
+    require(element == Element::float32 && can_convert(coded, element),
+            "a chunk is of another type than its stream");
     const Scratch narrow_values;
     const Scratch narrow_reference;
     convert(element, reference, coded, narrow_reference.bytes(0).data());

@@ -1,7 +1,8 @@
 #pragma once
 
-// A chunk is the unit that is coded, checked and read by itself. Its values and its reference are aligned to their
-// width, and of one size, which is not 0. The reference is what the values are expected to be, or is empty.
+// A chunk is the unit that is coded, checked and read by itself. Its values and its reference are aligned to
+// their width, and of one size, which is not 0. The reference is what the values are expected to be, or is
+// empty.
 
 #include "coder/elements.h"
 

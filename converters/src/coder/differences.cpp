@@ -25,8 +25,9 @@ int mantissa_bits(Element element) {
 /// The exponents from the largest common one downwards, and only as many as will pay for their tables.
 Contexts choose_contexts(Element element, const Referenced& job) {
   constexpr std::size_t elements_per_table = 2048;
-  Contexts contexts{.shift = mantissa_bits(element),
-                    .count = static_cast<int>(std::clamp<std::size_t>(job.count / elements_per_table, 1, most_contexts))};
+  Contexts contexts{
+      .shift = mantissa_bits(element),
+      .count = static_cast<int>(std::clamp<std::size_t>(job.count / elements_per_table, 1, most_contexts))};
   std::array<int, 128> exponents{};
   for (std::size_t index = 0; index < exponents.size(); ++index) {
     const std::size_t at = (index * job.count / exponents.size()) | (element == Element::bits64 ? 1 : 0);
@@ -45,7 +46,8 @@ Contexts choose_contexts(Element element, const Referenced& job) {
 bool append_differences(std::string& out, Element element, Bytes values, Bytes reference) {
   Referenced job = job_for(element, reference);
   job.contexts = choose_contexts(element, job);
-  for (const int field : {job.contexts.shift, job.contexts.lowest, job.contexts.count}) append_varint(out, field);
+  for (const int field : {job.contexts.shift, job.contexts.lowest, job.contexts.count})
+    append_varint(out, field);
 
   std::array<Counts, most_contexts> counts{};
   count_differences(values.data(), job, counts.data());
@@ -73,7 +75,8 @@ void take_differences(Fields& fields, Element element, Bytes reference, std::spa
   const std::span<std::uint32_t> slots = scratch.as<std::uint32_t>(job.contexts.count * slot_count);
   for (std::size_t first = 0; first < slots.size(); first += slot_count)
     fill_slots(take_frequencies(fields, 8 * bits - 16), &slots[first]);
-  require(decode_differences(take_stack(fields), job, slots.data(), out.data()), "a difference does not decode");
+  require(decode_differences(take_stack(fields), job, slots.data(), out.data()),
+          "a difference does not decode");
 }
 
 }  // namespace ckpt::coder

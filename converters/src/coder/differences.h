@@ -1,7 +1,8 @@
 #pragma once
 
-// Elements beside their reference: each is its distance from it, counted in representable numbers. Training moves
-// large and small weights by like amounts, so the reference's exponent tells how many of those to expect.
+// Elements beside their reference: each is its distance from it, counted in representable numbers. Training
+// moves large and small weights by like amounts, so the reference's exponent tells how many of those to
+// expect.
 
 #include "coder/elements.h"
 

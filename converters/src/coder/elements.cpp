@@ -36,16 +36,18 @@ void convert(Element from, Bytes values, Element to, std::byte* out) {
   const auto widen = from == Element::float16 ? simd::widen_half : simd::widen_bfloat;
   const auto round = to == Element::float16 ? simd::narrow_to_half : simd::narrow_to_bfloat;
   const Scratch scratch;
-  for_each_block(0, values.size() / width_of(from), converted_block, [&](std::uint64_t first, std::size_t count) {
-    float* wide = to == Element::float32 ? reinterpret_cast<float*>(out) + first : scratch.as<float>(count).data();
-    if (from == Element::float32) {
-      std::memcpy(wide, &values[first * sizeof(float)], count * sizeof(float));
-    } else {
-      widen(reinterpret_cast<const std::uint16_t*>(values.data()) + first, wide, count);
-    }
-    clear_nans(wide, count);
-    if (to != Element::float32) round(wide, reinterpret_cast<std::uint16_t*>(out) + first, count);
-  });
+  for_each_block(
+      0, values.size() / width_of(from), converted_block, [&](std::uint64_t first, std::size_t count) {
+        float* wide =
+            to == Element::float32 ? reinterpret_cast<float*>(out) + first : scratch.as<float>(count).data();
+        if (from == Element::float32) {
+          std::memcpy(wide, &values[first * sizeof(float)], count * sizeof(float));
+        } else {
+          widen(reinterpret_cast<const std::uint16_t*>(values.data()) + first, wide, count);
+        }
+        clear_nans(wide, count);
+        if (to != Element::float32) round(wide, reinterpret_cast<std::uint16_t*>(out) + first, count);
+      });
 }
 
 std::optional<Element> narrow(Element element, Bytes values, std::byte* out) {

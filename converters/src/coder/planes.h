@@ -1,6 +1,7 @@
 #pragma once
 
-// Elements on their own: each byte position is a plane with its own frequencies. A float's exponent is one plane.
+// Elements on their own: each byte position is a plane with its own frequencies. A float's exponent is one
+// plane.
 
 #include "coder/elements.h"
 

@@ -112,10 +112,14 @@ HWY_INLINE void fill_rows(std::byte* array, std::size_t count, const Fill& fill)
 /// Codes backwards: the last row first, and in each step the lanes upwards.
 class Encoder {
  public:
-  explicit Encoder(Stack& stack) : stack_(stack), top_(stack.words) { std::ranges::fill(states_, lowest_state); }
+  explicit Encoder(Stack& stack) : stack_(stack), top_(stack.words) {
+    std::ranges::fill(states_, lowest_state);
+  }
 
   /// For the three steps of a row, and then the states.
-  bool has_room() const { return static_cast<std::size_t>(top_ - stack_.words) + 12 * lanes <= stack_.capacity; }
+  bool has_room() const {
+    return static_cast<std::size_t>(top_ - stack_.words) + 12 * lanes <= stack_.capacity;
+  }
 
   HWY_INLINE void put_symbols(std::size_t lane, Signed code) {
     const Signed frequency = hn::And(code, all(0xFFFF));
@@ -123,13 +127,15 @@ class Encoder {
     state = spill(state, hn::Not(hn::Lt(as_signed(hn::ShiftRight<32 - precision>(state)), frequency)));
     // The quotient is below 2^20, so floats miss it by at most 1.
     const auto halved = hn::ConvertTo(F32(), as_signed(hn::ShiftRight<1>(state)));
-    const Signed guess = hn::ConvertTo(I32(), hn::Div(hn::Add(halved, halved), hn::ConvertTo(F32(), frequency)));
+    const Signed guess =
+        hn::ConvertTo(I32(), hn::Div(hn::Add(halved, halved), hn::ConvertTo(F32(), frequency)));
     const Signed rest = as_signed(hn::Sub(state, hn::Mul(as_unsigned(guess), as_unsigned(frequency))));
     const Signed carry = hn::Sub(all(slot_count), frequency);
     const Signed correction = hn::Sub(hn::IfThenZeroElse(hn::Lt(rest, frequency), carry),
                                       hn::And(hn::BroadcastSignBit(rest), carry));
     const Signed slot = hn::Add(hn::Add(rest, correction), hn::ShiftRight<16>(code));
-    hn::Store(hn::Add(hn::ShiftLeft<precision>(as_unsigned(guess)), as_unsigned(slot)), U32(), states_ + lane);
+    hn::Store(hn::Add(hn::ShiftLeft<precision>(as_unsigned(guess)), as_unsigned(slot)), U32(),
+              states_ + lane);
   }
 
   /// The low `count` bits, of at most 16.
@@ -137,7 +143,8 @@ class Encoder {
     Unsigned state = hn::Load(U32(), states_ + lane);
     const Unsigned overflow = hn::Shr(hn::ShiftRight<16>(state), as_unsigned(hn::Sub(all(16), count)));
     state = spill(state, hn::Gt(as_signed(overflow), all(0)));
-    hn::Store(hn::Or(hn::Shl(state, as_unsigned(count)), as_unsigned(low_bits(bits, count))), U32(), states_ + lane);
+    hn::Store(hn::Or(hn::Shl(state, as_unsigned(count)), as_unsigned(low_bits(bits, count))), U32(),
+              states_ + lane);
   }
 
   void finish() {
@@ -158,7 +165,8 @@ class Encoder {
   alignas(64) std::uint32_t states_[lanes];
 };
 
-/// Each step takes the lanes downwards. A load at the top of the words runs on into the states, never past them.
+/// Each step takes the lanes downwards. A load at the top of the words runs on into the states, never past
+/// them.
 class Decoder {
  public:
   explicit Decoder(std::span<const std::byte> stack)
@@ -227,8 +235,9 @@ bool encode_bytes(std::span<const std::byte> bytes, const std::uint32_t* codes, 
 bool decode_bytes(std::span<const std::byte> stack, const std::uint32_t* slots, std::span<std::byte> out) {
   Decoder decoder(stack);
   fill_rows<std::uint8_t>(out.data(), out.size(), [&](std::size_t, std::byte* to) HWY_ATTR {
-    downwards([&](std::size_t lane)
-                  HWY_ATTR { store_words<std::uint8_t>(decoder.take_symbols(lane, slots, all(0)), to + lane); });
+    downwards([&](std::size_t lane) HWY_ATTR {
+      store_words<std::uint8_t>(decoder.take_symbols(lane, slots, all(0)), to + lane);
+    });
   });
   return decoder.ended_well();
 }
@@ -253,7 +262,8 @@ struct Differences {
     return hn::Xor(extended, magnitude(hn::BroadcastSignBit(extended)));
   }
   static HWY_INLINE Signed context(Signed reference, Contexts contexts) {
-    const Signed above = hn::Sub(hn::ShiftRightSame(magnitude(reference), contexts.shift), all(contexts.lowest));
+    const Signed above =
+        hn::Sub(hn::ShiftRightSame(magnitude(reference), contexts.shift), all(contexts.lowest));
     return hn::Min(hn::Max(above, all(0)), all(contexts.count - 1));
   }
   static HWY_INLINE Signed plain_bits(Signed token) {
@@ -261,12 +271,14 @@ struct Differences {
   }
 
   static HWY_INLINE Signed token_of(Signed value, Signed reference, Signed& distance) {
-    const Signed difference = wrapped(hn::Sub(reordered(hn::Xor(value, sign(reference))), magnitude(reference)));
+    const Signed difference =
+        wrapped(hn::Sub(reordered(hn::Xor(value, sign(reference))), magnitude(reference)));
     const Signed negative = hn::BroadcastSignBit(difference);
     distance = hn::Xor(difference, negative);
     // As a float it starts with its length and its first bits, unless rounding carries into them.
     const Signed exact = hn::AndNot(hn::IfThenElseZero(hn::Gt(distance, all(1 << 24)), all(0xFF)), distance);
-    const Signed bucket = hn::Sub(hn::ShiftRight<21>(hn::BitCast(I32(), hn::ConvertTo(F32(), exact))), all(512));
+    const Signed bucket =
+        hn::Sub(hn::ShiftRight<21>(hn::BitCast(I32(), hn::ConvertTo(F32(), exact))), all(512));
     return hn::Sub(hn::ShiftLeft<1>(hn::IfThenElse(hn::Lt(distance, all(4)), distance, bucket)), negative);
   }
 
@@ -289,13 +301,15 @@ struct Differences {
         const Signed reference = at(references[row], lane);
         Signed distance;
         const Signed token = token_of(at(rows[row], lane), reference, distance);
-        hn::Store(as_unsigned(hn::Or(hn::ShiftLeft<8>(context(reference, contexts)), token)), U32(), symbols + lane);
+        hn::Store(as_unsigned(hn::Or(hn::ShiftLeft<8>(context(reference, contexts)), token)), U32(),
+                  symbols + lane);
       });
       for (const std::uint32_t symbol : symbols) ++counts[symbol / symbol_count][symbol % symbol_count];
     }
   }
 
-  static bool encode(const std::byte* values, const Referenced& job, const std::uint32_t* codes, Stack& stack) {
+  static bool encode(const std::byte* values, const Referenced& job, const std::uint32_t* codes,
+                     Stack& stack) {
     const Rows<Word> rows(values, job.count);
     const Rows<Word> references(job.reference, job.count);
     const Contexts contexts = job.contexts;
@@ -320,7 +334,8 @@ struct Differences {
       upwards([&](std::size_t lane) HWY_ATTR {
         encoder.put_bits(lane, hn::Load(I32(), distances + lane), hn::Load(I32(), low_counts + lane));
       });
-      upwards([&](std::size_t lane) HWY_ATTR { encoder.put_symbols(lane, hn::Load(I32(), row_codes + lane)); });
+      upwards([&](std::size_t lane)
+                  HWY_ATTR { encoder.put_symbols(lane, hn::Load(I32(), row_codes + lane)); });
     }
     encoder.finish();
     return true;
@@ -366,7 +381,8 @@ void count_differences(const std::byte* values, const Referenced& job, Counts* c
   with_width(job.width, [&](auto kind) HWY_ATTR { kind.count(values, job, counts); });
 }
 
-bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes, Stack& stack) {
+bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes,
+                        Stack& stack) {
   return with_width(job.width, [&](auto kind) HWY_ATTR { return kind.encode(values, job, codes, stack); });
 }
 
@@ -382,7 +398,8 @@ void fill_slots(const Counts& frequencies, std::uint32_t* slots) {
     const std::uint32_t entry = symbol | (frequency - 1) << 8;
     std::uint32_t slot = 0;
     for (; slot + step <= frequency; slot += step)
-      hn::StoreU(hn::Or(hn::Set(U32(), entry), hn::ShiftLeft<20>(hn::Iota(U32(), slot))), U32(), slots + slot);
+      hn::StoreU(hn::Or(hn::Set(U32(), entry), hn::ShiftLeft<20>(hn::Iota(U32(), slot))), U32(),
+                 slots + slot);
     for (; slot < frequency; ++slot) slots[slot] = entry | slot << 20;
     slots += frequency;
   }
@@ -420,7 +437,8 @@ bool encode_bytes(std::span<const std::byte> bytes, const std::uint32_t* codes, 
   return HWY_DYNAMIC_DISPATCH(encode_bytes)(bytes, codes, stack);
 }
 
-bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes, Stack& stack) {
+bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes,
+                        Stack& stack) {
   return HWY_DYNAMIC_DISPATCH(encode_differences)(values, job, codes, stack);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The rANS coder's inner loops, compiled for each instruction set. docs/pack-format.md defines what they compute.
+// The rANS coder's inner loops, compiled for each instruction set. docs/pack-format.md defines what they
+// compute.
 
 #include <array>
 #include <cstddef>
@@ -52,7 +53,8 @@ void count_differences(const std::byte* values, const Referenced& job, Counts* c
 
 // The encoders return false if the stack is too small.
 bool encode_bytes(std::span<const std::byte> bytes, const std::uint32_t* codes, Stack& stack);
-bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes, Stack& stack);
+bool encode_differences(const std::byte* values, const Referenced& job, const std::uint32_t* codes,
+                        Stack& stack);
 
 // The decoders take a stack of an even size, with at least its states, and return false if it is not sound.
 bool decode_bytes(std::span<const std::byte> stack, const std::uint32_t* slots, std::span<std::byte> out);

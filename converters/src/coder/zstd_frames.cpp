@@ -34,7 +34,8 @@ void append_zstd(std::string& out, Bytes bytes, int level) {
   const std::size_t start = out.size();
   const std::size_t room = ZSTD_COMPRESSBOUND(bytes.size());
   out.resize(start + room);
-  const std::size_t size = ZSTD_compressCCtx(context.get(), &out[start], room, bytes.data(), bytes.size(), level);
+  const std::size_t size =
+      ZSTD_compressCCtx(context.get(), &out[start], room, bytes.data(), bytes.size(), level);
   // With this much room, only memory can fail it.
   if (size > room) throw std::bad_alloc();
   out.resize(start + size);
@@ -46,7 +47,8 @@ void decode_zstd(Bytes frame, std::span<std::byte> out) {
   // Some builds of libzstd would also take the formats from before RFC 8878.
   require(Fields(frame).fixed<std::uint32_t>() == ZSTD_MAGICNUMBER &&
               ZSTD_findFrameCompressedSize(frame.data(), frame.size()) == frame.size() &&
-              ZSTD_decompressDCtx(context.get(), out.data(), out.size(), frame.data(), frame.size()) == out.size(),
+              ZSTD_decompressDCtx(context.get(), out.data(), out.size(), frame.data(), frame.size()) ==
+                  out.size(),
           "a zstd frame does not decode");
 }
 

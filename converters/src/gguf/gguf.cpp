@@ -188,8 +188,8 @@ class Parser {
   std::uint64_t values_ = 0;
 };
 
-void add_later_parts(Checkpoint& first, std::int64_t parts) {
-  const std::string name = first.source.path.string();
+void add_later_parts(Checkpoint& first, std::int64_t parts, const InputFolder& folder) {
+  const std::string name = first.source.path.filename().string();
   const auto suffix = [&](std::int64_t part) { return fmt::format("-{:05}-of-{:05}.gguf", part, parts); };
   if (!name.ends_with(suffix(1))) {
     throw Error(fmt::format("it is part 1 of {}, so its name must end in {} for the others to be found",
@@ -197,7 +197,7 @@ void add_later_parts(Checkpoint& first, std::int64_t parts) {
   }
   auto& tensors = first.root.fields()->entries;
   for (std::int64_t number = 2; number <= parts; ++number) {
-    const InputFilePtr file = open_file(name.substr(0, name.size() - suffix(1).size()) + suffix(number));
+    const InputFilePtr file = folder.open(name.substr(0, name.size() - suffix(1).size()) + suffix(number));
     const Checkpoint part = blaming(file->path(), [&] {
       if (!file->head(4).starts_with("GGUF")) throw Error("it is no GGUF file; download this part again");
       return Parser(file).read();
@@ -217,7 +217,7 @@ Checkpoint read_gguf(const Candidate& candidate, const ReadOptions&) {
   Checkpoint checkpoint = Parser(candidate.file).read();
   const std::int64_t parts = checkpoint.source.metadata["split.count"].integer().value_or(1);
   const std::int64_t part = checkpoint.source.metadata["split.no"].integer().value_or(0);
-  if (parts > 1 && part == 0) add_later_parts(checkpoint, parts);
+  if (parts > 1 && part == 0) add_later_parts(checkpoint, parts, *candidate.folder);
   if (parts > 1 && part != 0)
     checkpoint.source.warnings.push_back(
         coded("unread", fmt::format("this is one of {} parts; open the first for the whole model", parts)));

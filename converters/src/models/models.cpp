@@ -5,7 +5,7 @@
 #include "ckpt/error.h"
 #include "ckpt/fairseq.h"
 #include "fairseq/groups.h"
-#include "io/input_file.h"
+#include "io/input_folder.h"
 #include "json_values.h"
 #include "layout/layout.h"
 #include "models/generation.h"
@@ -48,7 +48,17 @@ SpecialIds specials_in_config(const Value& config, const Family& family) {
   return ids == SpecialIds{0, 1, 2, Vocabulary::absent} ? fairseq_special_ids : ids;
 }
 
-void read_folder_text(Mapping& mapping, const Family& family, const std::filesystem::path& folder) {
+/// The files beside a model's weights, which may lie in a pack.
+InputFolderPtr folder_of_model(const Source& source) {
+  if (std::error_code ignored; is_directory(source.path, ignored)) return open_folder(source.path);
+  std::map<std::string, StoragePtr> files;
+  for (const FolderFile& file : source.folder) {
+    if (file.contents) files.emplace(file.name, file.contents);
+  }
+  return folder_of_files(source.path, std::move(files));
+}
+
+void read_folder_text(Mapping& mapping, const Family& family, const InputFolder& folder) {
   mapping.specials.fill(specials_in_config(mapping.settings, family));
   try {
     if (std::optional<HuggingFaceText> found = read_huggingface_text(folder)) {
@@ -66,9 +76,11 @@ void read_folder_text(Mapping& mapping, const Family& family, const std::filesys
 }
 
 Value generation_config_of(const Checkpoint& checkpoint) {
-  const std::filesystem::path path = checkpoint.source.path / "generation_config.json";
-  if (std::error_code ignored; !exists(path, ignored)) return checkpoint.source.metadata["config"];
-  return blaming(path, [&] { return read_json(InputFile(path)); });
+  const InputFolderPtr folder = folder_of_model(checkpoint.source);
+  if (folder->kind_of("generation_config.json") != InputFolder::Kind::file)
+    return checkpoint.source.metadata["config"];
+  const InputFilePtr file = folder->open("generation_config.json");
+  return blaming(file->path(), [&] { return read_json(*file); });
 }
 
 /// The least that fairseq loads: it wants a history and an extra_state even to evaluate.
@@ -288,7 +300,7 @@ Rewrite to_fairseq(Rewrite draft) {
   mapping.require(mapping.settings["quantization_config"].is_none(), "it has a quantization_config");
   mapping.require_setting("pruned_heads", Dict());
   mapping.require_setting("add_cross_attention", false);
-  read_folder_text(mapping, *family, draft.checkpoint.source.path);
+  read_folder_text(mapping, *family, *folder_of_model(draft.checkpoint.source));
   map_family(mapping, *family);
   if (family->structure != Structure::encoder)
     generation_to_fairseq(mapping, *family, generation_config_of(draft.checkpoint));

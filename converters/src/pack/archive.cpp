@@ -16,7 +16,9 @@ class StreamStorage final : public Storage {
   StreamStorage(const Archive& archive, std::size_t stream) : archive_(archive), stream_(stream) {}
 
   std::uint64_t size() const override { return archive_.contents().streams[stream_].size(); }
-  void read(std::uint64_t offset, std::span<std::byte> out) const override { archive_.read(stream_, offset, out); }
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    archive_.read(stream_, offset, out);
+  }
 
  private:
   const Archive& archive_;
@@ -76,7 +78,8 @@ void Archive::know(const Entry& entry, const StoragePtr& bytes) {
 }
 
 Reference Archive::reference_of(const Stream& stream) const {
-  if (const auto* range = std::get_if<BaseRange>(&stream.reference)) return reference_in(bases_[range->file], *range);
+  if (const auto* range = std::get_if<BaseRange>(&stream.reference))
+    return reference_in(bases_[range->file], *range);
   const auto* earlier = std::get_if<EarlierStream>(&stream.reference);
   if (!earlier) return {};
   const StoragePtr& known = known_[earlier->stream];
@@ -89,11 +92,13 @@ Bytes Archive::read_stored(std::uint64_t number) const {
   thread_local std::string buffer(coder::chunk_size + coder::chunk_overhead + crc_size, '\0');
   const std::span<std::byte> stored = writable_bytes(buffer).first(index_.chunks[number].stored_size);
   if (offsets_[number] + stored.size() > file_->size())
-    throw Truncated(file_->path(), fmt::format("truncated after {} of its {} bytes", file_->size(), index_.pack_size));
+    throw Truncated(file_->path(),
+                    fmt::format("truncated after {} of its {} bytes", file_->size(), index_.pack_size));
   file_->read(offsets_[number], stored);
   const Bytes chunk = stored.first(stored.size() - crc_size);
   if (crc_of(chunk) != load<std::uint32_t>(&stored[chunk.size()]))
-    throw ChecksumMismatch(file_->path(), fmt::format("the chunk at byte {} fails its checksum", offsets_[number]));
+    throw ChecksumMismatch(file_->path(),
+                           fmt::format("the chunk at byte {} fails its checksum", offsets_[number]));
   return chunk;
 }
 
@@ -101,21 +106,25 @@ void Archive::decode(std::size_t stream, std::uint64_t chunk, std::span<std::byt
   const Stream& values = contents().streams[stream];
   const std::uint64_t number = first_chunks_[stream] + chunk;
   const Reference reference = reference_of(values);
-  // Reading the reference may read other chunks, so it comes first. A method byte that is damaged fails below.
+  // Reading the reference may read other chunks, so it comes first. A method byte that is damaged fails
+  // below.
   std::byte method{};
   if (reference.values && offsets_[number] < file_->size()) file_->read(offsets_[number], {&method, 1});
   const Scratch scratch;
   const std::span<std::byte> expected = scratch.bytes(coder::needs_reference({&method, 1}) ? out.size() : 0);
-  if (!expected.empty()) reference.read(values.element, chunk * coder::chunk_size / width_of(values.element), expected);
+  if (!expected.empty())
+    reference.read(values.element, chunk * coder::chunk_size / width_of(values.element), expected);
 
   const Bytes stored = read_stored(number);
   try {
     coder::decode_chunk(values.element, stored, expected, out);
-    coder::require(crc_of(out) == index_.chunks[number].crc, "a chunk decodes to other bytes than were packed");
+    coder::require(crc_of(out) == index_.chunks[number].crc,
+                   "a chunk decodes to other bytes than were packed");
   } catch (const Error& error) {
     const auto* range = std::get_if<BaseRange>(&values.reference);
     if (!range || expected.empty()) throw Error(file_->path(), error.cause(), Hint{error.hint()});
-    throw Error(bases_[range->file]->path(), fmt::format("it differs from the base that {} was packed against", file_->path().string()),
+    throw Error(bases_[range->file]->path(),
+                fmt::format("it differs from the base that {} was packed against", file_->path().string()),
                 Hint{"name the right one with --base or CKPT_BASE"});
   }
   is_sound_[number] = true;

@@ -54,7 +54,8 @@ std::vector<fs::path> places_to_look(const fs::path& pack, const Base& base) {
   const auto add_by_name = [&](const fs::path& folder) {
     const fs::path named = folder / fs::path(base.name).filename();
     places.push_back(named);
-    places.push_back(named.extension() == extension ? folder / named.stem() : fs::path(named.string() + std::string(extension)));
+    places.push_back(named.extension() == extension ? folder / named.stem()
+                                                    : fs::path(named.string() + std::string(extension)));
   };
   const std::string listed = environment("CKPT_BASE");
   for (const std::string_view place : split(listed, ":")) {
@@ -64,7 +65,8 @@ std::vector<fs::path> places_to_look(const fs::path& pack, const Base& base) {
   }
   const fs::path folder = real_folder_of(pack);
   for (const std::string& location : base.locations)
-    places.push_back(location.starts_with("~/") ? fs::path(environment("HOME") + location.substr(1)) : folder / location);
+    places.push_back(location.starts_with("~/") ? fs::path(environment("HOME") + location.substr(1))
+                                                : folder / location);
   add_by_name(folder);
   return places;
 }
@@ -76,7 +78,8 @@ InputFilePtr matching_file(const Candidate& candidate, const BaseFile& wanted) {
   };
   if (candidate.file) return matches(candidate.file) ? candidate.file : nullptr;
   const auto open_if_matching = [&](const std::string& name) {
-    const InputFilePtr file = candidate.folder->kind_of(name) == InputFolder::Kind::file ? candidate.folder->open(name) : nullptr;
+    const InputFilePtr file =
+        candidate.folder->kind_of(name) == InputFolder::Kind::file ? candidate.folder->open(name) : nullptr;
     return file && matches(file) ? file : nullptr;
   };
   if (InputFilePtr file = open_if_matching(wanted.name)) return file;
@@ -87,11 +90,14 @@ InputFilePtr matching_file(const Candidate& candidate, const BaseFile& wanted) {
 }
 
 std::string description_of(const BaseFile& file) {
-  return fmt::format("{} of {} bytes, with the XXH128 {}", file.name, format_count(file.size), hexadecimal(file.hash));
+  return fmt::format("{} of {} bytes, with the XXH128 {}", file.name, format_count(file.size),
+                     hexadecimal(file.hash));
 }
 
-[[noreturn]] void refuse_base(const fs::path& place, const fs::path& pack, const Base& base, const BaseFile& file) {
-  throw Error(place, fmt::format("it is not the base of {}, which needs {}", pack.string(), description_of(file)),
+[[noreturn]] void refuse_base(const fs::path& place, const fs::path& pack, const Base& base,
+                              const BaseFile& file) {
+  throw Error(place,
+              fmt::format("it is not the base of {}, which needs {}", pack.string(), description_of(file)),
               Hint{fmt::format("name {} as it was then", base.name)});
 }
 
@@ -111,10 +117,13 @@ Base locate_base(const fs::path& base, const fs::path& output) {
   Base located{.name = path.filename().string()};
   // A cache does not move with the pack.
   if (!is_in_cache(path))
-    located.locations.push_back((real_folder_of(path.parent_path() / "x") / located.name).lexically_relative(real_folder_of(output)).string());
+    located.locations.push_back((real_folder_of(path.parent_path() / "x") / located.name)
+                                    .lexically_relative(real_folder_of(output))
+                                    .string());
   const std::string home = environment("HOME");
   const bool is_at_home = home.size() > 1 && path.string().starts_with(full_path(home).string() + '/');
-  located.locations.push_back(is_at_home ? "~/" + path.lexically_relative(full_path(home)).string() : path.string());
+  located.locations.push_back(is_at_home ? "~/" + path.lexically_relative(full_path(home)).string()
+                                         : path.string());
   return located;
 }
 
@@ -131,12 +140,14 @@ std::vector<InputFilePtr> find_base(const fs::path& pack, const Base& base, cons
     } catch (const Error& error) {
       const bool is_other = error.cause().starts_with("it is not the base");
       if (obstacle.empty())
-        obstacle = fmt::format(" ({}: {})", fs::path(error.file()).lexically_normal().string(), is_other ? "it differs" : error.cause());
+        obstacle = fmt::format(" ({}: {})", fs::path(error.file()).lexically_normal().string(),
+                               is_other ? "it differs" : error.cause());
     }
   }
   throw Error(pack,
-              fmt::format("its base {} is missing{}: it needs {}", base.locations.empty() ? base.name : base.locations.back(),
-                          obstacle, description_of(base.files.front())),
+              fmt::format("its base {} is missing{}: it needs {}",
+                          base.locations.empty() ? base.name : base.locations.back(), obstacle,
+                          description_of(base.files.front())),
               Hint{"put it beside the pack, or name it with CKPT_BASE or unpack's --base"});
 }
 
@@ -155,7 +166,8 @@ void check_base_hashes(const Archive& archive, Progress& progress) {
 std::optional<PackBase> report_of(const Base& base) {
   if (base.files.empty()) return std::nullopt;
   PackBase report{base.name};
-  for (const BaseFile& file : base.files) report.files.push_back({file.name, file.size, hexadecimal(file.hash)});
+  for (const BaseFile& file : base.files)
+    report.files.push_back({file.name, file.size, hexadecimal(file.hash)});
   return report;
 }
 

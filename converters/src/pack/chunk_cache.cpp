@@ -58,7 +58,8 @@ class ChunkCache {
 
 }  // namespace
 
-ChunkBytes cached_chunk(ChunkKey key, std::size_t size, const std::function<void(std::span<std::byte>)>& decode) {
+ChunkBytes cached_chunk(ChunkKey key, std::size_t size,
+                        const std::function<void(std::span<std::byte>)>& decode) {
   if (ChunkBytes found = ChunkCache::shared().find(key)) return found;
   auto fresh = std::make_unique_for_overwrite<std::byte[]>(size);
   decode({fresh.get(), size});

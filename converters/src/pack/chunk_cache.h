@@ -1,6 +1,7 @@
 #pragma once
 
-// The chunks that were last read in part, of all packs together, since readers take less than a chunk at a time.
+// The chunks that were last read in part, of all packs together, since readers take less than a chunk at a
+// time.
 
 #include <cstdint>
 #include <functional>
@@ -20,6 +21,7 @@ struct ChunkKey {
 using ChunkBytes = std::shared_ptr<const std::byte[]>;
 
 /// Calls `decode` to fill the chunk's `size` bytes, unless they are at hand. Any thread may call it.
-ChunkBytes cached_chunk(ChunkKey key, std::size_t size, const std::function<void(std::span<std::byte>)>& decode);
+ChunkBytes cached_chunk(ChunkKey key, std::size_t size,
+                        const std::function<void(std::span<std::byte>)>& decode);
 
 }  // namespace ckpt::packs

@@ -30,7 +30,8 @@ void append_stream(std::string& out, const Stream& stream) {
   append(out, stream.element);
   append_varint(out, stream.count);
   append_varint(out, stream.reference.index());
-  if (const auto* earlier = std::get_if<EarlierStream>(&stream.reference)) append_varint(out, earlier->stream);
+  if (const auto* earlier = std::get_if<EarlierStream>(&stream.reference))
+    append_varint(out, earlier->stream);
   if (const auto* range = std::get_if<BaseRange>(&stream.reference)) {
     append_varint(out, range->file);
     append_varint(out, range->offset);
@@ -118,9 +119,10 @@ class ContentsParser {
     } else if (kind == 2) {
       const BaseRange range{index_below(contents_.base.files.size()), fields_.varint(),
                             coder::take_element(fields_), fields_.varint(max_unpacked_bytes)};
-      require(coder::can_convert(range.element, taken.element) &&
-                  range.offset + range.count * width_of(range.element) <= contents_.base.files[range.file].size,
-              "a stream refers to what its base does not have");
+      require(
+          coder::can_convert(range.element, taken.element) &&
+              range.offset + range.count * width_of(range.element) <= contents_.base.files[range.file].size,
+          "a stream refers to what its base does not have");
       taken.reference = range;
     }
     depths_.push_back(depth);
@@ -176,11 +178,13 @@ class ContentsParser {
       if (entry.kind == Entry::Kind::folder) continue;
       const std::string inside = entry.name + '/';
       const auto next = kinds.lower_bound(inside);
-      require(next == kinds.end() || !next->first.starts_with(inside), "an entry lies inside a file or a link");
+      require(next == kinds.end() || !next->first.starts_with(inside),
+              "an entry lies inside a file or a link");
     }
     const auto main = kinds.find(contents_.main);
-    require(contents_.main.empty() ? !kinds.empty() : main != kinds.end() && main->second == Entry::Kind::file,
-            "its main file is not there");
+    require(
+        contents_.main.empty() ? !kinds.empty() : main != kinds.end() && main->second == Entry::Kind::file,
+        "its main file is not there");
   }
 
   coder::Fields fields_;
@@ -211,6 +215,8 @@ std::string serialize(const Contents& contents) {
   return out;
 }
 
-Contents parse_contents(Bytes bytes, std::uint64_t most_chunks) { return ContentsParser(bytes, most_chunks).run(); }
+Contents parse_contents(Bytes bytes, std::uint64_t most_chunks) {
+  return ContentsParser(bytes, most_chunks).run();
+}
 
 }  // namespace ckpt::packs

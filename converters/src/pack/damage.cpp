@@ -10,7 +10,7 @@
 namespace ckpt::packs {
 namespace {
 
-std::vector<std::atomic<bool>> broken_streams(const Archive& archive, Progress& progress) {
+std::vector<bool> broken_streams(const Archive& archive, Progress& progress) {
   const std::vector<Stream>& streams = archive.contents().streams;
   std::vector<Chunk> runs;
   std::uint64_t total = 0;
@@ -32,23 +32,26 @@ std::vector<std::atomic<bool>> broken_streams(const Archive& archive, Progress& 
     }
     progress.advance(run.count);
   });
-  return broken;
+  return {broken.begin(), broken.end()};
 }
 
 }  // namespace
 
 Damage find_damage(const Archive& archive, Progress& progress) {
   const Contents& contents = archive.contents();
-  const std::vector<std::atomic<bool>> broken = broken_streams(archive, progress);
-  Damage damage{.is_sound = std::ranges::count(broken, true) == 0 && has_both_indexes(archive.file(), archive.index()),
-                .is_truncated = archive.file().size() < archive.index().pack_size};
+  const std::vector<bool> broken = broken_streams(archive, progress);
+  Damage damage{
+      .is_sound = std::ranges::count(broken, true) == 0 && has_both_indexes(archive.file(), archive.index()),
+      .is_truncated = archive.file().size() < archive.index().pack_size};
   for (std::size_t index = 0; index < contents.entries.size(); ++index) {
     const Entry& entry = contents.entries[index];
     const std::size_t known = damage.paths.size();
-    if (entry.rest && broken[*entry.rest] && (!entry.spare || broken[*entry.spare])) damage.paths.push_back(entry.name);
+    if (entry.rest && broken[*entry.rest] && (!entry.spare || broken[*entry.spare]))
+      damage.paths.push_back(entry.name);
     for (const Placement& placement : entry.placements) {
       if (broken[placement.stream])
-        damage.paths.push_back((contents.is_one_file() ? "" : entry.name + '/') + contents.labels[placement.label]);
+        damage.paths.push_back((contents.is_one_file() ? "" : entry.name + '/') +
+                               contents.labels[placement.label]);
     }
     if (damage.paths.size() > known) damage.files.push_back(index);
   }
@@ -56,11 +59,13 @@ Damage find_damage(const Archive& archive, Progress& progress) {
 }
 
 std::string Damage::describe(const Archive& archive) const {
-  const std::string what = is_truncated ? fmt::format("truncated after {} of its {} bytes", archive.file().size(), archive.index().pack_size)
+  const std::string what = is_truncated ? fmt::format("truncated after {} of its {} bytes",
+                                                      archive.file().size(), archive.index().pack_size)
                                         : "it has changed since it was written";
   if (paths.empty()) return what + ", but nothing is lost yet";
   constexpr std::size_t most_named = 10;
-  return fmt::format("{}, and {} lost: {}", what, paths.size() == 1 ? "this is" : "these are", list_some(paths, most_named));
+  return fmt::format("{}, and {} lost: {}", what, paths.size() == 1 ? "this is" : "these are",
+                     list_some(paths, most_named));
 }
 
 }  // namespace ckpt::packs

@@ -10,7 +10,8 @@ struct Damage {
   bool is_truncated = false;
   /// The entries that cannot be restored.
   std::vector<std::size_t> files;
-  /// The tensors' paths, after their files' names in a pack of several. A file that has lost other bytes is here too.
+  /// The tensors' paths, after their files' names in a pack of several. A file that has lost other bytes is
+  /// here too.
   std::vector<std::string> paths;
 
   std::string describe(const Archive& archive) const;

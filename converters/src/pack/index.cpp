@@ -22,7 +22,8 @@ static_assert(sizeof(Header) == header_size && sizeof(ChunkRecord) == 8);
 
 std::optional<Header> header_at(const InputFile& file, End end) {
   if (file.size() < header_size) return std::nullopt;
-  const auto header = load<Header>(read_bytes(file, end == End::front ? 0 : file.size() - header_size, header_size).data());
+  const auto header =
+      load<Header>(read_bytes(file, end == End::front ? 0 : file.size() - header_size, header_size).data());
   return std::ranges::equal(header.magic, magic) ? std::optional(header) : std::nullopt;
 }
 
@@ -30,9 +31,11 @@ std::optional<Header> header_at(const InputFile& file, End end) {
 std::optional<std::string> index_at(const InputFile& file, End end) {
   constexpr std::uint64_t largest = std::uint64_t{1} << 30;
   const std::optional<Header> header = header_at(file, end);
-  if (!header || header->version != format_version || header->index_size > std::min(largest, file.size() - header_size))
+  if (!header || header->version != format_version ||
+      header->index_size > std::min(largest, file.size() - header_size))
     return std::nullopt;
-  const std::uint64_t start = end == End::front ? header_size : file.size() - header_size - header->index_size;
+  const std::uint64_t start =
+      end == End::front ? header_size : file.size() - header_size - header->index_size;
   std::string index = read_bytes(file, start, header->index_size);
   if (index.empty() || crc_of(coder::bytes_of(index)) != header->index_crc) return std::nullopt;
   return index;
@@ -41,13 +44,17 @@ std::optional<std::string> index_at(const InputFile& file, End end) {
 [[noreturn]] void refuse_lost_index(const InputFile& file) {
   const std::optional<Header> front = header_at(file, End::front);
   if (front && front->version != format_version) {
-    throw Error(file.path(), fmt::format("it is a pack of version {}, and this ckpt reads version {}", front->version, format_version),
+    throw Error(file.path(),
+                fmt::format("it is a pack of version {}, and this ckpt reads version {}", front->version,
+                            format_version),
                 Hint{"upgrade ckpt"});
   }
   const Hint again{"copy or download it again"};
   if (file.size() < header_size || (front && front->index_size > file.size() - header_size))
-    throw Truncated(file.path(), fmt::format("truncated after {} bytes, inside the pack's index", file.size()), again);
-  throw ChecksumMismatch(file.path(), "both copies of the pack's index are damaged, so nothing in it can be found", again);
+    throw Truncated(file.path(),
+                    fmt::format("truncated after {} bytes, inside the pack's index", file.size()), again);
+  throw ChecksumMismatch(file.path(),
+                         "both copies of the pack's index are damaged, so nothing in it can be found", again);
 }
 
 std::uint64_t chunks_in(const Contents& contents) {
@@ -71,7 +78,8 @@ Index parse_index(Bytes bytes) {
     for (std::uint64_t chunk = 0; chunk < stream.chunk_count(); ++chunk) {
       const std::uint64_t size = index.chunks.emplace_back(fields.fixed<ChunkRecord>()).stored_size;
       constexpr std::size_t least = coder::chunk_overhead + crc_size;
-      coder::require(size >= least && size <= least + stream.size_of_chunk(chunk), "a chunk has the wrong size");
+      coder::require(size >= least && size <= least + stream.size_of_chunk(chunk),
+                     "a chunk has the wrong size");
       index.pack_size += size;
     }
   }
@@ -85,7 +93,8 @@ std::string encode_contents(const Contents& contents) {
   const std::string plain = serialize(contents);
   std::size_t placements = 0;
   for (const Entry& entry : contents.entries) placements += entry.placements.size();
-  if (plain.size() > max_contents_bytes || placements > max_placements || contents.entries.size() > max_entries)
+  if (plain.size() > max_contents_bytes || placements > max_placements ||
+      contents.entries.size() > max_entries)
     throw Error("it has more files or tensors than one pack can list", Hint{"pack its parts one by one"});
   std::string frame;
   coder::append_zstd(frame, coder::bytes_of(plain), 6);
@@ -96,11 +105,13 @@ std::string encode_contents(const Contents& contents) {
 }
 
 std::uint64_t head_size_for(std::string_view encoded_contents, const Contents& contents) {
-  return header_size + encoded_contents.size() + sizeof(Hash) * std::ranges::count_if(contents.entries, &Entry::is_file) +
+  return header_size + encoded_contents.size() +
+         sizeof(Hash) * std::ranges::count_if(contents.entries, &Entry::is_file) +
          sizeof(ChunkRecord) * chunks_in(contents);
 }
 
-std::string encode_index(std::string encoded_contents, const Contents& contents, std::span<const ChunkRecord> chunks) {
+std::string encode_index(std::string encoded_contents, const Contents& contents,
+                         std::span<const ChunkRecord> chunks) {
   for (const Entry& entry : contents.entries) {
     if (entry.is_file()) append(encoded_contents, entry.hash);
   }

@@ -7,7 +7,9 @@
 
 namespace ckpt::packs {
 
-inline constexpr std::string_view magic = "\x89" "CKPACK\n";
+inline constexpr std::string_view magic =
+    "\x89"
+    "CKPACK\n";
 inline constexpr std::string_view extension = ".ckpack";
 inline constexpr std::size_t header_size = 24;
 /// Each stored chunk ends in the CRC-32 of its other bytes.
@@ -33,7 +35,8 @@ struct Index {
 std::string encode_contents(const Contents& contents);
 /// Of the header and the index.
 std::uint64_t head_size_for(std::string_view encoded_contents, const Contents& contents);
-std::string encode_index(std::string encoded_contents, const Contents& contents, std::span<const ChunkRecord> chunks);
+std::string encode_index(std::string encoded_contents, const Contents& contents,
+                         std::span<const ChunkRecord> chunks);
 std::string header_for(std::string_view index);
 
 /// Also true of a file named as a pack that has lost its start.

@@ -37,7 +37,8 @@ Files file_with_parts(const Candidate& candidate) {
 std::vector<std::string> subfolders_in(const fs::path& folder) {
   std::vector<std::string> names;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_directory() && !entry.is_symlink()) names.push_back(entry.path().lexically_relative(folder).string());
+    if (entry.is_directory() && !entry.is_symlink())
+      names.push_back(entry.path().lexically_relative(folder).string());
   }
   std::ranges::sort(names);
   return names;
@@ -53,11 +54,13 @@ InputTree gather_folder(const Candidate& candidate, const fs::path& output) {
   const fs::path top = fs::canonical(candidate.path);
   InputTree tree{{candidate.path}, subfolders_in(top)};
   std::error_code ignored;
-  const fs::path own_name = fs::weakly_canonical(fs::absolute(output, ignored), ignored).lexically_relative(top);
+  const fs::path own_name =
+      fs::weakly_canonical(fs::absolute(output, ignored), ignored).lexically_relative(top);
   std::set<std::string> targets(tree.folders.begin(), tree.folders.end());
   for (const FolderFile& file : all) {
     if (file.failure) std::rethrow_exception(file.failure);
-    if (file.contents && file.name != own_name && !candidate.folder->link_target(file.name)) targets.insert(file.name);
+    if (file.contents && file.name != own_name && !candidate.folder->link_target(file.name))
+      targets.insert(file.name);
   }
   std::vector<std::string> left_out;
   for (const FolderFile& file : all) {
@@ -72,7 +75,9 @@ InputTree gather_folder(const Candidate& candidate, const fs::path& output) {
     }
   }
   if (!left_out.empty()) {
-    tree.warnings.push_back(coded("left_out", "these are no files, or links out of the folder, and are left out: " + list_some(left_out, 10)));
+    tree.warnings.push_back(coded(
+        "left_out",
+        "these are no files, or links out of the folder, and are left out: " + list_some(left_out, 10)));
   }
   if (tree.files.bytes.empty()) throw Error(candidate.path, "it has no files to pack");
   return tree;
@@ -101,7 +106,8 @@ Files gather_base(const fs::path& path) {
 }
 
 Entry entry_for(const Files& files, const std::string& name) {
-  if (name.size() > max_name_bytes) throw Error(files.path / name, "its name is longer than the limit of 4,096 bytes");
+  if (name.size() > max_name_bytes)
+    throw Error(files.path / name, "its name is longer than the limit of 4,096 bytes");
   struct stat status{};
   if (::stat((files.path / name).c_str(), &status) != 0)
     throw Error(files.path / name, "it was removed while it was being read", Hint{"try again"});

@@ -1,5 +1,7 @@
 #include "converters/pack.h"
 
+#include <numeric>
+
 #include "ckpt/warning.h"
 #include "pack/base_search.h"
 #include "pack/opening.h"
@@ -20,14 +22,17 @@ void refuse_as_output(const fs::path& output, const packs::Files& files, const c
 
 void record_base(packs::Plan& plan, const PackOptions& options, const fs::path& output, Progress& progress) {
   if (plan.bases.empty()) {
-    plan.warnings.push_back(coded("no_effect", "--base has no effect: none of its tensors is like one of the input's, so the pack does not need it"));
+    plan.warnings.push_back(coded("no_effect",
+                                  "--base has no effect: none of its tensors is like one of the input's, so "
+                                  "the pack does not need it"));
     return;
   }
   std::vector<packs::BaseFile> files = std::move(plan.contents.base.files);
   std::uint64_t total = 0;
   for (const packs::BaseFile& file : files) total += file.size;
   progress.begin("hashing the base", total);
-  parallel_for(files.size(), [&](std::size_t index) { files[index].hash = packs::hash_of(*plan.bases[index], progress); });
+  parallel_for(files.size(),
+               [&](std::size_t index) { files[index].hash = packs::hash_of(*plan.bases[index], progress); });
   plan.contents.base = packs::locate_base(options.base, output.empty() ? "out" : output);
   plan.contents.base.files = std::move(files);
 }
@@ -55,7 +60,20 @@ std::vector<PackPart> parts_of(const packs::Contents& contents, const packs::Siz
 
 }  // namespace
 
-PackReport pack(const fs::path& input, const fs::path& output, const PackOptions& options, Progress& progress) {
+std::uint64_t estimate_packed_bytes(const fs::path& folder, std::span<const fs::path> paths,
+                                    Progress& progress) {
+  packs::InputTree all{{folder}};
+  for (const fs::path& path : paths) {
+    const packs::Files files = packs::gather_input(path, {}).files;
+    for (const auto& [name, bytes] : files.bytes)
+      all.files.bytes.emplace((files.path / name).lexically_proximate(folder).string(), bytes);
+  }
+  const packs::Sizes sizes = packs::estimate_sizes(packs::plan_pack(all, nullptr, progress), progress);
+  return std::reduce(sizes.parts.begin(), sizes.parts.end(), sizes.index);
+}
+
+PackReport pack(const fs::path& input, const fs::path& output, const PackOptions& options,
+                Progress& progress) {
   const packs::InputTree tree = packs::gather_input(input, output);
   std::optional<packs::Files> base;
   if (!options.base.empty()) base = packs::gather_base(options.base);

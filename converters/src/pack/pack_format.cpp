@@ -16,12 +16,14 @@ namespace fs = std::filesystem;
 Checkpoint with_files_of(const packs::Archive& archive, Checkpoint checkpoint) {
   checkpoint.source.files.push_back(archive.file().path());
   std::ranges::sort(checkpoint.source.files);
-  checkpoint.source.files.erase(std::ranges::unique(checkpoint.source.files).begin(), checkpoint.source.files.end());
+  checkpoint.source.files.erase(std::ranges::unique(checkpoint.source.files).begin(),
+                                checkpoint.source.files.end());
   for (const InputFilePtr& base : archive.bases()) checkpoint.source.files.push_back(base->path());
   return checkpoint;
 }
 
-Checkpoint read_archive(const packs::ArchivePtr& archive, const std::string& inside, const ReadOptions& options) {
+Checkpoint read_archive(const packs::ArchivePtr& archive, const std::string& inside,
+                        const ReadOptions& options) {
   const Candidate contents = packs::candidate_inside(archive, inside);
   if (is_pack(contents)) throw Error(contents.path, "it holds another pack", Hint{"unpack it first"});
   return with_files_of(*archive, open_checkpoint(contents, options));
@@ -29,10 +31,11 @@ Checkpoint read_archive(const packs::ArchivePtr& archive, const std::string& ins
 
 void refuse_truncated(const packs::Archive& archive) {
   if (archive.file().size() >= archive.index().pack_size) return;
-  throw Truncated(archive.file().path(),
-                  "truncated after " + std::to_string(archive.file().size()) + " of its " +
-                      std::to_string(archive.index().pack_size) + " bytes",
-                  Hint{"copy it again, or save what is whole with `ckpt recover` or `ckpt unpack --skip-damaged`"});
+  throw Truncated(
+      archive.file().path(),
+      "truncated after " + std::to_string(archive.file().size()) + " of its " +
+          std::to_string(archive.index().pack_size) + " bytes",
+      Hint{"copy it again, or save what is whole with `ckpt recover` or `ckpt unpack --skip-damaged`"});
 }
 
 /// True if a checkpoint can be read from it.
@@ -43,14 +46,16 @@ bool verify_archive(const packs::ArchivePtr& archive, Verification& result, Prog
   progress.begin("checking", contents.unpacked_bytes());
   try {
     for (const packs::Entry& entry : contents.entries) {
-      if (entry.is_file() && archive->file().size() >= archive->index().pack_size) packs::restore(archive, entry, progress);
+      if (entry.is_file() && archive->file().size() >= archive->index().pack_size)
+        packs::restore(archive, entry, progress);
     }
   } catch (const ChecksumMismatch& error) {
     mismatch = error;
   }
   const packs::Damage damage = packs::find_damage(*archive, progress);
   if (!damage.is_sound) {
-    result.faults.push_back({damage.is_truncated ? "truncated" : "checksum", damage.paths, damage.describe(*archive)});
+    result.faults.push_back(
+        {damage.is_truncated ? "truncated" : "checksum", damage.paths, damage.describe(*archive)});
   } else if (mismatch) {
     result.faults.push_back({"checksum", {}, mismatch->cause()});
   }
@@ -61,7 +66,8 @@ bool verify_archive(const packs::ArchivePtr& archive, Verification& result, Prog
     read_archive(archive, "", {});
   } catch (const Error& error) {
     if (dynamic_cast<const Truncated*>(&error) || dynamic_cast<const ChecksumMismatch*>(&error)) return true;
-    result.warnings.push_back(coded("unread", "its files are whole, but were not read as a checkpoint: " + error.cause()));
+    result.warnings.push_back(
+        coded("unread", "its files are whole, but were not read as a checkpoint: " + error.cause()));
     return false;
   }
   return true;
@@ -69,7 +75,9 @@ bool verify_archive(const packs::ArchivePtr& archive, Verification& result, Prog
 
 }  // namespace
 
-bool is_pack(const Candidate& candidate) { return candidate.file && packs::is_pack_file(*candidate.file, candidate.head); }
+bool is_pack(const Candidate& candidate) {
+  return candidate.file && packs::is_pack_file(*candidate.file, candidate.head);
+}
 
 Checkpoint read_pack(const Candidate& candidate, const ReadOptions& options) {
   const packs::ArchivePtr archive = packs::open_archive(candidate.file);

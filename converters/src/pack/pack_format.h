@@ -1,6 +1,7 @@
 #pragma once
 
-// A pack as one of the formats. It is read as the checkpoint that it holds, and keeps that one's format and size.
+// A pack as one of the formats. It is read as the checkpoint that it holds, and keeps that one's format and
+// size.
 
 #include "converters/verify.h"
 #include "format.h"

@@ -14,15 +14,17 @@ class PackedFile final : public CheckedInPieces {
   std::uint64_t size() const override { return entry_.size; }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    for_each_run(offset, out.size(), [&](std::size_t stream, std::uint64_t from, std::uint64_t done, std::uint64_t count) {
-      archive_->read(stream, from, out.subspan(done, count));
-    });
+    for_each_run(offset, out.size(),
+                 [&](std::size_t stream, std::uint64_t from, std::uint64_t done, std::uint64_t count) {
+                   archive_->read(stream, from, out.subspan(done, count));
+                 });
   }
 
   void verify_range(std::uint64_t offset, std::uint64_t size) const override {
-    for_each_run(offset, size, [&](std::size_t stream, std::uint64_t from, std::uint64_t, std::uint64_t count) {
-      archive_->verify(stream, from, count);
-    });
+    for_each_run(offset, size,
+                 [&](std::size_t stream, std::uint64_t from, std::uint64_t, std::uint64_t count) {
+                   archive_->verify(stream, from, count);
+                 });
   }
 
  private:
@@ -31,8 +33,9 @@ class PackedFile final : public CheckedInPieces {
   void for_each_run(std::uint64_t offset, std::uint64_t size, const Visit& visit) const {
     const Contents& contents = archive_->contents();
     const std::vector<Placement>& all = entry_.placements;
-    auto next = std::ranges::partition_point(
-        all, [&](const Placement& placement) { return placement.offset + contents.streams[placement.stream].size() <= offset; });
+    auto next = std::ranges::partition_point(all, [&](const Placement& placement) {
+      return placement.offset + contents.streams[placement.stream].size() <= offset;
+    });
     for (std::uint64_t done = 0, count = 0; done < size; done += count) {
       const std::uint64_t at = offset + done;
       if (next != all.end() && at >= next->offset) {
@@ -42,7 +45,8 @@ class PackedFile final : public CheckedInPieces {
         continue;
       }
       const std::uint64_t gap = (next == all.end() ? entry_.size : next->offset) - at;
-      const std::uint64_t from = (next == all.end() ? contents.streams[*entry_.rest].size() : next->rest_before) - gap;
+      const std::uint64_t from =
+          (next == all.end() ? contents.streams[*entry_.rest].size() : next->rest_before) - gap;
       count = std::min(size - done, gap);
       naming("", [&] { with_spare([&](std::size_t stream) { visit(stream, from, done, count); }); });
     }
@@ -61,7 +65,8 @@ class PackedFile final : public CheckedInPieces {
   template <typename Work>
   void naming(const std::string& label, const Work& work) const {
     const auto cause = [&](const Error& error) {
-      return fmt::format("{}, so {} of {} is lost", error.cause(), label.empty() ? "a part" : label, entry_.name);
+      return fmt::format("{}, so {} of {} is lost", error.cause(), label.empty() ? "a part" : label,
+                         entry_.name);
     };
     constexpr const char* advice = "`ckpt verify` lists all that is lost, and `ckpt recover` saves the rest";
     try {
@@ -77,7 +82,8 @@ class PackedFile final : public CheckedInPieces {
   const Entry& entry_;
 };
 
-/// The ends of the pieces that a file is restored in. No tensor's chunk is cut, and small neighbours go together.
+/// The ends of the pieces that a file is restored in. No tensor's chunk is cut, and small neighbours go
+/// together.
 std::vector<std::uint64_t> piece_ends(const Contents& contents, const Entry& entry) {
   std::vector<std::uint64_t> ends;
   std::uint64_t start = 0;
@@ -103,7 +109,9 @@ std::vector<std::uint64_t> piece_ends(const Contents& contents, const Entry& ent
 
 }  // namespace
 
-StoragePtr packed_file(const ArchivePtr& archive, const Entry& entry) { return std::make_shared<PackedFile>(archive, entry); }
+StoragePtr packed_file(const ArchivePtr& archive, const Entry& entry) {
+  return std::make_shared<PackedFile>(archive, entry);
+}
 
 void restore(const ArchivePtr& archive, const Entry& entry, Progress& progress,
              const std::function<void(std::uint64_t, Bytes)>& take) {

@@ -9,7 +9,8 @@ namespace {
 bool lie_alike(const Tensor& a, const Tensor& b) {
   if (!a.is_contiguous() || !b.is_contiguous()) return a.shape == b.shape && a.strides == b.strides;
   return a.element_count() == b.element_count() ||
-         (!a.shape.empty() && !b.shape.empty() && std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1)));
+         (!a.shape.empty() && !b.shape.empty() &&
+          std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1)));
 }
 
 }  // namespace
@@ -38,13 +39,16 @@ BaseSaves::BaseSaves(const Files& files, Progress& progress) : files_(files), pr
       if (all.size() == 1) throw;
     }
   }
-  if (saves_.empty()) throw Error(files.path / files.main, "it has no tensors, so it can be no base", Hint{"name a checkpoint"});
+  if (saves_.empty())
+    throw Error(files.path / files.main, "it has no tensors, so it can be no base",
+                Hint{"name a checkpoint"});
 }
 
 const OpenSave& BaseSaves::choose_for(const std::string& name, std::uint64_t series) {
   // Of equals the last, which is the newest of a run. A model's folder comes before the files around it.
   const auto rank = [&](const Known& known) {
-    return std::tuple(known.series == series, known.save.name == name, known.save.name.empty(), known.save.is_folder(), &known);
+    return std::tuple(known.series == series, known.save.name == name, known.save.name.empty(),
+                      known.save.is_folder(), &known);
   };
   const Known* best = &*std::ranges::max_element(saves_, {}, rank);
   if (best != std::exchange(chosen_, best)) open_.emplace(files_, best->save, true, progress_);

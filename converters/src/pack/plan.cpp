@@ -55,10 +55,12 @@ class Planner {
     plan_.contents.main = tree_.files.main;
     for (const Save& save : list_saves(tree_.files)) add_save(save);
     for (const std::string& name : tree_.folders) add_entry({name, Entry::Kind::folder}, nullptr);
-    for (const auto& [name, target] : tree_.links) add_entry({name, Entry::Kind::link, entries_.at(target)}, nullptr);
+    for (const auto& [name, target] : tree_.links)
+      add_entry({name, Entry::Kind::link, entries_.at(target)}, nullptr);
     plan_.warnings = tree_.warnings;
     if (!unread_.empty())
-      plan_.warnings.push_back(coded("unread", "packed as plain bytes, which saves less: " + list_some(unread_)));
+      plan_.warnings.push_back(
+          coded("unread", "packed as plain bytes, which saves less: " + list_some(unread_)));
     return std::move(plan_);
   }
 
@@ -77,7 +79,8 @@ class Planner {
       segments = open.emplace(tree_.files, save, false, Progress::unwatched()).segments();
     } catch (const Error& error) {
       open.reset();
-      const bool is_expected = save.name == tree_.files.main || (may_hold_tensors(save.name) && !save.name.ends_with(".json"));
+      const bool is_expected =
+          save.name == tree_.files.main || (may_hold_tensors(save.name) && !save.name.ends_with(".json"));
       if (is_expected && !save.is_folder()) unread_.push_back(save.name + " (" + error.cause() + ")");
     }
     const Pairs pairs = segments.empty() ? Pairs() : pair_up(save, *open);
@@ -95,14 +98,15 @@ class Planner {
     Pairs pairs;
     const std::uint64_t series = open.series();
     if (const auto last = latest_.find(series); last != latest_.end())
-      pairs.earlier = find_counterparts(OpenSave(tree_.files, last->second, false, progress_), open, progress_);
+      pairs.earlier =
+          find_counterparts(OpenSave(tree_.files, last->second, false, progress_), open, progress_);
     latest_[series] = save;
     if (base_) pairs.base = find_counterparts(base_->choose_for(save.name, series), open, progress_);
     return pairs;
   }
 
-  void add_file(const std::string& name, const std::vector<Segment>& segments, const std::optional<OpenSave>& open,
-                const Pairs& pairs) {
+  void add_file(const std::string& name, const std::vector<Segment>& segments,
+                const std::optional<OpenSave>& open, const Pairs& pairs) {
     const StoragePtr& bytes = tree_.files.bytes.at(name);
     Entry entry = entry_for(tree_.files, name);
     std::vector<StoragePtr> gaps;
@@ -115,7 +119,8 @@ class Planner {
     for (const Segment& segment : segments) {
       add_gap(segment.offset);
       end = segment.offset + segment.size;
-      entry.placements.push_back({segment.offset, rest_size, 0, label_for(open->survey()[segment.tensor].path, name)});
+      entry.placements.push_back(
+          {segment.offset, rest_size, 0, label_for(open->survey()[segment.tensor].path, name)});
     }
     add_gap(entry.size);
 
@@ -124,7 +129,8 @@ class Planner {
     for (std::size_t index = 0; index < segments.size(); ++index) {
       const Segment& segment = segments[index];
       const std::size_t known = plan_.streams.size();
-      entry.placements[index].stream = find_or_add(segment.element, slice(bytes, segment.offset, segment.size));
+      entry.placements[index].stream =
+          find_or_add(segment.element, slice(bytes, segment.offset, segment.size));
       if (plan_.streams.size() > known) choose_reference(segment, pairs);
     }
     // It lies after the tensors, out of reach of what damages the first copy.
@@ -174,7 +180,8 @@ class Planner {
     const Storage& values = *plan_.streams.back();
     const auto earlier = pairs.earlier.find({segment.file, segment.offset});
     if (const auto other = earlier == pairs.earlier.end() ? std::nullopt : stream_at(earlier->second);
-        other && depths_[*other] < longest_chain && width_of(earlier->second.element) >= width_of(stream.element) &&
+        other && depths_[*other] < longest_chain &&
+        width_of(earlier->second.element) >= width_of(stream.element) &&
         pays(stream.element, values, {plan_.streams[*other], earlier->second.element})) {
       stream.reference = EarlierStream{*other};
       depths_.back() = depths_[*other] + 1;
@@ -222,11 +229,15 @@ class Planner {
 }  // namespace
 
 Reference Plan::reference_of(const Stream& stream) const {
-  if (const auto* range = std::get_if<BaseRange>(&stream.reference)) return reference_in(bases[range->file], *range);
+  if (const auto* range = std::get_if<BaseRange>(&stream.reference))
+    return reference_in(bases[range->file], *range);
   const auto* earlier = std::get_if<EarlierStream>(&stream.reference);
-  return earlier ? Reference{streams[earlier->stream], contents.streams[earlier->stream].element} : Reference();
+  return earlier ? Reference{streams[earlier->stream], contents.streams[earlier->stream].element}
+                 : Reference();
 }
 
-Plan plan_pack(const InputTree& tree, const Files* base, Progress& progress) { return Planner(tree, base, progress).run(); }
+Plan plan_pack(const InputTree& tree, const Files* base, Progress& progress) {
+  return Planner(tree, base, progress).run();
+}
 
 }  // namespace ckpt::packs

@@ -18,7 +18,8 @@ struct Plan {
   Reference reference_of(const Stream& stream) const;
 };
 
-/// Finds the tensors, those that repeat, and what each of the others is best coded against. `base` may be null.
+/// Finds the tensors, those that repeat, and what each of the others is best coded against. `base` may be
+/// null.
 Plan plan_pack(const InputTree& tree, const Files* base, Progress& progress);
 
 }  // namespace ckpt::packs

@@ -8,7 +8,8 @@ namespace ckpt::packs {
 void Reference::read(Element to, std::uint64_t first, std::span<std::byte> out) const {
   const std::size_t width = width_of(element);
   const std::uint64_t total = values->size() / width;
-  const std::size_t count = std::min<std::uint64_t>(out.size() / width_of(to), total - std::min(total, first));
+  const std::size_t count =
+      std::min<std::uint64_t>(out.size() / width_of(to), total - std::min(total, first));
   const Scratch scratch;
   for_each_block(0, count, coder::chunk_size / width, [&](std::uint64_t done, std::size_t some) {
     const std::span<std::byte> block = element == to ? out.first(some * width) : scratch.bytes(some * width);

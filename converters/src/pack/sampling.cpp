@@ -48,7 +48,8 @@ Sizes estimate_sizes(const Plan& plan, Progress& progress) {
     const Scratch scratch;
     const std::span<std::byte> values = scratch.bytes(stream.size_of_chunk(chunk));
     std::string stored;
-    encode_range(stream.element, *plan.streams[number], plan.reference_of(stream), chunk * coder::chunk_size, values, stored);
+    encode_range(stream.element, *plan.streams[number], plan.reference_of(stream), chunk * coder::chunk_size,
+                 values, stored);
     packed[index] = (stored.size() + crc_size) * weight / values.size();
     progress.advance(coder::chunk_size);
   });

@@ -76,7 +76,8 @@ Checkpoint open_save(const Files& files, const Save& save) {
 /// `covered` is sorted and has no overlaps. Adds the parts of `segment` that are in none of them.
 void add_uncovered(const Segment& segment, std::span<const Segment> covered, std::vector<Segment>& out) {
   const std::uint64_t end = segment.offset + segment.size;
-  auto next = std::ranges::partition_point(covered, [&](const Segment& other) { return other.offset + other.size <= segment.offset; });
+  auto next = std::ranges::partition_point(
+      covered, [&](const Segment& other) { return other.offset + other.size <= segment.offset; });
   for (std::uint64_t at = segment.offset; at < end; ++next) {
     const std::uint64_t stop = next == covered.end() ? end : std::clamp(next->offset, at, end);
     const std::uint64_t size = (stop - at) / width_of(segment.element) * width_of(segment.element);
@@ -88,7 +89,9 @@ void add_uncovered(const Segment& segment, std::span<const Segment> covered, std
 
 /// Of those that start together, keeps the longest.
 void sort_and_separate(std::vector<Segment>& segments) {
-  std::ranges::stable_sort(segments, [](const Segment& a, const Segment& b) { return std::tie(a.offset, b.size) < std::tie(b.offset, a.size); });
+  std::ranges::stable_sort(segments, [](const Segment& a, const Segment& b) {
+    return std::tie(a.offset, b.size) < std::tie(b.offset, a.size);
+  });
   std::vector<Segment> kept;
   for (const Segment& segment : segments) {
     if (kept.empty() || segment.offset >= kept.back().offset + kept.back().size) kept.push_back(segment);
@@ -110,7 +113,8 @@ std::vector<Save> list_saves(const Files& files) {
   }
   std::map<std::tuple<bool, std::string, std::string>, Save> sorted;
   for (Save& save : saves) {
-    const std::string padded = with_numbers(save.name, [](std::string_view, std::string_view number) { return fmt::format("{:0>20}", number); });
+    const std::string padded = with_numbers(
+        save.name, [](std::string_view, std::string_view number) { return fmt::format("{:0>20}", number); });
     const auto key = std::tuple(padded == save.name, padded, save.name);
     sorted.emplace(key, std::move(save));
   }
@@ -120,7 +124,9 @@ std::vector<Save> list_saves(const Files& files) {
 }
 
 OpenSave::OpenSave(const Files& files, const Save& save, bool reads_values, Progress& progress)
-    : name_(save.name), checkpoint_(open_save(files, save)), survey_(checkpoint_, !reads_values, false, progress) {
+    : name_(save.name),
+      checkpoint_(open_save(files, save)),
+      survey_(checkpoint_, !reads_values, false, progress) {
   for (const std::string& name : save.files) {
     const auto file = files.bytes.find(name);
     names_.emplace(origin_of(*file->second).storage, &file->first);
@@ -131,15 +137,18 @@ std::optional<Segment> OpenSave::storage_segment(std::size_t tensor) const {
   const Tensor& values = survey_[tensor].tensor();
   const Origin origin = origin_of(*values.storage);
   const auto file = names_.find(origin.storage);
-  if (file == names_.end() || origin.offset + values.storage->size() > origin.storage->size()) return std::nullopt;
-  return Segment{file->second, origin.offset, values.storage->size(), coder::element_of(values.dtype), tensor};
+  if (file == names_.end() || origin.offset + values.storage->size() > origin.storage->size())
+    return std::nullopt;
+  return Segment{file->second, origin.offset, values.storage->size(), coder::element_of(values.dtype),
+                 tensor};
 }
 
 std::optional<Segment> OpenSave::segment_of(std::size_t tensor) const {
   const Tensor& values = survey_[tensor].tensor();
   std::optional<Segment> segment = storage_segment(tensor);
   const Extent extent = extent_of(values);
-  if (!segment || extent.size() != values.byte_count() || extent.size() < smallest_segment) return std::nullopt;
+  if (!segment || extent.size() != values.byte_count() || extent.size() < smallest_segment)
+    return std::nullopt;
   segment->offset += extent.begin;
   segment->size = extent.size();
   return segment;

@@ -29,7 +29,8 @@ struct Chosen {
 
 std::vector<Chosen> choose(const Archive& archive, const std::string& inside) {
   const Contents& contents = archive.contents();
-  const std::string top = inside.empty() && contents.is_one_file() ? contents.main : followed(contents, inside);
+  const std::string top =
+      inside.empty() && contents.is_one_file() ? contents.main : followed(contents, inside);
   const std::string prefix = top.empty() ? "" : top + '/';
   std::vector<Chosen> chosen;
   for (const Entry& entry : contents.entries) {
@@ -40,7 +41,8 @@ std::vector<Chosen> choose(const Archive& archive, const std::string& inside) {
       item.entry = &contents.entries[entry.target];
       // A link whose file stays in the pack becomes that file.
       if (item.entry->name.starts_with(prefix)) {
-        item.link = ("/" / fs::path(item.entry->name)).lexically_relative(("/" / fs::path(entry.name)).parent_path());
+        item.link =
+            ("/" / fs::path(item.entry->name)).lexically_relative(("/" / fs::path(entry.name)).parent_path());
       } else if (!item.entry->is_file()) {
         continue;
       }
@@ -48,13 +50,15 @@ std::vector<Chosen> choose(const Archive& archive, const std::string& inside) {
     chosen.push_back(std::move(item));
   }
   if (chosen.empty())
-    throw Error(archive.file().path() / inside, "the pack has no such file", Hint{"`ckpt unpack --dry-run` lists its files"});
+    throw Error(archive.file().path() / inside, "the pack has no such file",
+                Hint{"`ckpt unpack --dry-run` lists its files"});
   return chosen;
 }
 
 bool is_written(const Chosen& item) { return item.entry->is_file() && item.link.empty(); }
 
-/// Within what the umask has left of a new file's mode. A file system that keeps neither is no reason to fail.
+/// Within what the umask has left of a new file's mode. A file system that keeps neither is no reason to
+/// fail.
 void restore_mode_and_time(const fs::path& path, const Entry& entry) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return;
@@ -82,12 +86,14 @@ class Unpacker {
     report_.input_bytes = archive_->file().size();
     for (const Chosen& item : chosen_) {
       if (!is_written(item)) continue;
-      report_.files.push_back({is_one_file() ? item.entry->name : item.name, item.entry->size, hexadecimal(item.entry->hash)});
+      report_.files.push_back(
+          {is_one_file() ? item.entry->name : item.name, item.entry->size, hexadecimal(item.entry->hash)});
       report_.output_bytes = checked_add(report_.output_bytes, item.entry->size);
     }
     if (!options_.dry_run) write_or_explain();
     if (report_.lost.empty() && !has_both_indexes(archive_->file(), archive_->index()))
-      report_.warnings.push_back(coded("damaged", "one of the pack's two indexes is damaged or cut off; pack these files anew"));
+      report_.warnings.push_back(
+          coded("damaged", "one of the pack's two indexes is damaged or cut off; pack these files anew"));
     return std::move(report_);
   }
 
@@ -102,7 +108,8 @@ class Unpacker {
     for (const Chosen& item : chosen_) {
       const auto next = all.lower_bound(item.name + '/');
       std::error_code ignored;
-      const bool is_made = (next != all.end() && next->starts_with(item.name + '/')) || fs::is_directory(output_ / item.name, ignored);
+      const bool is_made = (next != all.end() && next->starts_with(item.name + '/')) ||
+                           fs::is_directory(output_ / item.name, ignored);
       if (item.entry->is_file() || !item.link.empty() || !is_made) listed.push_back(item.name);
     }
     std::ranges::stable_sort(listed, {}, arrival_rank);
@@ -113,7 +120,8 @@ class Unpacker {
     std::vector<fs::path> replaced = {output_};
     if (!is_one_file()) {
       const std::vector<std::string> all = names();
-      for (const auto& [name, stamp] : find_old_output(output_, all, replacing_model(all, options_.overwrite)).stamps)
+      for (const auto& [name, stamp] :
+           find_old_output(output_, all, replacing_model(all, options_.overwrite)).stamps)
         replaced.push_back(output_ / name);
     }
     for (const fs::path& path : replaced) {
@@ -132,7 +140,8 @@ class Unpacker {
 
   [[noreturn]] void refuse_damage(const Damage& damage) const {
     const Hint hint{is_one_file() ? "`ckpt recover` saves the other tensors"
-                                  : "--skip-damaged writes the files that are whole, and `ckpt recover PACK/FILE` saves the other tensors of one"};
+                                  : "--skip-damaged writes the files that are whole, and `ckpt recover "
+                                    "PACK/FILE` saves the other tensors of one"};
     if (damage.is_truncated) throw Truncated(archive_->file().path(), damage.describe(*archive_), hint);
     throw ChecksumMismatch(archive_->file().path(), damage.describe(*archive_), hint);
   }
@@ -156,7 +165,8 @@ class Unpacker {
 
   void write_or_explain() {
     const auto explain = [&] {
-      if (const Damage damage = find_damage(*archive_, progress_); !damage.paths.empty()) refuse_damage(damage);
+      if (const Damage damage = find_damage(*archive_, progress_); !damage.paths.empty())
+        refuse_damage(damage);
     };
     try {
       write();
@@ -220,8 +230,8 @@ class Unpacker {
 
 namespace ckpt {
 
-UnpackReport unpack(const std::filesystem::path& path, const std::filesystem::path& output, const UnpackOptions& options,
-                    Progress& progress) {
+UnpackReport unpack(const std::filesystem::path& path, const std::filesystem::path& output,
+                    const UnpackOptions& options, Progress& progress) {
   return blaming(path, [&] { return packs::Unpacker(path, output, options, progress).run(); });
 }
 

@@ -51,7 +51,8 @@ class PackWriter {
     const auto add = [&](std::optional<std::size_t> stream, std::optional<std::uint64_t> offset) {
       if (stream != next_stream_) return;
       for (std::uint64_t chunk = 0; chunk < plan_.contents.streams[next_stream_].chunk_count(); ++chunk)
-        tasks.push_back({next_stream_, chunk, offset ? std::optional(*offset + chunk * coder::chunk_size) : offset});
+        tasks.push_back(
+            {next_stream_, chunk, offset ? std::optional(*offset + chunk * coder::chunk_size) : offset});
       ++next_stream_;
     };
     add(entry.rest, entry.placements.empty() ? std::optional<std::uint64_t>(0) : std::nullopt);
@@ -63,8 +64,8 @@ class PackWriter {
   void encode(const Task& task, Slot& slot) const {
     const Stream& stream = plan_.contents.streams[task.stream];
     slot.values = {slot.room.get(), stream.size_of_chunk(task.chunk)};
-    encode_range(stream.element, *plan_.streams[task.stream], plan_.reference_of(stream), task.chunk * coder::chunk_size,
-                 slot.values, slot.stored);
+    encode_range(stream.element, *plan_.streams[task.stream], plan_.reference_of(stream),
+                 task.chunk * coder::chunk_size, slot.values, slot.stored);
     slot.crc = crc_of(slot.values);
     append(slot.stored, crc_of(coder::bytes_of(slot.stored)));
   }
@@ -123,7 +124,8 @@ class WrittenBytes final : public Storage {
 /// Reads it as `unpack` will, with the input's files standing in for those that have been restored so far.
 void decode_again(const Plan& plan, const InputFilePtr& written, Progress& progress) {
   std::vector<InputFilePtr> bases;
-  for (const StoragePtr& base : plan.bases) bases.push_back(std::make_shared<InputFile>(written->path(), base));
+  for (const StoragePtr& base : plan.bases)
+    bases.push_back(std::make_shared<InputFile>(written->path(), base));
   const auto archive = std::make_shared<Archive>(written, read_index(*written), std::move(bases));
   progress.begin("verifying", plan.contents.unpacked_bytes());
   for (std::size_t index = 0; index < plan.files.size(); ++index) {
@@ -137,16 +139,19 @@ void decode_again(const Plan& plan, const InputFilePtr& written, Progress& progr
 
 }  // namespace
 
-Sizes write_pack(Plan& plan, const OutputFile& output, const std::filesystem::path& path, Progress& progress) {
+Sizes write_pack(Plan& plan, const OutputFile& output, const std::filesystem::path& path,
+                 Progress& progress) {
   Sizes sizes;
   const std::uint64_t size = PackWriter(plan, output, progress).run(sizes);
   try {
-    decode_again(plan, std::make_shared<InputFile>(path, std::make_shared<WrittenBytes>(output, size)), progress);
+    decode_again(plan, std::make_shared<InputFile>(path, std::make_shared<WrittenBytes>(output, size)),
+                 progress);
   } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
     if (error.names_file() && error.file() != path.string()) throw;
-    throw Error(path, "what was written does not decode to the input (" + error.cause() + "); nothing was changed",
+    throw Error(path,
+                "what was written does not decode to the input (" + error.cause() + "); nothing was changed",
                 Hint{"check the disk and the memory, and try again"});
   }
   return sizes;

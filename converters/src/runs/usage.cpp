@@ -4,6 +4,7 @@
 
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
+#include "converters/pack.h"
 #include "runs/retention.h"
 
 namespace ckpt {
@@ -45,6 +46,27 @@ Reclaimable reclaimable_in(const Series& series, const Census& census, FreedByte
   return total;
 }
 
+void estimate_packing(Run& run, std::vector<std::string>& warnings, Progress& progress) {
+  PackEstimate estimate;
+  std::vector<fs::path> paths;
+  try {
+    for (const RunCheckpoint& checkpoint : run.checkpoints) {
+      if (checkpoint.condition != Condition::whole || !checkpoint.link_to.empty() ||
+          summarize_pack(checkpoint.path))
+        continue;
+      paths.push_back(checkpoint.path);
+      estimate.bytes += checkpoint.bytes;
+    }
+    if (paths.empty()) return;
+    estimate.packed_bytes = estimate_packed_bytes(run.path, paths, progress);
+    run.packing = estimate;
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    warnings.push_back(coded("unread", error.what()));
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(Condition condition) {
@@ -61,6 +83,7 @@ DiskUsage disk_usage(std::span<const fs::path> paths, const RunOptions& options,
   for (const Series& series : census.runs) {
     Run& run = usage.runs.emplace_back(summary_of(series));
     run.reclaimable = reclaimable_in(series, census, freed);
+    if (options.estimate_packing) estimate_packing(run, usage.warnings, progress);
     usage.bytes += run.bytes;
     for (const auto way : {&Reclaimable::by_removing, &Reclaimable::by_stripping, &Reclaimable::by_linking,
                            &Reclaimable::together})

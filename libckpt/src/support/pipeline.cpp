@@ -31,10 +31,10 @@ void run_pipeline(std::size_t count, const std::function<void(std::size_t)>& wor
   };
   const std::size_t slots = pipeline_slots();
   tbb::task_arena(static_cast<int>(slots / 2)).execute([&] {
-    tbb::parallel_pipeline(slots,
-                           tbb::make_filter<void, std::size_t>(tbb::filter_mode::serial_in_order, start) &
-                               tbb::make_filter<std::size_t, std::size_t>(tbb::filter_mode::parallel, middle) &
-                               tbb::make_filter<std::size_t, void>(tbb::filter_mode::serial_in_order, finish));
+    tbb::parallel_pipeline(
+        slots, tbb::make_filter<void, std::size_t>(tbb::filter_mode::serial_in_order, start) &
+                   tbb::make_filter<std::size_t, std::size_t>(tbb::filter_mode::parallel, middle) &
+                   tbb::make_filter<std::size_t, void>(tbb::filter_mode::serial_in_order, finish));
   });
 }
 

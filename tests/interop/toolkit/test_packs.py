@@ -42,15 +42,25 @@ def finetune(tmp_path):
     """A base, its finetune in another format and under a prefix, and the pack of the two."""
     base = weights()
     save_file(base, tmp_path / "base.safetensors")
-    tuned = {f"bert.{name}": value for name, value in trained(base).items()} | {"head.weight": torch.randn(9, 50)}
-    found = packed(save(tuned, tmp_path / "tuned.pt"), tmp_path / "t.ckpack", "--base", tmp_path / "base.safetensors")
-    assert (found["parts"][1]["code"], found["parts"][1]["tensors"], found["alone"]["tensors"]) == ("base", 4, 1)
+    tuned = {f"bert.{name}": value for name, value in trained(base).items()} | {
+        "head.weight": torch.randn(9, 50)
+    }
+    found = packed(
+        save(tuned, tmp_path / "tuned.pt"), tmp_path / "t.ckpack", "--base", tmp_path / "base.safetensors"
+    )
+    assert (found["parts"][1]["code"], found["parts"][1]["tensors"], found["alone"]["tensors"]) == (
+        "base",
+        4,
+        1,
+    )
     digest = xxhash.xxh3_128_hexdigest((tmp_path / "base.safetensors").read_bytes())
     assert [file["xxh128"] for file in found["base"]["files"]] == [digest]
     return tmp_path / "base.safetensors", tmp_path / "tuned.pt", tmp_path / "t.ckpack"
 
 
-@pytest.mark.parametrize("folder", [FIXTURES, pytest.param(CORPUS, marks=needs_corpus)], ids=["fixtures", "corpus"])
+@pytest.mark.parametrize(
+    "folder", [FIXTURES, pytest.param(CORPUS, marks=needs_corpus)], ids=["fixtures", "corpus"]
+)
 def test_every_file_returns_byte_for_byte(folder, tmp_path):
     packed(folder, tmp_path / "all.ckpack")
     run("unpack", tmp_path / "all.ckpack", "-o", tmp_path / "all")
@@ -74,7 +84,11 @@ def test_the_pack_of_version_1_is_read_by_ckpt_and_by_its_specification(tmp_path
         assert {name: hashlib.sha256(data).hexdigest() for name, data in files.items()} == sums
     assert pack.seen >= {("method", method) for method in range(5)} | {("plane", kind) for kind in range(3)}
     assert pack.seen >= {("types", kind, kind) for kind in range(8)} | {("types", 7, 5), ("types", 7, 6)}
-    assert pack.seen >= {("reference", "earlier", True), ("reference", "base", True), ("reference", "base", False)}
+    assert pack.seen >= {
+        ("reference", "earlier", True),
+        ("reference", "base", True),
+        ("reference", "base", False),
+    }
 
 
 def test_the_specification_decodes_what_is_written_today(tmp_path):
@@ -89,7 +103,9 @@ def test_the_specification_decodes_what_is_written_today(tmp_path):
     base["long"] = torch.randn(140_000)
     tuned["long"] = base["long"] * 1.001
     save_file(base, tmp_path / "base.safetensors")
-    found = packed(save(tuned, tmp_path / "t.pt"), tmp_path / "t.ckpack", "--base", tmp_path / "base.safetensors")
+    found = packed(
+        save(tuned, tmp_path / "t.pt"), tmp_path / "t.ckpack", "--base", tmp_path / "base.safetensors"
+    )
     assert found["parts"][0]["tensors"] == 10
     pack = Pack((tmp_path / "t.ckpack").read_bytes(), lambda name: (tmp_path / name).read_bytes())
     assert pack.files() == {"t.pt": (tmp_path / "t.pt").read_bytes()}
@@ -180,7 +196,13 @@ def test_a_folder_keeps_its_links_modes_times_and_empty_folders(tmp_path):
         found = packed(folder, folder / "run.ckpack", "--force")
         assert (found["files"], found["warning_codes"]) == (2, ["left_out"])
     run("unpack", folder / "run.ckpack", "-o", out, errors="replace")
-    assert sorted(path.name for path in out.iterdir()) == ["café \udcff.sh", "empty", "last.pt", "latest", "step10"]
+    assert sorted(path.name for path in out.iterdir()) == [
+        "café \udcff.sh",
+        "empty",
+        "last.pt",
+        "latest",
+        "step10",
+    ]
     assert (os.readlink(out / "last.pt"), os.readlink(out / "latest")) == ("step10/model.pt", "step10")
     assert (out / "empty/deeper").is_dir()
     assert (out / "café \udcff.sh").stat().st_mode & 0o777 == 0o700
@@ -192,9 +214,18 @@ def test_a_folder_keeps_its_links_modes_times_and_empty_folders(tmp_path):
 
 
 def test_a_sharded_folder_is_paired_with_its_base_and_read_in_place(tmp_path):
-    for name, state, flags in (("base", base := weights(), []), ("tuned", trained(base), ["--max-shard-size", "30KB"])):
+    for name, state, flags in (
+        ("base", base := weights(), []),
+        ("tuned", trained(base), ["--max-shard-size", "30KB"]),
+    ):
         (tmp_path / name).mkdir()
-        run("convert", save(state, tmp_path / f"{name}.pt"), "-o", tmp_path / name / "model.safetensors", *flags)
+        run(
+            "convert",
+            save(state, tmp_path / f"{name}.pt"),
+            "-o",
+            tmp_path / name / "model.safetensors",
+            *flags,
+        )
         (tmp_path / name / "config.json").write_text('{"model_type": "own"}')
     for path in (tmp_path / "tuned", tmp_path / "tuned/model.safetensors.index.json"):
         found = packed(path, tmp_path / "t.ckpack", "--base", tmp_path / "base", "--force")
@@ -218,9 +249,14 @@ def test_damage_to_a_run_names_its_tensors_and_spares_the_other_files(tmp_path):
     assert report("verify", path, status=1)["faults"][0]["paths"] == lost
     assert ", ".join(lost) in refusal("unpack", path, "-o", out)
     assert not out.exists()
-    assert report("unpack", path, "-o", out, "--skip-damaged")["lost"] == ["checkpoint2.pt", "checkpoint10.pt"]
+    assert report("unpack", path, "-o", out, "--skip-damaged")["lost"] == [
+        "checkpoint2.pt",
+        "checkpoint10.pt",
+    ]
     assert files_in(out) == {"checkpoint1.pt": (tmp_path / "run/checkpoint1.pt").read_bytes()}
-    assert report("recover", path / "checkpoint10.pt", "-o", tmp_path / "rest.pt")["lost"] == ["layers.2.weight"]
+    assert report("recover", path / "checkpoint10.pt", "-o", tmp_path / "rest.pt")["lost"] == [
+        "layers.2.weight"
+    ]
 
 
 def crafted(entries, streams=b"\0", version=1):
@@ -240,7 +276,10 @@ EMPTY_FILE, FOLDER, LINK_TO_FIRST = bytes(6), b"\1", b"\2\0"
 @pytest.mark.parametrize(
     ("pack", "message"),
     [
-        *((crafted([(name, EMPTY_FILE)]), "not inside its folder") for name in (b"../x", b"/x", b"a/../../x", b"a\0")),
+        *(
+            (crafted([(name, EMPTY_FILE)]), "not inside its folder")
+            for name in (b"../x", b"/x", b"a/../../x", b"a\0")
+        ),
         (crafted([(b"a", FOLDER), (b"b", LINK_TO_FIRST), (b"b/x", EMPTY_FILE)]), "inside a file or a link"),
         (crafted([(b"a", EMPTY_FILE), (b"a", EMPTY_FILE)]), "two entries have one name"),
         (crafted([(b"a", LINK_TO_FIRST)]), "a part that is not there"),

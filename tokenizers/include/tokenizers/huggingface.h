@@ -10,6 +10,8 @@
 
 namespace ckpt {
 
+class InputFolder;
+
 struct HuggingFaceText {
   /// Renumbered as fairseq numbers, and padded with made-up words to config.json's vocab_size. Row `id` of an
   /// embedding is the folder's row `huggingface_ids()[id]`.
@@ -20,6 +22,8 @@ struct HuggingFaceText {
 
 /// Reads the tokenizer of a Hugging Face folder. Null if it has none; throws if ckpt cannot run it.
 std::optional<HuggingFaceText> read_huggingface_text(const std::filesystem::path& folder);
+/// The same for ckpt's own readers, whose folders may lie in a pack.
+std::optional<HuggingFaceText> read_huggingface_text(const InputFolder& folder);
 
 /// How the exported model was given its sentences in training.
 struct SentenceFormat {

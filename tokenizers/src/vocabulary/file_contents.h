@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "io/input_folder.h"
 #include "tokenizers/vocabulary.h"
 
 namespace ckpt {
@@ -26,6 +27,12 @@ struct TokenizerFiles {
 
 /// UTF-8, without a byte-order mark.
 std::string read_text_file(const std::filesystem::path& path);
+std::string read_text_file(const InputFolder& folder, const std::string& name);
 std::string read_binary_file(const std::filesystem::path& path);
+std::string read_binary_file(const InputFile& file);
+
+inline bool has_file(const InputFolder& folder, const std::string& name) {
+  return folder.kind_of(name) == InputFolder::Kind::file;
+}
 
 }  // namespace ckpt

@@ -181,24 +181,27 @@ std::optional<HuggingFaceText> huggingface_text_in(const TokenizerFiles& files) 
 }
 
 std::optional<HuggingFaceText> read_huggingface_text(const std::filesystem::path& folder) {
+  return read_huggingface_text(*open_folder(folder));
+}
+
+std::optional<HuggingFaceText> read_huggingface_text(const InputFolder& folder) {
   FileContents contents;
-  std::error_code ignored;
   for (const char* name : tokenizer_text_files)
-    if (exists(folder / name, ignored)) contents[name] = read_text_file(folder / name);
+    if (has_file(folder, name)) contents[name] = read_text_file(folder, name);
   for (const char* name : tokenizer_binary_files)
-    if (exists(folder / name, ignored)) contents[name] = read_binary_file(folder / name);
-  std::optional<HuggingFaceText> result = huggingface_text_in({contents, folder});
+    if (has_file(folder, name)) contents[name] = read_binary_file(*folder.open(name));
+  std::optional<HuggingFaceText> result = huggingface_text_in({contents, folder.path()});
   if (!result) {
     for (const char* name : {"vocab.txt", "vocab-src.json", "spiece.model", "tokenizer.model"})
-      if (exists(folder / name, ignored))
-        throw Error(folder / name, "ckpt cannot run this kind of tokenizer",
+      if (has_file(folder, name))
+        throw Error(folder.path() / name, "ckpt cannot run this kind of tokenizer",
                     Hint{"tokenize the text beforehand"});
     return result;
   }
 
-  if (!exists(folder / "config.json", ignored)) return result;
+  if (!has_file(folder, "config.json")) return result;
   // Python writes NaN into some, and their own reader will blame what else is wrong with them.
-  TokenizerJson config = TokenizerJson::parse(read_text_file(folder / "config.json"), nullptr, false);
+  TokenizerJson config = TokenizerJson::parse(read_text_file(folder, "config.json"), nullptr, false);
   if (!config.is_object()) return result;
   const bool has_two = config["share_encoder_decoder_embeddings"] == false;
   const bool needs_mask = config["model_type"] == "roberta" || config["model_type"] == "bart";
