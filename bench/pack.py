@@ -1,4 +1,4 @@
-"""pack and unpack beside ZipNN and zstd: from file to file on all cores, warm cache, outputs synced to disk."""
+"""pack and unpack beside ZipNN and zstd: file to file on all cores, warm cache, outputs synced to disk."""
 
 import filecmp
 import json
@@ -109,7 +109,7 @@ def entropy(symbols: Words) -> float:
 
 
 def token_bits(distance: Words, negative: Words, context: Words) -> float:
-    """As docs/pack-format.md codes a distance: its length and first three bits by a table, and the rest plain."""
+    """As a pack codes a distance: its length and first three bits by a table, and the rest plain."""
     plain = np.maximum(np.frexp(distance)[1] - 3, 0).astype(np.int64)
     token = (8 * plain + (distance >> plain)) * 2 + negative
     return entropy(context << 12 | token) - entropy(context) + float(plain.sum())

@@ -1,4 +1,4 @@
-"""`zipnn_peer.py DTYPE|undo IN OUT` compresses or decompresses a file, and prints seconds, MiB and processor seconds."""
+"""`zipnn_peer.py DTYPE|undo IN OUT` codes one file, and prints its seconds, MiB and processor seconds."""
 
 import json
 import os

@@ -1,3 +1,4 @@
+#include "converters/pack.h"
 #include "folder/folder.h"
 #include "format.h"
 #include "io/foreign_files.h"
@@ -40,6 +41,8 @@ Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& option
 }
 
 Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored) && is_packed(path))
+    return blaming(path, [&] { return open_pack(path, {}, options); });
   return open_checkpoint(candidate_at(path), options);
 }
 

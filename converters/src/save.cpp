@@ -65,6 +65,8 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
     throw Error(path, "ckpt does not write " + source.format, Hint{"give another path with -o"});
   }
   if (const Writer* named = writer_by_extension(path)) return *named;
+  if (path.extension() == ".ckpack")
+    throw Error(path, "only `ckpt pack` writes a pack", Hint{"write a checkpoint, and then pack that"});
   const bool is_foreign = is_one_of(lower_case(path.extension().string()),
                                     {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
   if (same && !is_foreign) return *same;
