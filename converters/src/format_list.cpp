@@ -16,7 +16,7 @@ namespace ckpt {
 
 std::span<const Reader> all_readers() {
   static constexpr auto readers = std::to_array<Reader>({
-      {is_pack, read_pack, salvage_pack},
+      {is_pack, read_pack},
       // Before the other folders, because a Trainer's checkpoint may have DeepSpeed's or torch's shards
       // inside it.
       {is_model_folder, read_model_folder},

@@ -1,10 +1,14 @@
 #include "converters/recover.h"
 
+#include "converters/pack.h"
 #include "format.h"
+#include "pack/pack_format.h"
 
 namespace ckpt {
 
 Recovery recover_checkpoint(const std::filesystem::path& path, Progress& progress) {
+  // What is around the tensors has a second copy in a pack, so a damaged one still opens.
+  if (is_packed(path)) return recover(blaming(path, [&] { return open_pack(path, {}); }), progress);
   const Candidate candidate = candidate_at(path);
   return blaming(path, [&] {
     const Reader& reader = reader_for(candidate);

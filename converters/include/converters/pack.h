@@ -87,7 +87,7 @@ struct UnpackReport {
 UnpackReport unpack(const std::filesystem::path& path, const std::filesystem::path& output,
                     const UnpackOptions& options = {}, Progress& progress = Progress::unwatched());
 
-/// As open_checkpoint(), for a pack whose base may be named.
+/// As open_checkpoint(), for a pack whose base may be named. One that is cut short opens too.
 Checkpoint open_pack(const std::filesystem::path& path, const std::filesystem::path& base,
                      const ReadOptions& options = {});
 

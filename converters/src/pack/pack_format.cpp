@@ -85,14 +85,6 @@ Checkpoint read_pack(const Candidate& candidate, const ReadOptions& options) {
   return read_archive(archive, "", options);
 }
 
-Checkpoint salvage_pack(const Candidate& candidate) {
-  const packs::ArchivePtr archive = packs::open_archive(candidate.file);
-  const Candidate contents = packs::candidate_inside(archive);
-  const Reader& reader = reader_for(contents);
-  if (!reader.salvage || is_pack(contents)) return read_archive(archive, "", {});
-  return with_files_of(*archive, reader.salvage(contents));
-}
-
 Checkpoint open_pack(const fs::path& path, const fs::path& base, const ReadOptions& options) {
   const packs::Place place = packs::required_place(path);
   return read_archive(packs::open_archive(place.pack, base), place.inside, options);

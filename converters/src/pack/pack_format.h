@@ -10,7 +10,6 @@ namespace ckpt {
 
 bool is_pack(const Candidate& candidate);
 Checkpoint read_pack(const Candidate& candidate, const ReadOptions& options);
-Checkpoint salvage_pack(const Candidate& candidate);
 
 /// For a path that goes on into a pack. Null for any other.
 std::optional<Candidate> candidate_in_pack(const std::filesystem::path& path);

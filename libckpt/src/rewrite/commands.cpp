@@ -88,6 +88,9 @@ std::string drop_command_for(const Source& source, const std::vector<std::string
 std::filesystem::path small_name_for(const Source& source) {
   std::filesystem::path path =
       outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
+  // A pack keeps the format of what it holds, and nothing is written into it.
+  path = replace_all(path.string(), ".ckpack/", "-");
+  if (path.extension() == ".ckpack") path.replace_extension();
   if (is_model_tree(source)) return path += "-small";
   // Keras 3 tells its weights files by both extensions.
   if (source.format == "keras" || path.string().ends_with(".weights.h5")) {
