@@ -109,6 +109,18 @@ HWY_INLINE void fill_rows(std::byte* array, std::size_t count, const Fill& fill)
   std::memcpy(array + count / lanes * sizeof last, last, count % lanes * sizeof(Word));
 }
 
+template <typename Step>
+HWY_INLINE void upwards(const Step& step) {
+#pragma GCC unroll 4
+  for (std::size_t lane = 0; lane < lanes; lane += hn::Lanes(U32())) step(lane);
+}
+
+template <typename Step>
+HWY_INLINE void downwards(const Step& step) {
+#pragma GCC unroll 4
+  for (std::size_t end = lanes; end > 0; end -= hn::Lanes(U32())) step(end - hn::Lanes(U32()));
+}
+
 /// Codes backwards: the last row first, and in each step the lanes upwards.
 class Encoder {
  public:
@@ -121,21 +133,18 @@ class Encoder {
     return static_cast<std::size_t>(top_ - stack_.words) + 12 * lanes <= stack_.capacity;
   }
 
-  HWY_INLINE void put_symbols(std::size_t lane, Signed code) {
-    const Signed frequency = hn::And(code, all(0xFFFF));
-    Unsigned state = hn::Load(U32(), states_ + lane);
-    state = spill(state, hn::Not(hn::Lt(as_signed(hn::ShiftRight<32 - precision>(state)), frequency)));
-    // The quotient is below 2^20, so floats miss it by at most 1.
-    const auto halved = hn::ConvertTo(F32(), as_signed(hn::ShiftRight<1>(state)));
-    const Signed guess =
-        hn::ConvertTo(I32(), hn::Div(hn::Add(halved, halved), hn::ConvertTo(F32(), frequency)));
-    const Signed rest = as_signed(hn::Sub(state, hn::Mul(as_unsigned(guess), as_unsigned(frequency))));
-    const Signed carry = hn::Sub(all(slot_count), frequency);
-    const Signed correction = hn::Sub(hn::IfThenZeroElse(hn::Lt(rest, frequency), carry),
-                                      hn::And(hn::BroadcastSignBit(rest), carry));
-    const Signed slot = hn::Add(hn::Add(rest, correction), hn::ShiftRight<16>(code));
-    hn::Store(hn::Add(hn::ShiftLeft<precision>(as_unsigned(guess)), as_unsigned(slot)), U32(),
-              states_ + lane);
+  /// A whole step, in passes over the lanes whose slow instructions do not wait for each other.
+  HWY_INLINE void put_symbols(const std::int32_t* codes) {
+    upwards([&](std::size_t lane) HWY_ATTR {
+      const Signed frequency = hn::And(hn::Load(I32(), codes + lane), all(0xFFFF));
+      const Unsigned state = hn::Load(U32(), states_ + lane);
+      const auto is_full = hn::Not(hn::Lt(as_signed(hn::ShiftRight<32 - precision>(state)), frequency));
+      hn::Store(spill(state, is_full), U32(), states_ + lane);
+    });
+    upwards([&](std::size_t lane) HWY_ATTR {
+      const Unsigned state = hn::Load(U32(), states_ + lane);
+      hn::Store(with_symbol(state, hn::Load(I32(), codes + lane)), U32(), states_ + lane);
+    });
   }
 
   /// The low `count` bits, of at most 16.
@@ -153,6 +162,20 @@ class Encoder {
   }
 
  private:
+  static HWY_INLINE Unsigned with_symbol(Unsigned state, Signed code) {
+    const Signed frequency = hn::And(code, all(0xFFFF));
+    // The quotient is below 2^20, so floats miss it by at most 1.
+    const auto halved = hn::ConvertTo(F32(), as_signed(hn::ShiftRight<1>(state)));
+    const auto factor = hn::Div(hn::Set(F32(), 2), hn::ConvertTo(F32(), frequency));
+    const Unsigned guess = as_unsigned(hn::ConvertTo(I32(), hn::Mul(halved, factor)));
+    const Signed rest = as_signed(hn::Sub(state, hn::Mul(guess, as_unsigned(frequency))));
+    const Signed carry = hn::Sub(all(slot_count), frequency);
+    const Signed correction = hn::Sub(hn::IfThenZeroElse(hn::Lt(rest, frequency), carry),
+                                      hn::And(hn::BroadcastSignBit(rest), carry));
+    const Signed slot = hn::Add(hn::Add(rest, correction), hn::ShiftRight<16>(code));
+    return hn::Add(hn::ShiftLeft<precision>(guess), as_unsigned(slot));
+  }
+
   HWY_INLINE Unsigned spill(Unsigned state, hn::Mask<I32> is_full) {
     const auto mask = hn::RebindMask(U32(), is_full);
     store_words<std::uint16_t>(as_signed(hn::Compress(state, mask)), top_);
@@ -174,14 +197,25 @@ class Decoder {
     std::memcpy(states_, words_ + top_, sizeof states_);
   }
 
-  HWY_INLINE Signed take_symbols(std::size_t lane, const std::uint32_t* slots, Signed context) {
-    const Unsigned state = hn::Load(U32(), states_ + lane);
-    const Signed slot = hn::And(as_signed(state), all(slot_count - 1));
-    const Signed entry = look_up(slots, hn::Or(hn::ShiftLeft<precision>(context), slot));
-    const Signed frequency = hn::Add(hn::And(hn::ShiftRight<8>(entry), all(slot_count - 1)), all(1));
-    refill(lane, hn::Add(hn::Mul(as_unsigned(frequency), hn::ShiftRight<precision>(state)),
-                         hn::ShiftRight<20>(as_unsigned(entry))));
-    return hn::And(entry, all(0xFF));
+  /// A whole step, in passes as the encoder's. `context_of(lane)` picks the tables, and `take` gets the
+  /// symbols.
+  template <typename ContextOf, typename Take>
+  HWY_INLINE void take_symbols(const std::uint32_t* slots, const ContextOf& context_of, const Take& take) {
+    alignas(64) std::int32_t entries[lanes];
+    upwards([&](std::size_t lane) HWY_ATTR {
+      const Signed slot = hn::And(as_signed(hn::Load(U32(), states_ + lane)), all(slot_count - 1));
+      hn::Store(look_up(slots, hn::Or(hn::ShiftLeft<precision>(context_of(lane)), slot)), I32(),
+                entries + lane);
+    });
+    upwards([&](std::size_t lane) HWY_ATTR {
+      const Signed entry = hn::Load(I32(), entries + lane);
+      const Signed frequency = hn::Add(hn::And(hn::ShiftRight<8>(entry), all(slot_count - 1)), all(1));
+      const Unsigned quotient = hn::ShiftRight<precision>(hn::Load(U32(), states_ + lane));
+      hn::Store(hn::Add(hn::Mul(as_unsigned(frequency), quotient), hn::ShiftRight<20>(as_unsigned(entry))),
+                U32(), states_ + lane);
+      take(lane, hn::And(entry, all(0xFF)));
+    });
+    downwards([&](std::size_t lane) HWY_ATTR { refill(lane, hn::Load(U32(), states_ + lane)); });
   }
 
   HWY_INLINE Signed take_bits(std::size_t lane, Signed count) {
@@ -208,25 +242,17 @@ class Decoder {
   alignas(64) std::uint32_t states_[lanes];
 };
 
-template <typename Step>
-HWY_INLINE void upwards(const Step& step) {
-  for (std::size_t lane = 0; lane < lanes; lane += hn::Lanes(U32())) step(lane);
-}
-
-template <typename Step>
-HWY_INLINE void downwards(const Step& step) {
-  for (std::size_t end = lanes; end > 0; end -= hn::Lanes(U32())) step(end - hn::Lanes(U32()));
-}
-
 bool encode_bytes(std::span<const std::byte> bytes, const std::uint32_t* codes, Stack& stack) {
   const Rows<std::uint8_t> rows(bytes.data(), bytes.size());
   Encoder encoder(stack);
+  alignas(64) std::int32_t row_codes[lanes];
   for (std::size_t row = rows.count(); row-- > 0;) {
     if (!encoder.has_room()) return false;
     const std::byte* from = rows[row];
     upwards([&](std::size_t lane) HWY_ATTR {
-      encoder.put_symbols(lane, look_up(codes, load_words<std::uint8_t>(from + lane)));
+      hn::Store(look_up(codes, load_words<std::uint8_t>(from + lane)), I32(), row_codes + lane);
     });
+    encoder.put_symbols(row_codes);
   }
   encoder.finish();
   return true;
@@ -235,9 +261,9 @@ bool encode_bytes(std::span<const std::byte> bytes, const std::uint32_t* codes, 
 bool decode_bytes(std::span<const std::byte> stack, const std::uint32_t* slots, std::span<std::byte> out) {
   Decoder decoder(stack);
   fill_rows<std::uint8_t>(out.data(), out.size(), [&](std::size_t, std::byte* to) HWY_ATTR {
-    downwards([&](std::size_t lane) HWY_ATTR {
-      store_words<std::uint8_t>(decoder.take_symbols(lane, slots, all(0)), to + lane);
-    });
+    decoder.take_symbols(
+        slots, [](std::size_t) HWY_ATTR { return all(0); },
+        [&](std::size_t lane, Signed symbols) HWY_ATTR { store_words<std::uint8_t>(symbols, to + lane); });
   });
   return decoder.ended_well();
 }
@@ -334,8 +360,7 @@ struct Differences {
       upwards([&](std::size_t lane) HWY_ATTR {
         encoder.put_bits(lane, hn::Load(I32(), distances + lane), hn::Load(I32(), low_counts + lane));
       });
-      upwards([&](std::size_t lane)
-                  HWY_ATTR { encoder.put_symbols(lane, hn::Load(I32(), row_codes + lane)); });
+      encoder.put_symbols(row_codes);
     }
     encoder.finish();
     return true;
@@ -350,9 +375,9 @@ struct Differences {
     alignas(64) std::int32_t lows[lanes];
     fill_rows<Word>(out, job.count, [&](std::size_t row, std::byte* to) HWY_ATTR {
       const std::byte* from = references[row];
-      downwards([&](std::size_t lane) HWY_ATTR {
-        hn::Store(decoder.take_symbols(lane, slots, context(at(from, lane), contexts)), I32(), tokens + lane);
-      });
+      decoder.take_symbols(
+          slots, [&](std::size_t lane) HWY_ATTR { return context(at(from, lane), contexts); },
+          [&](std::size_t lane, Signed symbols) HWY_ATTR { hn::Store(symbols, I32(), tokens + lane); });
       downwards([&](std::size_t lane) HWY_ATTR {
         const Signed count = hn::Min(plain_bits(hn::Load(I32(), tokens + lane)), all(16));
         hn::Store(decoder.take_bits(lane, count), I32(), lows + lane);
