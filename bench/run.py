@@ -13,6 +13,7 @@ BENCHMARKS = {
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
     "growth": "many tensors beside PyTorch, and time and memory from ten thousand to a million",
     "runs": "du on 1,000 checkpoints, beside a PyTorch script that maps each one",
+    "pack": "pack and unpack beside ZipNN and zstd, and differences beside XOR",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "speed": "training each family, translating and starting, beside fairseq",
     "scale": "start-up and memory of training on 1 to 100 million pairs and 1 TB, beside fairseq",

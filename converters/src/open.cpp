@@ -2,6 +2,7 @@
 #include "folder/folder.h"
 #include "format.h"
 #include "io/foreign_files.h"
+#include "io/read_ahead.h"
 #include "pack/pack_format.h"
 
 namespace ckpt {
@@ -11,7 +12,7 @@ Candidate candidate_in(const InputFolderPtr& folder, const std::string& name) {
   if (folder->kind_of(name) == InputFolder::Kind::folder) return candidate_in(folder->subfolder(name));
   const InputFilePtr file = folder->open(name);
   const std::string subfolder = std::filesystem::path(name).parent_path().string();
-  return {file->path(), file, file->head(head_bytes),
+  return {file->path(), file, peek(*file, 0, head_bytes),
           subfolder.empty() ? folder : folder->subfolder(subfolder)};
 }
 

@@ -6,6 +6,7 @@
 #include "hdf5/file_service.h"
 #include "hdf5/hdf5_files.h"
 #include "hdf5/structure.h"
+#include "io/read_ahead.h"
 #include "io/tar_reader.h"
 #include "io/zip_reader.h"
 #include "layout/recognise.h"
@@ -131,8 +132,7 @@ bool is_hdf5(const Candidate& candidate) {
   // A user block, such as MATLAB's, may come first.
   for (std::uint64_t offset = 512; offset <= 8192 && offset + signature.size() <= candidate.file->size();
        offset *= 2) {
-    if (read_bytes(*candidate.file, offset, signature.size()) == signature)
-      return !starts_like_tar(candidate.head);
+    if (peek(*candidate.file, offset, signature.size()) == signature) return !starts_like_tar(candidate.head);
   }
   return false;
 }

@@ -1,6 +1,7 @@
 #include "pack/opening.h"
 
 #include "io/foreign_files.h"
+#include "io/read_ahead.h"
 #include "pack/base_search.h"
 #include "pack/packed_file.h"
 
@@ -41,7 +42,7 @@ Candidate candidate_inside(const ArchivePtr& archive, const std::string& inside)
   }
   if (inside.empty() && contents.is_one_file()) {
     const auto file = std::make_shared<InputFile>(path, files.begin()->second);
-    return {path, file, file->head(head_bytes), folder_of_files(path, std::move(files))};
+    return {path, file, peek(*file, 0, head_bytes), folder_of_files(path, std::move(files))};
   }
   const InputFolderPtr folder = folder_of_files(path, std::move(files));
   const std::string name = inside.empty() ? contents.main : followed(contents, inside);

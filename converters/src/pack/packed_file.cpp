@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "io/read_ahead.h"
 #include "support/pipeline.h"
 
 namespace ckpt::packs {
 namespace {
 
-class PackedFile final : public CheckedInPieces {
+class PackedFile final : public CheckedInPieces, public KeepsTensorsApart {
  public:
   PackedFile(ArchivePtr archive, const Entry& entry) : archive_(std::move(archive)), entry_(entry) {}
 
@@ -27,19 +28,32 @@ class PackedFile final : public CheckedInPieces {
                  });
   }
 
+  Part part_at(std::uint64_t offset) const override {
+    const auto next = first_ending_after(offset);
+    if (next == entry_.placements.end()) return {entry_.size - offset, false};
+    return offset < next->offset ? Part{next->offset - offset, false} : Part{end_of(*next) - offset, true};
+  }
+
  private:
+  std::uint64_t end_of(const Placement& placement) const {
+    return placement.offset + archive_->contents().streams[placement.stream].size();
+  }
+
+  std::vector<Placement>::const_iterator first_ending_after(std::uint64_t offset) const {
+    return std::ranges::partition_point(
+        entry_.placements, [&](const Placement& placement) { return end_of(placement) <= offset; });
+  }
+
   /// Calls `visit(stream, offset in it, offset in the range, count)` for each part of the range.
   template <typename Visit>
   void for_each_run(std::uint64_t offset, std::uint64_t size, const Visit& visit) const {
     const Contents& contents = archive_->contents();
     const std::vector<Placement>& all = entry_.placements;
-    auto next = std::ranges::partition_point(all, [&](const Placement& placement) {
-      return placement.offset + contents.streams[placement.stream].size() <= offset;
-    });
+    auto next = first_ending_after(offset);
     for (std::uint64_t done = 0, count = 0; done < size; done += count) {
       const std::uint64_t at = offset + done;
       if (next != all.end() && at >= next->offset) {
-        count = std::min(size - done, next->offset + contents.streams[next->stream].size() - at);
+        count = std::min(size - done, end_of(*next) - at);
         naming(contents.labels[next->label], [&] { visit(next->stream, at - next->offset, done, count); });
         ++next;
         continue;

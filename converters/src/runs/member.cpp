@@ -133,6 +133,12 @@ bool read_contents(const RunOptions& options, Member& member) {
   shown.layout = layout.name;
   shown.has_optimizer = holds_optimizer(checkpoint, layout);
   measure(inventory, source.bytes, member);
+  if (member.name().ends_with(".ckpack") && source.bytes > member.place.top().size) {
+    // The roles share the pack as they share what it holds.
+    const double kept = static_cast<double>(member.place.top().size) / static_cast<double>(source.bytes);
+    for (std::uint64_t& bytes : shown.by_role)
+      bytes = static_cast<std::uint64_t>(static_cast<double>(bytes) * kept);
+  }
   note_needs(source, member);
   if (!source.folder.empty()) {
     read_folder(checkpoint, layout, member);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ckpt/error.h"
+#include "io/read_ahead.h"
 #include "support/bytes.h"
 
 namespace ckpt {
@@ -47,7 +48,7 @@ void Cursor::read(std::span<std::byte> out) {
         return;
       }
       buffer_start_ = position_;
-      buffer_.resize(std::min<std::uint64_t>(std::max(ahead, out.size()), remaining()));
+      buffer_.resize(std::max(cheap_bytes_at(*source_, position_, std::min(ahead, remaining())), out.size()));
       source_->read(position_, writable_bytes(buffer_));
     }
     const std::size_t at = position_ - buffer_start_;

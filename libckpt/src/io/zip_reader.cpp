@@ -6,6 +6,7 @@
 
 #include "io/checked_storage.h"
 #include "io/inflate.h"
+#include "io/read_ahead.h"
 #include "io/zip_format.h"
 #include "model/storages.h"
 #include "support/bytes.h"
@@ -27,7 +28,7 @@ struct Directory {
 std::optional<Directory> find_directory(const InputFilePtr& file) {
   const std::uint64_t tail_size = std::min<std::uint64_t>(file->size(), zip::end_record_size + 0xFFFF);
   const std::uint64_t tail_start = file->size() - tail_size;
-  const std::string tail = read_bytes(*file, tail_start, tail_size);
+  const std::string tail = peek(*file, tail_start, tail_size);
   // A comment follows the end record, and tensor data may hold the signature by chance.
   for (std::size_t at = tail.size();
        at > 0 && (at = tail.rfind("PK\x05\x06", at - 1)) != std::string::npos;) {

@@ -3,6 +3,7 @@
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
 #include "io/foreign_files.h"
+#include "io/read_ahead.h"
 #include "io/tar_reader.h"
 #include "io/zip_reader.h"
 #include "support/limits.h"
@@ -40,7 +41,7 @@ void count_storages(const TorchDialect& dialect, TorchContents& contents) {
 
 TorchContents read_torch_contents(const InputFilePtr& file, const ReadOptions& options) {
   return blaming(file->path(), [&] {
-    const std::string head = file->head(head_bytes);
+    const std::string head = peek(*file, 0, head_bytes);
     if (starts_like_zip(head)) return read_torch_zip(file, options);
     if (starts_like_legacy(head)) return read_torch_legacy(file);
     if (starts_like_tar(head)) return read_torch_tar(file);
