@@ -293,3 +293,24 @@ def test_a_pack_that_breaks_the_rules_is_refused(pack, message, tmp_path):
     (tmp_path / "bad.ckpack").write_bytes(pack)
     assert message in refusal("unpack", tmp_path / "bad.ckpack", "-o", tmp_path / "out")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.ckpack", "sound.ckpack"]
+
+
+def test_inspect_and_du_estimate_a_pack(tmp_path):
+    (tmp_path / "run").mkdir()
+    state = weights(size=20_000)
+    for step in (1, 2):
+        state = trained(state)
+        path = save(
+            state | {"copy.weight": state["layers.0.weight"].clone()}, tmp_path / f"run/model{step}.pt"
+        )
+    one, whole = packed(path, tmp_path / "one.ckpack"), packed(tmp_path / "run", tmp_path / "run.ckpack")
+    assert report("inspect", path)["estimated_packed_bytes"] == pytest.approx(one["output_bytes"], rel=0.04)
+    assert report("inspect", path, "--quick")["estimated_packed_bytes"] is None
+    assert report("inspect", tmp_path / "one.ckpack")["pack"]["bytes"] == one["output_bytes"]
+    assert (
+        report("du", tmp_path / "run", "--estimate")["runs"][0]["estimated_packed_bytes"]
+        == whole["output_bytes"]
+    )
+    assert report("du", tmp_path / "run")["runs"][0]["estimated_packed_bytes"] is None
+    (listed,) = report("du", tmp_path / "one.ckpack")["checkpoints"]
+    assert listed["by_role"]["weights"] == pytest.approx(one["output_bytes"], rel=0.02)
