@@ -26,13 +26,11 @@ struct Verified {
   std::optional<Error> error;
 };
 
-void print_text(const Inspection& inspection, const Invocation& invocation);
 void print_text(const Configuration& configuration, const Invocation& invocation);
 void print_text(const Difference& difference, const Invocation& invocation);
 void print_text(const std::vector<Verified>& results, const Invocation& invocation);
 void print_text(const Written& written, const Invocation& invocation);
 
-void print_json(const Inspection& inspection, const Invocation& invocation);
 void print_json(const Configuration& configuration, const Invocation& invocation);
 void print_json(const Difference& difference, const Invocation& invocation);
 void print_json(const std::vector<Verified>& results, const Invocation& invocation);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "coder/zstd_frames.h"
+#include "io/read_ahead.h"
 #include "model/storages.h"
 
 namespace ckpt::packs {
@@ -23,7 +24,7 @@ static_assert(sizeof(Header) == header_size && sizeof(ChunkRecord) == 8);
 std::optional<Header> header_at(const InputFile& file, End end) {
   if (file.size() < header_size) return std::nullopt;
   const auto header =
-      load<Header>(read_bytes(file, end == End::front ? 0 : file.size() - header_size, header_size).data());
+      load<Header>(peek(file, end == End::front ? 0 : file.size() - header_size, header_size).data());
   return std::ranges::equal(header.magic, magic) ? std::optional(header) : std::nullopt;
 }
 
