@@ -92,8 +92,8 @@ class Unpacker {
     }
     if (!options_.dry_run) write_or_explain();
     if (report_.lost.empty() && !has_both_indexes(archive_->file(), archive_->index()))
-      report_.warnings.push_back(
-          coded("damaged", "one of the pack's two indexes is damaged or cut off; pack these files anew"));
+      report_.warnings.push_back(coded(
+          "damaged_input", "one of the pack's two indexes is damaged or cut off; pack these files anew"));
     return std::move(report_);
   }
 
@@ -160,7 +160,8 @@ class Unpacker {
     if (report_.lost.empty()) return;
     if (std::ranges::none_of(whole, is_written)) refuse_damage(damage);
     chosen_ = std::move(whole);
-    report_.warnings.push_back(coded("damaged", "files are left out, since " + damage.describe(*archive_)));
+    report_.warnings.push_back(
+        coded("incomplete", "files are left out, since " + damage.describe(*archive_)));
   }
 
   void write_or_explain() {
