@@ -56,7 +56,6 @@ void whole_pack(std::string_view input) {
   const packs::Contents contents = packs::read_index(*open_file(path)).contents;
   if (!contents.base.files.empty() || contents.unpacked_bytes() > 1 << 20) return;
   attempt([&] { verify(path); });
-  attempt([&] { exercise(open_pack(path, {}, {.verify_checksums = false})); });
   const UnpackReport report = unpack(path, scratch_folder() / "out", {.skip_damaged = true});
   std::uint64_t written = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch_folder())) {
@@ -67,6 +66,8 @@ void whole_pack(std::string_view input) {
     if (!entry.is_symlink() && entry.is_regular_file()) written += entry.file_size();
   }
   expect(written == report.output_bytes, "the reported size is the written one");
+  // Last, since it writes files of its own.
+  exercise(open_pack(path, {}, {.verify_checksums = false}));
 }
 
 }  // namespace
