@@ -225,5 +225,5 @@ def test_mistakes_on_the_command_line_are_errors():
     assert "no command" in refusal("model.pt")
     assert "--nonsense" in refusal("inspect", "a.pt", "--nonsense")
     assert "missing.pt: cannot open" in refusal("inspect", "missing.pt")
-    assert "ckpt diff --help" in refusal("diff", "a.pt")
+    assert "ckpt diff --help" in refusal("diff")
     assert all(command in run("--help").stdout for command in ("inspect", "recover", "train", "gui"))
