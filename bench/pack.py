@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -20,7 +21,7 @@ CKPT = BIN / "ckpt"
 SMOL, DISTILBERT = "HuggingFaceTB/SmolLM2-135M", "distilbert/distilbert-base-uncased"
 MODELS = {f"{SMOL}-Instruct": "bfloat16", "openai/whisper-tiny": "float32", DISTILBERT: "float32"}
 FINETUNES = {f"{SMOL}-Instruct": SMOL, f"{DISTILBERT}-finetuned-sst-2-english": DISTILBERT}
-Words = NDArray[np.int64]
+Words: TypeAlias = NDArray[np.int64]
 
 
 def weights_of(model: str) -> Path:

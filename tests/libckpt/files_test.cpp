@@ -65,6 +65,8 @@ TEST_F(TorchFile, NeverGivesDamagedBytesAFreshChecksum) {
 }
 
 TEST_F(TorchFile, ThatShrinksWhileOpenGivesAnError) {
+  // A small tensor might be in memory already, with the headers beside it.
+  write_torch(Dict{{"model", Dict{{"a.weight", ramp({100, 100})}}}}, path, {.overwrite = true});
   const Checkpoint open = read_torch(path);
   fs::resize_file(path, 100);
   EXPECT_TRUE(mentions(error_of([&] { values_in(open.root.at("model/a.weight")); }),

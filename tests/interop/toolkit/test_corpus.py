@@ -31,7 +31,10 @@ def expected_listing(entry):
 def test_hashes(name):
     # The first part of a split GGUF file stands for the whole model.
     entry = EXPECTED[name.replace("dummy-00001", "dummy-00002")]
-    found = {path.replace("~1", "/"): tensor for path, tensor in listing(CORPUS / name).items()}
+    found = {
+        path.replace("~1", "/").replace("@attributes/", ""): tensor
+        for path, tensor in listing(CORPUS / name).items()
+    }
     for storage in entry.get("bare_storages", []):
         assert found.pop(storage["path"])[:2] == (storage["dtype"], [storage["numel"]])
     assert found == expected_listing(entry)
