@@ -13,6 +13,7 @@
 #include "checkpoints/tensors.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "nn/product.h"
 #include "report/messages.h"
 #include "support/strings.h"
 
@@ -111,6 +112,18 @@ void read_parameter(const Parameter& parameter, const StoredWeights& stored, con
       destination[row].copy_(table[from]);
 }
 
+/// Whether some rows have no stored values.
+bool has_gaps(const ParameterStore& store, const StoredWeights& stored) {
+  return !stored.rows.empty() || std::ranges::any_of(store.parameters(), [&](const Parameter& parameter) {
+    return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
+  });
+}
+
+void check_finite(const Parameter& parameter, const at::Tensor& values) {
+  if (!is_finite(values))
+    throw Error(parameter.names.front() + " holds NaN or an infinity", Hint{"use an earlier checkpoint"});
+}
+
 }  // namespace
 
 const Tensor* find_weight(const StoredWeights& stored, const Parameter& parameter) {
@@ -132,22 +145,29 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
 }
 
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored, const at::Tensor& initial) {
-  const auto is_cut_short = [&](const Parameter& parameter) {
-    return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
-  };
   at::Tensor flat = initial;
-  if (!flat.defined()) {
-    const bool has_gaps = !stored.rows.empty() || std::ranges::any_of(store.parameters(), is_cut_short);
-    flat = has_gaps ? store.draw() : at::empty({store.size()}, at::kFloat);
-  }
+  if (!flat.defined()) flat = has_gaps(store, stored) ? store.draw() : at::empty({store.size()}, at::kFloat);
   blaming(stored.file, [&] {
     for (const Parameter& parameter : store.parameters())
       if (!stored.fresh.contains(parameter.names.front()))
         read_parameter(parameter, stored, parameter.view_of(flat));
-    if (const Parameter* bad = find_nonfinite(store, flat))
-      throw Error(bad->names.front() + " holds NaN or an infinity", Hint{"use an earlier checkpoint"});
+    for (const Parameter& parameter : store.parameters()) check_finite(parameter, parameter.view_of(flat));
   });
   return flat;
+}
+
+void read_packed_weights(ParameterStore& store, const StoredWeights& stored, kernels::WeightType type) {
+  const bool draws = has_gaps(store, stored);
+  blaming(stored.file, [&] {
+    for (Parameter& parameter : store.parameters()) {
+      const at::Tensor values = at::empty(parameter.shape, at::kFloat);
+      if (draws) parameter.init.fill(values);
+      read_parameter(parameter, stored, values);
+      check_finite(parameter, values);
+      if (parameter.use != Parameter::Use::other) parameter.packed = packed(values, type);
+      if (parameter.use != Parameter::Use::only_projection) parameter.value = values;
+    }
+  });
 }
 
 bool is_finite(const at::Tensor& values) {

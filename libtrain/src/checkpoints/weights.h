@@ -19,6 +19,10 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored,
                         const at::Tensor& initial = {});
 
+/// Gives the parameters the same values one at a time, with the projections packed, so that no weight is
+/// held twice. The model can then generate on a CPU, and not train.
+void read_packed_weights(ParameterStore& store, const StoredWeights& stored, kernels::WeightType type);
+
 /// It takes no memory, unlike isfinite(), and NaN passes through it.
 bool is_finite(const at::Tensor& values);
 

@@ -58,7 +58,7 @@ class Generate : public Command {
     const bool shows_bar = !hides_bar_ && isatty(STDERR_FILENO);
     ProgressBar bar(subset_, 0, batches->size());
     while (!batches->done()) {
-      report(generator_.generate(batches->next()));
+      report(generator_.generate(*batches));
       if (shows_bar) bar.show(batches->position(), "");
     }
   }

@@ -3,6 +3,8 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "commands/command.h"
+#include "nn/parallel.h"
+#include "nn/product.h"
 #include "report/messages.h"
 #include "report/stopwatch.h"
 #include "search/alignment.h"
@@ -44,6 +46,32 @@ std::span<Generation*> take_batch(std::span<Generation*>& waiting, const BatchLi
   return batch;
 }
 
+/// The limits of a batch that one of `threads` searches alone. Together they keep within `limits`, unless
+/// that would leave one so few rows that it waited for the weights to come from memory.
+BatchLimits limits_for_one_thread(BatchLimits limits, std::int64_t threads, std::int64_t sentences,
+                                  std::int64_t longest, std::int64_t beam) {
+  constexpr std::int64_t fewest_rows = 64;
+  // More would gain nothing in the products, and push their results out of the cache.
+  constexpr std::int64_t most_rows = 256;
+  const std::int64_t allowed = std::min(
+      {sentences, limits.max_sentences.value_or(no_limit), limits.max_tokens.value_or(no_limit) / longest});
+  const std::int64_t rows = std::clamp((allowed + threads - 1) / threads * beam, fewest_rows, most_rows);
+  limits.max_sentences = std::min(limits.max_sentences.value_or(no_limit), (rows + beam - 1) / beam);
+  return limits;
+}
+
+void report_quantization(std::span<const Model* const> models) {
+  std::int64_t all = 0;
+  std::int64_t quantized = 0;
+  for (const Model* model : models) {
+    all += model->parameters().size();
+    for (const Parameter& parameter : model->parameters().parameters())
+      quantized += parameter.packed ? parameter.size : 0;
+  }
+  if (quantized == 0) return warn("--quantize has no effect: this model has no plain projection");
+  note("multiplying by {} of {} in int8", format_count(quantized), format_count(all, "parameter"));
+}
+
 }  // namespace
 
 Generator::Generator(Options& options) : options_(options) { declare_generation_leftovers(options); }
@@ -58,9 +86,20 @@ void Generator::check_flags() const {
   if (constraints_ && search_.samples) throw Error("give --constraints or --sampling, not both");
 }
 
+std::optional<kernels::WeightType> Generator::packing_for(const Runtime& runtime) const {
+  if (quantization_.empty()) {
+    const bool packs = runtime.device.is_cpu() && runtime.dtype == at::kFloat && kernel_is_faster();
+    return packs ? std::optional(kernels::WeightType::fp32) : std::nullopt;
+  }
+  if (!runtime.device.is_cpu()) throw Error("--quantize int8 runs on a CPU", Hint("add --cpu"));
+  if (runtime.dtype != at::kFloat) throw Error("choose one of --quantize, --fp16 and --bf16");
+  return kernels::WeightType::int8;
+}
+
 void Generator::load() {
   check_flags();
-  const Runtime runtime = start_runtime(runtime_options_);
+  Runtime runtime = start_runtime(runtime_options_);
+  runtime.packing = packing_for(runtime);
   task_ = open_task_(optional_data_folders(options_));
   if (task_->goal() != Goal::translation && task_->goal() != Goal::next_tokens)
     throw Error("only a translation model or a language model writes text",
@@ -75,6 +114,7 @@ void Generator::load() {
   target_text_ = text_.target(*task_);
   models_ = checkpoints_.load(*task_, runtime);
   for (const auto& model : models_) ensemble_.push_back(model.get());
+  if (!quantization_.empty()) report_quantization(ensemble_);
   report_.emplace(*task_, reporting_, source_text_.tokenizer(), target_text_.tokenizer());
 }
 
@@ -111,39 +151,64 @@ std::vector<Generation> Generator::generate(std::span<const std::string> lines) 
   if (search_.reference_prefix > 0) throw Error("--prefix-size needs references, which raw text lacks");
   std::vector<Generation> generations;
   generations.reserve(lines.size());
-  std::vector<Generation*> by_length;
+  std::vector<Generation*> fitting;
   for (const std::string& line : lines)
     if (fits(generations.emplace_back(read_line(line, next_id_++)).sample))
-      by_length.push_back(&generations.back());
-  std::ranges::stable_sort(by_length, std::greater(),
-                           [](const Generation* each) { return each->sample.source.size(); });
-
-  fill(by_length, batching_.evaluation_pass(0).limits, task_->wrap_input({}, 0).padding);
+      fitting.push_back(&generations.back());
+  fill(std::move(fitting), task_->wrap_input({}, 0).padding);
   return generations;
 }
 
-std::vector<Generation> Generator::generate(const Batch& batch) const {
+std::vector<Generation> Generator::generate(BatchStream& batches) const {
+  // With several batches for each thread, few wait for the last.
+  const std::int64_t wanted = runs_on_cpu() ? 8 * available_threads() : 1;
   std::vector<Generation> generations;
-  generations.reserve(batch.samples.size());
-  std::vector<Generation*> by_length;
-  for (const Sample& sample : batch.samples) by_length.push_back(&generations.emplace_back(sample));
-  fill(by_length, {}, batch.padding);
+  Padding padding;
+  for (std::int64_t taken = 0; taken < wanted && !batches.done(); ++taken) {
+    Batch batch = batches.next();
+    padding = batch.padding;
+    for (Sample& sample : batch.samples) generations.emplace_back(std::move(sample));
+  }
+  std::vector<Generation*> waiting;
+  for (Generation& generation : generations) waiting.push_back(&generation);
+  fill(std::move(waiting), padding);
   return generations;
 }
 
-void Generator::fill(std::span<Generation*> waiting, const BatchLimits& limits, Padding padding) const {
-  while (!waiting.empty()) {
-    const auto members = take_batch(waiting, limits, std::ranges::none_of(ensemble_, &Model::reads_padding));
-    std::vector<Sample> samples;
-    std::vector<Phrases> constraints;
-    for (const Generation* member : members) {
-      samples.push_back(member->sample);
-      if (constraints_) constraints.push_back(member->constraints);
-    }
-    auto member = members.begin();
-    for (Generation& result : search_batch(collate(std::move(samples), padding), std::move(constraints)))
-      **member++ = std::move(result);
+void Generator::fill(std::vector<Generation*> generations, Padding padding) const {
+  const auto length = [](const Generation* each) {
+    return std::max<std::int64_t>(std::ssize(each->sample.source), 1);
+  };
+  std::ranges::stable_sort(generations, std::greater(), length);
+  const BatchLimits limits = batching_.evaluation_pass(0).limits;
+  const bool may_pad = std::ranges::none_of(ensemble_, &Model::reads_padding);
+  const std::int64_t threads = available_threads();
+  std::vector<std::span<Generation*>> batches;
+  for (std::span<Generation*> waiting = generations; !waiting.empty();) {
+    const BatchLimits own = runs_on_cpu() ? limits_for_one_thread(limits, threads, std::ssize(generations),
+                                                                  length(waiting.front()), search_.beam)
+                                          : limits;
+    batches.push_back(take_batch(waiting, own, may_pad));
   }
+
+  // Searches side by side never wait for each other, as threads within a product do at every step.
+  if (runs_on_cpu() && 2 * std::ssize(batches) > threads) {
+    run_side_by_side(std::ssize(batches), [&](std::int64_t index) { fill_batch(batches[index], padding); });
+  } else {
+    for (const std::span<Generation*> batch : batches) fill_batch(batch, padding);
+  }
+}
+
+void Generator::fill_batch(std::span<Generation*> members, Padding padding) const {
+  std::vector<Sample> samples;
+  std::vector<Phrases> constraints;
+  for (const Generation* member : members) {
+    samples.push_back(member->sample);
+    if (constraints_) constraints.push_back(member->constraints);
+  }
+  auto member = members.begin();
+  for (Generation& result : search_batch(collate(std::move(samples), padding), std::move(constraints)))
+    **member++ = std::move(result);
 }
 
 Generation Generator::read_line(std::string_view line, std::int64_t id) const {

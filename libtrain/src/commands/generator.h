@@ -29,16 +29,19 @@ class Generator {
   bool takes_constraints() const { return constraints_.has_value(); }
 
   std::unique_ptr<BatchStream> open_subset(const std::string& name) const;
-  /// In the order of the batch.
-  std::vector<Generation> generate(const Batch& batch) const;
+  /// Of the next few batches, in their order.
+  std::vector<Generation> generate(BatchStream& batches) const;
   /// One for each line of raw text, in their order. Lines are numbered on from those of the last call.
   std::vector<Generation> generate(std::span<const std::string> lines);
 
  private:
   void check_flags() const;
+  std::optional<kernels::WeightType> packing_for(const Runtime& runtime) const;
+  bool runs_on_cpu() const { return ensemble_.front()->device().is_cpu(); }
   std::vector<Generation> search_batch(Batch batch, std::vector<Phrases> constraints) const;
-  /// Fills in the hypotheses. They come longest first.
-  void fill(std::span<Generation*> waiting, const BatchLimits& limits, Padding padding) const;
+  /// Fills in the hypotheses.
+  void fill(std::vector<Generation*> generations, Padding padding) const;
+  void fill_batch(std::span<Generation*> members, Padding padding) const;
   /// A line's sample, and the constraints that follow it after tabs.
   Generation read_line(std::string_view line, std::int64_t id) const;
   Sample prompt_sample(Tokens prompt, std::int64_t id) const;
@@ -57,6 +60,8 @@ class Generator {
   TaskFactory open_task_ = configure_task(options_);
   BatchOptions batching_{{options_, "dataset", "Batches"}};
   RuntimeOptions runtime_options_{{options_, "common", "Precision and device"}};
+  std::string quantization_ = runtime_options_.in.stored_in("").choice(
+      "quantize", "", {"int8"}, "on a CPU, multiply by the projections in 8-bit integers");
 
   std::unique_ptr<Task> task_;
   TextCodec source_text_;

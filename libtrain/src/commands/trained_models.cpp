@@ -71,6 +71,10 @@ std::unique_ptr<Model> TrainedModels::load_one(SavedRun& run, const Task& task,
   model->upgrade(run.weights);
   ParameterStore& store = model->parameters();
   check_weights(store, run.weights, task, loading_.resizes_embeddings);
+  if (runtime.packing) {
+    read_packed_weights(store, run.weights, *runtime.packing);
+    return model;
+  }
   store.bind(read_weights(store, run.weights).to(runtime.device, runtime.dtype));
   check_no_overflow(store, run.path());
   return model;

@@ -117,27 +117,38 @@ class Scratch {
   std::size_t stride_ = 0;
 };
 
+/// How a tile multiplies two words of 32 bits. Other kinds keep several narrow elements in a word.
+struct FloatDot {
+  using Sum = Vector;
+
+  /// For the tile at this place of the product.
+  FloatDot from(std::size_t /*row*/, std::size_t /*column*/) const { return {}; }
+  static HWY_INLINE Sum start(std::size_t /*row*/) { return splat(0); }
+  static HWY_INLINE Sum add(Vector left, Vector right, Sum sum) { return hn::MulAdd(left, right, sum); }
+  static HWY_INLINE Vector finish(Sum sum, std::size_t /*row*/, std::size_t /*column*/) { return sum; }
+};
+
 /// `left` has at most `Rows` rows. Those of `right` are read `Vectors` wide, even if it has fewer columns.
-template <std::size_t Vectors, std::size_t Rows = tile_rows>
-HWY_NOINLINE void multiply_tile(const View& left, const View& right, const Destination& product) {
+template <std::size_t Vectors, std::size_t Rows = tile_rows, typename Dot = FloatDot>
+HWY_NOINLINE void multiply_tile(const View& left, const View& right, const Destination& product, Dot dot) {
   if constexpr (Rows > 1)
-    if (left.rows < Rows) return multiply_tile<Vectors, Rows - 1>(left, right, product);
+    if (left.rows < Rows) return multiply_tile<Vectors, Rows - 1>(left, right, product, dot);
 
   const auto place = [&](std::size_t index) HWY_ATTR {
     return product.data + index / Vectors * product.row_stride + index % Vectors * lanes;
   };
-  Vector sums[Rows * Vectors];
+  typename Dot::Sum sums[Rows * Vectors];
 #pragma GCC unroll 32
   for (std::size_t index = 0; index < Rows * Vectors; ++index) {
     hwy::Prefetch(place(index));
-    sums[index] = splat(0);
+    sums[index] = dot.start(index / Vectors);
   }
 #pragma GCC unroll 4
   for (std::size_t inner = 0; inner < left.columns; ++inner) {
 #pragma GCC unroll 32
     for (std::size_t index = 0; index < Rows * Vectors; ++index) {
       const Vector factors = Whole{inner * right.row_stride + index % Vectors * lanes}.load(right.data);
-      sums[index] = hn::MulAdd(splat(left.at(index / Vectors, inner)), factors, sums[index]);
+      sums[index] = Dot::add(splat(left.at(index / Vectors, inner)), factors, sums[index]);
     }
   }
 
@@ -147,10 +158,11 @@ HWY_NOINLINE void multiply_tile(const View& left, const View& right, const Desti
 #pragma GCC unroll 32
   for (std::size_t index = 0; index < Rows * Vectors; ++index) {
     const std::size_t first = index % Vectors * lanes;
+    const Vector sum = dot.finish(sums[index], index / Vectors, first);
     if (HWY_LIKELY(columns == Vectors * lanes)) {
-      put(Whole{0}, sums[index], place(index));
+      put(Whole{0}, sum, place(index));
     } else if (first < columns) {
-      put(Rest{0, columns - first}, sums[index], place(index));
+      put(Rest{0, columns - first}, sum, place(index));
     }
   }
 }
@@ -165,7 +177,7 @@ HWY_INLINE void multiply(View left, const Scratch& right, Scratch& product, bool
                      right.view().row_stride};
     const auto tile = is_wide ? multiply_tile<tile_vectors> : multiply_tile<1>;
     for (std::size_t row = 0; row < left.rows; row += tile_rows)
-      tile(left.slice(row, tile_rows), panel, whole.from(row, first));
+      tile(left.slice(row, tile_rows), panel, whole.from(row, first), {});
     first += panel.columns;
   }
 }

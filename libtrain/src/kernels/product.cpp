@@ -1,5 +1,6 @@
 #include "kernels/product.h"
 
+#define CKPT_DOT_TARGET HWY_AVX3_ZEN4
 #include "kernels/targets.h"
 
 // Highway includes this file again for each instruction set.
@@ -7,106 +8,116 @@
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/matrix-inl.h"
+#include "kernels/panels-inl.h"
 
 // NOLINTBEGIN(bugprone-suspicious-include, readability-identifier-naming)
 HWY_BEFORE_NAMESPACE();
 namespace ckpt::train::kernels::HWY_NAMESPACE {
 
-// A block of the right matrix stays in the second cache while each tile's rows of the left, in the first,
-// pass over all of it.
-constexpr std::size_t block_depth = 256;
-constexpr std::size_t block_columns = 256;
-constexpr std::size_t panel_columns = tile_vectors * lanes;
-constexpr std::size_t strip_rows = 16 * tile_rows;
+/// A word holds two elements that follow each other in the sum.
+struct Bf16Dot : FloatDot {
+  Bf16Dot from(std::size_t /*row*/, std::size_t /*column*/) const { return {}; }
 
-View block_at(View right, std::size_t row, std::size_t column) {
-  return right.slice(row, block_depth).slice_columns(column, block_columns);
-}
-
-/// Down the matrix, and then across. Empty after the last.
-View block_after(View right, std::size_t row, std::size_t column) {
-  if (row + block_depth < right.rows) return block_at(right, row + block_depth, column);
-  return column + block_columns < right.columns ? block_at(right, 0, column + block_columns) : View();
-}
-
-/// Asks for a transposed block one column at a time, so that it arrives while the one before is multiplied.
-/// The hardware does this for the others.
-class Prefetcher {
- public:
-  explicit Prefetcher(View block) : block_(block), column_(block.row_stride == 1 ? 0 : block.columns) {}
-
-  void advance() {
-    if (column_ == block_.columns) return;
-    const float* const values = block_.data + column_++ * block_.column_stride;
-    for (std::size_t row = 0; row < block_.rows; row += cache_line) hwy::Prefetch(values + row);
+  static HWY_INLINE Vector add(Vector left, Vector right, Vector sum) {
+    const hn::Repartition<hwy::bfloat16_t, Floats> pairs;
+    Vector odd_terms = splat(0);
+    sum = hn::ReorderWidenMulAccumulate(Floats(), hn::BitCast(pairs, left), hn::BitCast(pairs, right), sum,
+                                        odd_terms);
+    return hn::RearrangeToOddPlusEven(sum, odd_terms);
   }
-
- private:
-  View block_;
-  std::size_t column_;
 };
 
-/// A block of the right matrix, as panels that are a tile wide and lie end to end.
-class Panels {
- public:
-  void assign(View block) {
-    depth_ = block.rows;
-    columns_ = block.columns;
-    if (block.column_stride == 1) return assign_rows(block);
-    for (std::size_t first = 0; first < columns_; first += panel_columns)
-      copy_padded(block.slice_columns(first, panel_columns), values_.data() + first * depth_, panel_columns);
-  }
+/// Each word of `words` gets an element of `even` and one of `odd`, or a zero if that is null.
+void interleave(const std::uint16_t* even, const std::uint16_t* odd, std::size_t count, float* words) {
+  const hn::RebindToUnsigned<Floats> wide;
+  const hn::Rebind<std::uint16_t, Floats> narrow;
+  const auto put = [&](std::size_t first, auto load) HWY_ATTR {
+    auto word = hn::PromoteTo(wide, load(even + first));
+    if (odd) word = hn::Or(word, hn::ShiftLeft<16>(hn::PromoteTo(wide, load(odd + first))));
+    Whole{first}.store(hn::BitCast(Floats(), word), words);
+  };
+  std::size_t first = 0;
+  for (; first + lanes <= count; first += lanes)
+    put(first, [&](const std::uint16_t* from) HWY_ATTR { return hn::LoadU(narrow, from); });
+  if (first < count)
+    put(first, [&](const std::uint16_t* from) HWY_ATTR { return hn::LoadN(narrow, from, count - first); });
+}
 
-  void multiply(View left, Destination product, Prefetcher& next) const {
-    for (std::size_t row = 0; row < left.rows; row += tile_rows) {
-      const View rows = left.slice(row, tile_rows);
-      for (std::size_t first = 0; first < columns_; first += panel_columns) {
-        const View panel{values_.data() + first * depth_, depth_, std::min(panel_columns, columns_ - first),
-                         panel_columns};
-        next.advance();
-        multiply_tile<tile_vectors>(rows, panel, product.from(row, first));
-      }
+/// A block whose rows are summed over, as words, if it lies so already. Otherwise it is empty.
+View words_in(View block) { return block; }
+
+View words_in(Bf16View block) {
+  if (block.row_stride != 1 || block.rows % 2 != 0 || block.column_stride % 2 != 0 ||
+      reinterpret_cast<std::uintptr_t>(block.data) % sizeof(float) != 0)
+    return {};
+  return {reinterpret_cast<const float*>(block.data), block.rows / 2, block.columns, 1,
+          block.column_stride / 2};
+}
+
+/// Any such block as words, in `room`.
+View copy_words(View block, Scratch& room) {
+  room.assign(block);
+  return room.view();
+}
+
+View copy_words(Bf16View block, Scratch& room) {
+  const std::size_t depth = hwy::DivCeil(block.rows, 2);
+  if (block.column_stride == 1) {
+    room.reshape(depth, block.columns);
+    for (std::size_t row = 0; row < block.rows; row += 2) {
+      const std::uint16_t* const even = block.data + row * block.row_stride;
+      interleave(even, row + 1 < block.rows ? even + block.row_stride : nullptr, block.columns,
+                 room.row(row / 2));
     }
+    return room.view();
   }
-
- private:
-  /// Reads the rows whole, which the hardware prefetches.
-  void assign_rows(View block) {
-    for (std::size_t row = 0; row < depth_; ++row) {
-      float* const target = values_.data() + row * panel_columns;
-      for_each_vector(columns_, [&](auto at) HWY_ATTR {
-        Whole{at.first / panel_columns * panel_columns * depth_ + at.first % panel_columns}.store(
-            at.load(block.data + row * block.row_stride), target);
-      });
-    }
+  room.reshape(block.columns, depth);
+  for (std::size_t column = 0; column < block.columns; ++column) {
+    room.row(column)[depth - 1] = 0;
+    hwy::CopyBytes(block.data + column * block.column_stride, room.row(column), 2 * block.rows);
   }
+  return room.view().transposed();
+}
 
-  hwy::AlignedVector<float> values_ = hwy::AlignedVector<float>(block_depth * block_columns);
-  std::size_t depth_ = 0;
-  std::size_t columns_ = 0;
-};
+template <typename Dot, typename Element>
+void multiply_blocks(MatrixView<Element> left, MatrixView<Element> right, Destination product) {
+  constexpr std::size_t depth = block_depth * sizeof(float) / sizeof(Element);
+  thread_local hwy::AlignedVector<float> packed(block_depth * block_columns);
+  thread_local Scratch room;
+  const auto block_at = [&](std::size_t row, std::size_t column) {
+    return column < right.columns ? right.slice(row, depth).slice_columns(column, block_columns)
+                                  : MatrixView<Element>();
+  };
 
-void multiply_matrices(View left, View right, Destination product) {
-  thread_local Panels panels;
-  thread_local Scratch strip;
   for (std::size_t column = 0; column < right.columns; column += block_columns) {
     Destination part = product.from(0, column);
-    for (std::size_t inner = 0; inner < right.rows; inner += block_depth, part.adds = true) {
-      panels.assign(block_at(right, inner, column));
-      Prefetcher next(block_after(right, inner, column));
-      const View block = left.slice_columns(inner, block_depth);
-      if (block.column_stride == 1) {
-        panels.multiply(block, part, next);
+    for (std::size_t inner = 0; inner < right.rows; inner += depth, part.adds = true) {
+      View block = words_in(block_at(inner, column));
+      if (!block.data) block = copy_words(block_at(inner, column), room);
+      pack_panels(block, packed.data());
+      const Panels panels{packed.data(), block.columns, block.rows};
+      Prefetcher next(words_in(inner + depth < right.rows ? block_at(inner + depth, column)
+                                                          : block_at(0, column + block_columns)));
+
+      const MatrixView<Element> rows = left.slice_columns(inner, depth);
+      if (const View words = words_in(rows.transposed()); words.data && rows.column_stride == 1) {
+        panels.multiply(words.transposed(), part, next, Dot());
         continue;
       }
       // The columns of a transpose lie so far apart that they would evict each other from the cache.
-      for (std::size_t row = 0; row < block.rows; row += strip_rows) {
-        strip.assign(block.slice(row, strip_rows).transposed());
-        panels.multiply(strip.view().transposed(), part.from(row, 0), next);
-      }
+      for (std::size_t row = 0; row < rows.rows; row += strip_rows)
+        panels.multiply(copy_words(rows.slice(row, strip_rows).transposed(), room).transposed(),
+                        part.from(row, 0), next, Dot());
     }
   }
+}
+
+void multiply_fp32(View left, View right, Destination product) {
+  multiply_blocks<FloatDot>(left, right, product);
+}
+
+void multiply_bf16(Bf16View left, Bf16View right, Destination product) {
+  multiply_blocks<Bf16Dot>(left, right, product);
 }
 
 }  // namespace ckpt::train::kernels::HWY_NAMESPACE
@@ -115,10 +126,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ckpt::train::kernels {
 
-HWY_EXPORT(multiply_matrices);
+HWY_EXPORT(multiply_fp32);
+HWY_EXPORT(multiply_bf16);
 
 void multiply_matrices(View left, View right, Destination product) {
-  HWY_DYNAMIC_DISPATCH(multiply_matrices)(left, right, product);
+  HWY_DYNAMIC_DISPATCH(multiply_fp32)(left, right, product);
+}
+
+void multiply_matrices(Bf16View left, Bf16View right, Destination product) {
+  HWY_DYNAMIC_DISPATCH(multiply_bf16)(left, right, product);
 }
 
 }  // namespace ckpt::train::kernels

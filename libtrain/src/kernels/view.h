@@ -1,30 +1,35 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ckpt::train::kernels {
 
 /// A matrix in anyone's memory, with any strides.
-struct View {
-  const float* data = nullptr;
+template <typename Element>
+struct MatrixView {
+  const Element* data = nullptr;
   std::size_t rows = 0;
   std::size_t columns = 0;
   std::size_t row_stride = 0;
   std::size_t column_stride = 1;
 
-  float at(std::size_t row, std::size_t column) const {
+  Element at(std::size_t row, std::size_t column) const {
     return data[row * row_stride + column * column_stride];
   }
-  View transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+  MatrixView transposed() const { return {data, columns, rows, column_stride, row_stride}; }
   /// At most `count` rows.
-  View slice(std::size_t first, std::size_t count) const {
+  MatrixView slice(std::size_t first, std::size_t count) const {
     return {data + first * row_stride, count < rows - first ? count : rows - first, columns, row_stride,
             column_stride};
   }
-  View slice_columns(std::size_t first, std::size_t count) const {
+  MatrixView slice_columns(std::size_t first, std::size_t count) const {
     return transposed().slice(first, count).transposed();
   }
 };
+
+using View = MatrixView<float>;
+using Bf16View = MatrixView<std::uint16_t>;
 
 /// Where a product goes.
 struct Destination {

@@ -40,7 +40,7 @@ class Model {
 
   ParameterStore& parameters() { return store_; }
   const ParameterStore& parameters() const { return store_; }
-  at::Device device() const { return store_.weights().device(); }
+  at::Device device() const { return store_.device(); }
 
   /// What predicts each token of `batch.target` but padding, row after row, as [token, channel].
   virtual at::Tensor features(const Batch& batch, Mode mode) const = 0;

@@ -43,11 +43,12 @@ Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs)
 
 Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs, Init weight,
                std::optional<Init> bias)
-    : weight_(scope.add("weight", {outputs, inputs}, weight)),
+    : weight_(scope.add("weight", {outputs, inputs}, weight).used_as(Parameter::Use::only_projection)),
       bias_(bias ? &scope.add("bias", {outputs}, *bias) : nullptr) {}
 
 at::Tensor Linear::operator()(const at::Tensor& input, const Epilogue& epilogue) const {
-  return train::linear(input, weight_.value, value_of(bias_), epilogue);
+  return weight_.packed ? packed_linear(input, *weight_.packed, value_of(bias_), epilogue)
+                        : train::linear(input, weight_.value, value_of(bias_), epilogue);
 }
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)
@@ -82,6 +83,7 @@ at::Tensor PositionEmbedding::operator()(std::span<const std::int64_t> positions
   if (learned_) return (*learned_)(indices);
 
   const std::int64_t rows = positions.empty() ? 0 : std::ranges::max(positions) + 1;
+  const std::scoped_lock lock(*growing_);
   if (!sinusoids_.defined() || sinusoids_.size(0) < rows) {
     // Whole blocks, so that a row's bits do not depend on the inputs that came before.
     constexpr std::int64_t block = 1024;

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 
@@ -74,6 +76,7 @@ class PositionEmbedding {
   Kind kind_;
   std::optional<Embedding> learned_;
   mutable at::Tensor sinusoids_;  // grows with the longest input
+  std::unique_ptr<std::mutex> growing_ = std::make_unique<std::mutex>();
 };
 
 }  // namespace ckpt::train

@@ -12,6 +12,7 @@
 #include "nn/fused.h"
 #include "nn/parallel.h"
 #include "nn/product.h"
+#include "nn/row_buffer.h"
 
 namespace ckpt::train {
 namespace {
@@ -59,7 +60,49 @@ struct ProjectionPlan {
   bool has_residual = false;
 };
 
+// Blocks of a fixed size make the bias's gradient the same for any number of threads.
+constexpr std::int64_t block_rows = 32;
+
+/// Calls `visit` with the number, the first row and the end of each block of `matrix`.
+template <typename Visit>
+void for_each_row_block(const at::Tensor& matrix, Visit visit) {
+  const std::int64_t rows = matrix.size(0);
+  parallel_for_each((rows + block_rows - 1) / block_rows, block_rows * matrix.size(1),
+                    [&](std::int64_t block) {
+                      visit(block, block * block_rows, std::min(rows, (block + 1) * block_rows));
+                    });
+}
+
+at::Tensor contiguous(const at::Tensor& tensor) { return tensor.defined() ? tensor.contiguous() : tensor; }
+
+at::Tensor as_operand(const at::Tensor& tensor) { return tensor.to(operand_type(tensor)); }
+
+/// The output, of `type`, from an fp32 product that it may overwrite. It fills `slopes` if that is defined.
+at::Tensor epilogue_forward(const at::Tensor& product, const at::Tensor& bias, const at::Tensor& residual,
+                            const at::Tensor& slopes, const ProjectionPlan& plan, at::ScalarType type) {
+  if (!plan.has_bias && !plan.has_residual && plan.activation == FusedActivation::none &&
+      plan.mask.probability == 0)
+    return product.to(type);
+  at::Tensor output = type == at::kFloat ? product : at::empty_like(product, type);
+  const at::Tensor wide_bias = widened(bias);
+  const at::Tensor addends = contiguous(residual);
+  const FloatRows products(product), offsets(wide_bias);
+  const auto width = static_cast<std::size_t>(product.size(1));
+  for_each_row_block(product, [&](std::int64_t, std::int64_t first, std::int64_t end) {
+    RowBuffer residuals(addends), outputs(output), kept(slopes);
+    for (std::int64_t row = first; row < end; ++row) {
+      kernels::apply_epilogue(
+          {width, products[row], offsets[0], residuals.read(row), outputs.room_for(row), kept.room_for(row)},
+          plan.activation, plan.mask[row]);
+      outputs.write(row);
+      kept.write(row);
+    }
+  });
+  return output;
+}
+
 struct ProductGradients {
+  /// Of its operand_type.
   at::Tensor product_gradient;
   at::Tensor bias_gradient;
 };
@@ -67,56 +110,43 @@ struct ProductGradients {
 ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor& kept,
                                    const ProjectionPlan& plan) {
   const bool changes = plan.activation != FusedActivation::none || plan.mask.probability > 0;
-  if (!changes && !plan.has_bias) return {upstream};
+  if (!changes && !plan.has_bias) return {as_operand(upstream)};
 
-  // Blocks of a fixed size make the bias's sum the same for any number of threads.
-  constexpr std::int64_t block_rows = 32;
-  const std::int64_t rows = upstream.size(0);
   const std::int64_t width = upstream.size(1);
-  const std::int64_t blocks = (rows + block_rows - 1) / block_rows;
-  const at::Tensor changed = changes ? at::empty_like(upstream) : at::Tensor();
+  const std::int64_t blocks = (upstream.size(0) + block_rows - 1) / block_rows;
+  const at::Tensor changed = changes ? at::empty_like(upstream, operand_type(upstream)) : at::Tensor();
   const at::Tensor sums = plan.has_bias ? at::zeros({blocks, width}, at::kFloat) : at::Tensor();
-  const FloatRows from(upstream), slopes(kept), to(changed), sum(sums);
-  parallel_for_each(blocks, block_rows * width, [&](std::int64_t block) {
-    for (std::int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row)
+  const FloatRows sum(sums);
+  for_each_row_block(upstream, [&](std::int64_t block, std::int64_t first, std::int64_t end) {
+    RowBuffer from(upstream), slopes(kept), to(changed);
+    for (std::int64_t row = first; row < end; ++row) {
       kernels::apply_epilogue_backward(
-          {static_cast<std::size_t>(width), from[row], slopes[row], to[row], sum[block]}, plan.activation,
-          plan.mask[row]);
+          {static_cast<std::size_t>(width), from.read(row), slopes.read(row), to.room_for(row), sum[block]},
+          plan.activation, plan.mask[row]);
+      to.write(row);
+    }
   });
-  return {changes ? changed : upstream, plan.has_bias ? sums.sum(0) : at::Tensor()};
+  return {changes ? changed : as_operand(upstream), plan.has_bias ? sums.sum(0) : at::Tensor()};
 }
 
 /// Undefined if it went straight into the weight's own gradient.
 at::Tensor weight_gradient(const at::Tensor& weight, const at::Tensor& upstream, const at::Tensor& input) {
   const at::Tensor standing = standing_gradient(weight);
-  if (!standing.defined() || standing.scalar_type() != upstream.scalar_type())
-    return multiplied(upstream.t(), input);
+  if (!standing.defined() || standing.scalar_type() != at::kFloat) return multiplied(upstream.t(), input);
   multiply_into(standing, upstream.t(), input, Write::adding);
   return {};
 }
 
-/// A product, and then one pass over it for all the rest. Half-precision operands are widened for each pass,
-/// and kept narrow between the two.
+/// A product with sums in fp32, and then one pass over it for all the rest.
 struct Projection : torch::autograd::Function<Projection> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual,
                             const ProjectionPlan& plan) {
-    const at::Tensor product = multiplied(widened(input), weight.to(at::kFloat).t());
-    const at::Tensor wide_bias = widened(bias.value_or(at::Tensor()));
-    const at::Tensor wide_residual = widened(residual.value_or(at::Tensor()));
+    const at::Tensor product = multiplied(as_operand(input).contiguous(), as_operand(weight).t());
     const bool keeps_slopes = plan.activation == FusedActivation::gelu && plan.needs_gradients;
-    at::Tensor kept = keeps_slopes ? at::empty_like(product) : at::Tensor();
-    if (bias || residual || plan.activation != FusedActivation::none || plan.mask.probability > 0) {
-      const FloatRows rows(product), offsets(wide_bias), residuals(wide_residual), slopes(kept);
-      const auto width = static_cast<std::size_t>(product.size(1));
-      parallel_for_each(product.size(0), product.size(1), [&](std::int64_t row) {
-        kernels::apply_epilogue({width, rows[row], offsets[0], residuals[row], rows[row], slopes[row]},
-                                plan.activation, plan.mask[row]);
-      });
-    }
-
-    at::Tensor output = product.to(input.scalar_type());
-    if (keeps_slopes) kept = kept.to(input.scalar_type());
+    const at::Tensor kept = keeps_slopes ? at::empty_like(product, input.scalar_type()) : at::Tensor();
+    at::Tensor output = epilogue_forward(product, bias.value_or(at::Tensor()),
+                                         residual.value_or(at::Tensor()), kept, plan, input.scalar_type());
     context->save_for_backward({input, weight, plan.activation == FusedActivation::relu ? output : kept});
     remember(context, plan);
     return output;
@@ -127,9 +157,10 @@ struct Projection : torch::autograd::Function<Projection> {
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
     const auto& plan = recall<ProjectionPlan>(context);
-    const auto [upstream, bias_gradient] = epilogue_backward(widened(gradients[0]), widened(saved[2]), plan);
-    return {input.requires_grad() ? multiplied(upstream, weight.to(at::kFloat)) : at::Tensor(),
-            weight.requires_grad() ? weight_gradient(weight, upstream, widened(input)) : at::Tensor(),
+    const auto [upstream, bias_gradient] = epilogue_backward(gradients[0].contiguous(), saved[2], plan);
+    return {input.requires_grad() ? multiplied(upstream, as_operand(weight)) : at::Tensor(),
+            weight.requires_grad() ? weight_gradient(weight, upstream, as_operand(input).contiguous())
+                                   : at::Tensor(),
             bias_gradient,
             plan.has_residual ? gradients[0] : at::Tensor(),
             {}};
@@ -138,6 +169,14 @@ struct Projection : torch::autograd::Function<Projection> {
 
 at::Tensor as_matrix(const at::Tensor& tensor) {
   return !tensor.defined() || tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)});
+}
+
+/// With the leading axes of `input` again.
+at::Tensor shaped_like(const at::Tensor& input, const at::Tensor& matrix) {
+  if (input.dim() == 2) return matrix;
+  at::DimVector shape(input.sizes());
+  shape.back() = matrix.size(1);
+  return matrix.view(shape);
 }
 
 }  // namespace
@@ -159,12 +198,19 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
 
   const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(),
                             bias.defined(), epilogue.residual.defined()};
-  at::Tensor output = Projection::apply(as_matrix(input), weight, if_defined(bias),
-                                        if_defined(as_matrix(epilogue.residual)), plan);
-  if (input.dim() == 2) return output;
-  at::DimVector shape(input.sizes());
-  shape.back() = weight.size(0);
-  return output.view(shape);
+  return shaped_like(input, Projection::apply(as_matrix(input), weight, if_defined(bias),
+                                              if_defined(as_matrix(epilogue.residual)), plan));
+}
+
+at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& weight, const at::Tensor& bias,
+                         const Epilogue& epilogue) {
+  const std::optional<FusedActivation> activation = fused_activation_of(epilogue);
+  if (!activation) return with_epilogue(packed_linear(input, weight, bias), epilogue);
+
+  const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), false, bias.defined(),
+                            epilogue.residual.defined()};
+  return shaped_like(input, epilogue_forward(multiplied(as_matrix(input).contiguous(), weight), bias,
+                                             as_matrix(epilogue.residual), {}, plan, at::kFloat));
 }
 
 at::Tensor plain::linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,

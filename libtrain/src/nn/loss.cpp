@@ -43,32 +43,29 @@ struct Solution {
 
 /// The gradients, if they are wanted, are multiplied by `scale` if that is defined.
 Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& scale = {}) {
-  const at::Tensor inputs = widened(problem.features);
-  const at::Tensor weight = widened(problem.weight);
+  const at::Tensor inputs = problem.features.to(operand_type(problem.features)).contiguous();
+  const at::Tensor weight = problem.weight.to(inputs.scalar_type()).contiguous();
   const at::Tensor bias = widened(problem.bias);
   Solution solution;
   variable_list& of = solution.gradients;
+  // A sum in 16 bits would be rounded again with each chunk.
   if (wants_gradients)
-    of = {at::empty_like(inputs), at::empty_like(weight, at::kFloat),
+    of = {at::empty_like(inputs, product_type(inputs)), at::empty_like(weight, at::kFloat),
           bias.defined() ? at::zeros_like(bias, at::kFloat) : bias};
 
   std::vector<at::Tensor> losses;
   const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
   for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
     const auto cut = [&](const at::Tensor& tensor) { return tensor.slice(0, first, first + chunk); };
-    const at::Tensor logits = train::linear(cut(inputs), weight, bias).to(at::kFloat);
+    const at::Tensor logits = multiplied(cut(inputs), weight.t()).to(at::kFloat);
+    if (bias.defined()) logits.add_(bias);
     losses.push_back(train::differentiate_logits(logits, cut(problem.targets), problem.smoothing));
     if (!wants_gradients) continue;
 
     const at::Tensor of_logits = (scale.defined() ? logits.mul_(scale) : logits).to(inputs.scalar_type());
     multiply_into(cut(of[0]), of_logits, weight, Write::over);
-    if (inputs.scalar_type() == at::kFloat) {
-      multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
-    } else {
-      // A GPU multiplies in 16 bits, but a sum in 16 bits would be rounded again with each chunk.
-      (first == 0 ? of[1].zero_() : of[1]).add_(of_logits.t().mm(cut(inputs)));
-    }
-    if (bias.defined()) of[2].add_(of_logits.sum(0, false, at::kFloat));
+    multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
+    if (bias.defined()) of[2].add_(logits.sum(0));
   }
   solution.losses = at::cat(losses);
   return solution;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "kernels/packed.h"
 
 namespace ckpt::train {
 
@@ -24,8 +25,8 @@ inline double in_mode(double dropout, Mode mode) { return mode == Mode::training
 at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device);
 at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device);
 
-/// The type in which to multiply matrices of this tensor's kind. Most CPUs have no half-precision arithmetic,
-/// and widening is ten times as fast as emulating it.
+/// The type in which to compute with this tensor, but for a projection's product. The CPU's kernels take
+/// fp32.
 at::ScalarType product_type(const at::Tensor& tensor);
 
 enum class Activation { linear, relu, relu_squared, gelu, gelu_tanh, swish, tanh };
@@ -45,6 +46,9 @@ struct Epilogue {
 /// `bias` may be undefined.
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                   const Epilogue& epilogue = {});
+/// For fp32 on a CPU. It gives no gradient.
+at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& weight, const at::Tensor& bias,
+                         const Epilogue& epilogue = {});
 at::Tensor dropout(const at::Tensor& input, double probability, Mode mode);
 /// The rows of `table` for `indices`. Row `fixed_row` gets no gradient; -1 for none.
 at::Tensor embed(const at::Tensor& table, const at::Tensor& indices, std::int64_t fixed_row);

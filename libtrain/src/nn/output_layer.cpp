@@ -13,6 +13,7 @@ std::int64_t SoftmaxOutput::working_bytes(std::int64_t tokens) const {
 }
 
 at::Tensor SoftmaxOutput::logits(const at::Tensor& features) const {
+  if (projection_.packed) return packed_linear(features, *projection_.packed, bias());
   return train::linear(features, weight(), bias()).to(at::kFloat);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ckpt/tensor.h"
+#include "kernels/packed.h"
 
 namespace ckpt::train {
 
@@ -24,6 +25,9 @@ struct Init {
 };
 
 struct Parameter {
+  /// A model that only generates packs its projections, and keeps no other copy of one with no other use.
+  enum class Use { other, also_projection, only_projection };
+
   /// Its own name first, then any that are tied to it.
   std::vector<std::string> names;
   Shape shape;
@@ -39,7 +43,13 @@ struct Parameter {
   bool frozen = false;
   /// By --freeze, and not by the model's design.
   bool frozen_by_user = false;
+  Use use = Use::other;
+  std::optional<kernels::PackedWeight> packed;
 
+  Parameter& used_as(Use how) {
+    use = how;
+    return *this;
+  }
   at::Tensor view_of(const at::Tensor& flat) const { return flat.narrow(0, offset, size).view(shape); }
 };
 
@@ -82,6 +92,8 @@ class ParameterStore {
   void enable_gradients();
   void clear_gradients();
 
+  at::Device device() const { return weights_.defined() ? weights_.device() : at::kCPU; }
+  /// Undefined if the projections are packed.
   const at::Tensor& weights() const { return weights_; }
   const at::Tensor& gradients() const { return gradients_; }
 

@@ -2,16 +2,35 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "kernels/packed.h"
+
 namespace ckpt::train {
 
 enum class Write { over, adding };
 
+/// The type in which to multiply matrices of this tensor's kind: its own if the device has instructions for
+/// that. Otherwise fp32, as widening is ten times as fast as emulating them.
+at::ScalarType operand_type(const at::Tensor& tensor);
+
 /// A matrix product by whichever is faster here, LibTorch or our kernel. It records nothing for autograd.
+/// On a CPU, that of bf16 operands may be in fp32.
 void multiply_into(const at::Tensor& product, const at::Tensor& left, const at::Tensor& right, Write write);
+/// In fp32 on a CPU.
 at::Tensor multiplied(const at::Tensor& left, const at::Tensor& right);
 
-/// The same by our kernel: for fp32 on a CPU, and a product whose rows are contiguous.
+/// For fp32 or bf16 operands on a CPU, and an fp32 product whose rows are contiguous.
 void multiply_by_kernel(const at::Tensor& product, const at::Tensor& left, const at::Tensor& right,
                         Write write);
+/// LibTorch gives bf16 to oneDNN, which uses AMX where there is any.
+void multiply_by_library(const at::Tensor& product, const at::Tensor& left, const at::Tensor& right,
+                         Write write);
+
+/// Whether our kernel is faster than the library on this processor.
+bool kernel_is_faster();
+
+/// `weight` is contiguous fp32 [output, input] on a CPU.
+kernels::PackedWeight packed(const at::Tensor& weight, kernels::WeightType type);
+/// `input` is contiguous fp32 [row, input] on a CPU.
+at::Tensor multiplied(const at::Tensor& input, const kernels::PackedWeight& weight);
 
 }  // namespace ckpt::train

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include "kernels/packed.h"
 #include "options/option_group.h"
 
 namespace ckpt::train {
@@ -30,6 +31,8 @@ struct Runtime {
   c10::ScalarType dtype = c10::kFloat;
   bool keeps_master_weights = false;
   std::int64_t seed = 1;
+  /// If set, models are loaded with their projections packed, and can only generate.
+  std::optional<kernels::WeightType> packing;
 };
 
 /// Those of this machine, or none under --cpu.

@@ -13,8 +13,10 @@ namespace {
 
 SoftmaxOutput declare_output(const Scope& scope, const Blueprint& blueprint) {
   const StackOptions& decoder = blueprint.options.decoder;
-  const Parameter& weight = scope.add("weight", {blueprint.target_symbols, decoder.output_width},
-                                      keeping_variance(decoder.output_width, decoder.dropout));
+  const Parameter& weight = scope
+                                .add("weight", {blueprint.target_symbols, decoder.output_width},
+                                     keeping_variance(decoder.output_width, decoder.dropout))
+                                .used_as(Parameter::Use::also_projection);
   return SoftmaxOutput(weight, &scope.add("bias", {blueprint.target_symbols}, {}));
 }
 

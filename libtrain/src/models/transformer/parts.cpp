@@ -21,7 +21,9 @@ std::unique_ptr<Linear> resizing(const Scope& scope, std::int64_t inputs, std::i
 const Parameter& declare_projection(const Scope& scope, std::int64_t symbols, std::int64_t width,
                                     const Embedding* shared) {
   const Scope own = scope / "output_projection";
-  return shared ? own.tie("weight", shared->table()) : own.add("weight", {symbols, width}, unit_rows(width));
+  Parameter& weight =
+      shared ? own.tie("weight", shared->table()) : own.add("weight", {symbols, width}, unit_rows(width));
+  return weight.used_as(Parameter::Use::also_projection);
 }
 
 Tokens absent_specials(const OptionGroup& in) {
