@@ -104,6 +104,10 @@ struct PackSummary {
   std::optional<PackBase> base;
 };
 
+/// The files that the pack at `path` cannot be read without. Empty if it is no pack. Throws if they are
+/// missing.
+std::vector<std::filesystem::path> base_files_of(const std::filesystem::path& path);
+
 /// Of the pack that `path` names or leads into, or null if there is none. Needs no base.
 std::optional<PackSummary> summarize_pack(const std::filesystem::path& path);
 

@@ -98,6 +98,15 @@ std::optional<Candidate> candidate_in_pack(const fs::path& path) {
 
 bool is_packed(const fs::path& path) { return packs::place_of(path).has_value(); }
 
+std::vector<fs::path> base_files_of(const fs::path& path) {
+  std::vector<fs::path> paths;
+  if (const std::optional<packs::Place> place = packs::place_of(path)) {
+    const packs::ArchivePtr archive = packs::open_archive(place->pack);
+    for (const InputFilePtr& file : archive->bases()) paths.push_back(file->path());
+  }
+  return paths;
+}
+
 std::optional<PackSummary> summarize_pack(const fs::path& path) {
   const std::optional<packs::Place> place = packs::place_of(path);
   if (!place) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "ckpt/text.h"
+#include "converters/pack.h"
 #include "folder/file_roles.h"
 #include "io/zip_reader.h"
 #include "support/parallel.h"
@@ -149,12 +150,23 @@ std::ptrdiff_t count_saves(const Series& series) {
 
 }  // namespace
 
+void note_pack_base(const DiskFile& file, std::map<FileId, std::string>& needed) {
+  try {
+    for (const fs::path& path : base_files_of(file.path))
+      if (const auto base = target_file(path)) needed.emplace(base->id, file.path);
+  } catch (const Error&) {
+    return;
+  }
+}
+
 Census take_census(std::span<const fs::path> paths, const RunOptions& options, Progress& progress) {
   Listing listing = list_trees(paths, progress);
   std::map<fs::path, std::vector<Member>> by_folder;
   for (std::size_t index = 0;
        std::optional<Member>& member : read_members(listing.places, options, progress)) {
     const Place& place = listing.places[index++];
+    for (const DiskFile& file : place.files)
+      if (file.path.ends_with(".ckpack")) note_pack_base(file, listing.link_targets);
     if (member) {
       for (const FileId id : member->needs) listing.link_targets.emplace(id, place.top().path);
       by_folder[place.run].push_back(std::move(*member));

@@ -16,6 +16,9 @@ struct Census {
   std::vector<std::string> problems;
 };
 
+/// Notes the base of `file`, if that is a pack. A pack that does not open is noted as needing nothing.
+void note_pack_base(const DiskFile& file, std::map<FileId, std::string>& needed);
+
 Census take_census(std::span<const std::filesystem::path> paths, const RunOptions& options,
                    Progress& progress);
 

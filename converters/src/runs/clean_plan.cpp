@@ -24,7 +24,7 @@ class Planner {
     // What cannot be listed may be a link to a save, or a part of one.
     if (!census_.problems.empty())
       throw Error(census_.problems.front(), Hint{"name a folder that can be read whole"});
-    note_needs_beside_folder();
+    note_needs();
     const Safeguards safeguards{census_.needed, files_being_written(plan_.path),
                                 [this](const Member& member) { return is_sound(member); }};
     const std::vector<std::optional<Error>> obstacles = find_obstacles();
@@ -48,18 +48,20 @@ class Planner {
     plan_.warnings.push_back(coded(code, sentence));
   }
 
-  /// Such as the link `runs/best`, which leads into `runs/third`, or a pack whose base lies there.
-  void note_needs_beside_folder() {
+  /// Those of a link beside the folder, such as `runs/best`, and of a pack under any name, in it or beside
+  /// it.
+  void note_needs() {
     std::error_code ignored;
     std::vector<std::string> unlisted;
+    const fs::path folder = fs::canonical(plan_.path, ignored);
     Listing beside;
-    for (const DiskFile& file : files_in(fs::canonical(plan_.path, ignored).parent_path(), unlisted)) {
+    for (const DiskFile& file : files_in(folder.parent_path(), unlisted)) {
       beside.note_link(file);
-      const auto pack = file.path.ends_with(".ckpack") ? read_member({{file}}, {}) : std::nullopt;
-      for (const FileId base : pack ? pack->needs : std::vector<FileId>())
-        beside.link_targets.emplace(base, file.path);
+      note_pack_base(file, census_.needed);
     }
     census_.needed.merge(beside.link_targets);
+    if (const std::optional<DiskFile> top = disk_file(folder))
+      for (const DiskFile& file : files_below(*top, unlisted)) note_pack_base(file, census_.needed);
   }
 
   /// Among many runs, one that is in doubt is left as it is. Throws if all are.

@@ -55,6 +55,9 @@ std::optional<std::string> sign_of_two_runs(const Saves& saves) {
     if (before && before->position == save->position && save->record.step && before->weights != 0 &&
         save->weights != 0 && before->weights != save->weights)
       return fmt::format("{} and {} have one step and different weights", before->name(), save->name());
+    if (before && before->record.origin && save->record.origin &&
+        before->record.origin != save->record.origin)
+      return fmt::format("the logs in {} and {} begin differently", before->name(), save->name());
     before = save;
     const Member*& namesake = latest_by_pattern[save->numbered.pattern];
     if (namesake && namesake->position < save->position &&

@@ -23,7 +23,7 @@ void share_scores(std::span<Member> saves) {
 
 void find_metric(Series& series, std::span<const Member> saves, const RunOptions& options) {
   for (const Member& save : saves) {
-    if (!save.shown.metric || save.record.metric.empty()) continue;
+    if ((!save.shown.metric && !save.record.extreme_steps) || save.record.metric.empty()) continue;
     series.metric = save.record.metric;
     series.maximize = save.record.maximizes;
   }

@@ -32,6 +32,7 @@ class Judge {
 
   std::vector<Verdict> run(const CleanOptions& options) && {
     keep_best(options.keep_best.value_or(1));
+    keep_around_best_evaluation();
     keep_newest();
     keep_last(options.keep_last.value_or(1));
     if (options.keep_every) keep_every(*options.keep_every);
@@ -94,6 +95,22 @@ class Judge {
       keep_copies(index, is_top ? "best" : fmt::format("among the best {}", count));
       ++kept;
     }
+  }
+
+  /// Where the best score was taken between two saves, either may be the best save.
+  void keep_around_best_evaluation() {
+    if (newest_first_.empty() || !series_.maximize) return;
+    const auto& extremes = members_[newest_first_.front()].record.extreme_steps;
+    if (!extremes) return;
+    const std::int64_t best = *series_.maximize ? extremes->second : extremes->first;
+    const auto earlier = std::ranges::find_if(
+        newest_first_, [&](std::size_t index) { return members_[index].shown.step <= best; });
+    if (earlier != newest_first_.end() && members_[*earlier].shown.step == best) return;
+    const auto keep_if_unscored = [&](std::size_t index) {
+      if (!members_[index].shown.metric) keep(index, fmt::format("next to the best score, at step {}", best));
+    };
+    if (earlier != newest_first_.end()) keep_if_unscored(*earlier);
+    if (earlier != newest_first_.begin()) keep_if_unscored(earlier[-1]);
   }
 
   void keep_newest() {

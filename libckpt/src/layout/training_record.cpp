@@ -1,6 +1,8 @@
 #include "layout/training_record.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <ranges>
 
 #include "ckpt/fairseq.h"
@@ -167,11 +169,18 @@ void read_trainer_record(const RecordSource& source, TrainingRecord& record) {
   const std::string own = declared ? with_eval_prefix(*declared) : metric_of_best_value(state);
   const std::string metric = source.metric.empty() ? own : with_eval_prefix(source.metric);
   const Value history = state["log_history"];
+  if (!items_of(history).empty()) record.origin = std::hash<std::string>()(repr(items_of(history).front()));
+  std::map<double, std::int64_t> steps_by_score;
   for (const Value& entry : items_of(history)) {
-    if (!entry[metric].number()) continue;
+    const std::optional<double> score = entry[metric].number();
+    const std::optional<std::int64_t> step = entry["step"].integer();
+    if (!score) continue;
     record.metric = metric;
-    if (entry["step"].integer() == record.step) record.score = entry[metric].number();
+    if (step == record.step) record.score = score;
+    if (step && std::isfinite(*score)) steps_by_score.emplace(*score, *step);
   }
+  if (!steps_by_score.empty())
+    record.extreme_steps = {steps_by_score.begin()->second, steps_by_score.rbegin()->second};
   if (declared && metric == own) record.maximizes = arguments["greater_is_better"].boolean();
   // The Trainer's own rule where it is not told.
   if (!record.maximizes && metric.ends_with("loss")) record.maximizes = false;

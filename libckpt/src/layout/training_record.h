@@ -24,6 +24,10 @@ struct TrainingRecord {
   std::optional<bool> has_trainers_name;
   /// Its trainer would pass over its optimizer state, for want of another part.
   bool is_incomplete = false;
+  /// A hash of the first thing that its run logged, which all saves of the run share.
+  std::optional<std::size_t> origin;
+  /// The steps of the lowest and the highest score so far, if the run logs those between its saves too.
+  std::optional<std::pair<std::int64_t, std::int64_t>> extreme_steps;
   /// Tells runs apart that save into one folder.
   std::string series;
 };

@@ -40,7 +40,7 @@ def save_fairseq(path, step, score, maximize=False, model=None):
     return path
 
 
-def save_trainer(path, step, score, maximize=False, best=None):
+def save_trainer(path, step, score, maximize=False, best=None, log=({"step": 0, "loss": 9.0},)):
     path.mkdir(parents=True)
     save_file(weights(step), path / "model.safetensors")
     torch.save(adam(), path / "optimizer.pt")
@@ -49,7 +49,7 @@ def save_trainer(path, step, score, maximize=False, best=None):
         argparse.Namespace(metric_for_best_model="f1", greater_is_better=maximize), path / "training_args.bin"
     )
     (path / "config.json").write_text('{"model_type": "bert"}')
-    history = [] if score is None else [{"step": step, "eval_f1": score}]
+    history = [*log, *([] if score is None else [{"step": step, "eval_f1": score}])]
     state = {"global_step": step, "log_history": history, "best_model_checkpoint": best and f"/moved/{best}"}
     (path / "trainer_state.json").write_text(json.dumps(state))
     return path

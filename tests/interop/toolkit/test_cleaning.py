@@ -337,6 +337,33 @@ def test_a_link_beside_the_run_keeps_its_target(tmp_path):
     assert names(report("clean", tmp_path / "run", "--yes")["removed"]) == ["checkpoint2.pt"]
 
 
+@pytest.mark.parametrize("name", ["run/tuned.ckpack", "run/tuned.archive", "run/old/tuned", "tuned.pack"])
+def test_a_pack_keeps_its_base_whatever_its_name_and_neighbours(name, tmp_path):
+    saves = [save_trainer(tmp_path / f"run/checkpoint-{step}", step, 1 / step) for step in (1, 2, 3)]
+    for file in ("model.safetensors", "config.json"):
+        shutil.copy(saves[-1] / file, tmp_path / "run")
+    (tmp_path / "run/old").mkdir()
+    tuned = shutil.copytree(saves[0], tmp_path / "tuned")
+    assert report("pack", tuned, "--base", saves[0], "-o", tmp_path / name)["base"]
+    shutil.rmtree(tuned)
+    assert names(report("clean", tmp_path / "run", "--yes")["removed"]) == ["checkpoint-2"]
+    run("unpack", tmp_path / name, "-o", tuned)
+
+
+def test_the_trainers_restart_from_scratch_is_refused(tmp_path):
+    for step, first_loss in ((5, 4.1), (10, 4.1), (15, 4.2)):
+        save_trainer(tmp_path / f"checkpoint-{step}", step, 1 / step, log=[{"step": 1, "loss": first_loss}])
+    assert "checkpoint-10 and checkpoint-15 begin differently" in refusal("clean", tmp_path, "--yes")
+
+
+def test_saves_on_either_side_of_the_best_evaluation_stay(tmp_path):
+    scores = {7: 0.5, 14: 0.2, 21: 0.6}
+    for step in range(5, 30, 5):
+        log = [{"step": at, "eval_f1": score} for at, score in scores.items() if at <= step]
+        save_trainer(tmp_path / f"checkpoint-{step}", step, None, log=log)
+    assert names(report("clean", tmp_path)["kept"]) == ["checkpoint-10", "checkpoint-15", "checkpoint-25"]
+
+
 @pytest.mark.parametrize(("kind", "action"), itertools.product(["write", "sync", "rename"], ["kill", "fail"]))
 def test_an_interruption_loses_nothing_that_the_plan_keeps(kind, action, tmp_path):
     folder = tmp_path / "tree"
