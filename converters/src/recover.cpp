@@ -1,14 +1,42 @@
 #include "converters/recover.h"
 
+#include <algorithm>
+
 #include "converters/pack.h"
 #include "format.h"
-#include "pack/pack_format.h"
+#include "layout/folder_inventory.h"
+#include "pack/damage.h"
+#include "pack/opening.h"
 
 namespace ckpt {
+namespace {
+
+/// Of a folder only the main weights are recovered, and its other files are copied.
+void refuse_damage_beside_weights(const packs::Place& place, const Source& source, Progress& progress) {
+  const packs::ArchivePtr archive = packs::open_archive(place.pack);
+  const std::string folder = place.inside.empty() ? "" : place.inside + '/';
+  const FolderFile* main = main_file(source);
+  for (const std::size_t index : packs::find_damage(*archive, progress).files) {
+    const std::string& name = archive->contents().entries[index].name;
+    if (!name.starts_with(folder)) continue;
+    const auto file = std::ranges::find(source.folder, name.substr(folder.size()), &FolderFile::name);
+    if (file != source.folder.end() && main && (file->is_main || file->index == main->name)) continue;
+    throw ChecksumMismatch(
+        place.pack->path(), name + " is damaged",
+        Hint{"`ckpt unpack --skip-damaged` writes the files that are whole, and `ckpt recover "
+             "PACK/FILE` saves the other tensors of one"});
+  }
+}
+
+}  // namespace
 
 Recovery recover_checkpoint(const std::filesystem::path& path, Progress& progress) {
   // What is around the tensors has a second copy in a pack, so a damaged one still opens.
-  if (is_packed(path)) return recover(blaming(path, [&] { return open_pack(path, {}); }), progress);
+  if (const std::optional<packs::Place> place = packs::place_of(path)) {
+    Checkpoint checkpoint = blaming(path, [&] { return open_pack(path, {}); });
+    if (!checkpoint.source.folder.empty()) refuse_damage_beside_weights(*place, checkpoint.source, progress);
+    return recover(std::move(checkpoint), progress);
+  }
   const Candidate candidate = candidate_at(path);
   return blaming(path, [&] {
     const Reader& reader = reader_for(candidate);

@@ -94,18 +94,21 @@ std::string description_of(const BaseFile& file) {
                      hexadecimal(file.hash));
 }
 
-[[noreturn]] void refuse_base(const fs::path& place, const fs::path& pack, const Base& base,
-                              const BaseFile& file) {
-  throw Error(place,
+struct OtherBase : Error {
+  OtherBase(const fs::path& place, const fs::path& pack, const Base& base, const BaseFile& file)
+      : Error(place,
               fmt::format("it is not the base of {}, which needs {}", pack.string(), description_of(file)),
-              Hint{fmt::format("name {} as it was then", base.name)});
-}
+              Hint{fmt::format("name {} as it was then", base.name)}),
+        lacking(file) {}
+
+  BaseFile lacking;
+};
 
 std::vector<InputFilePtr> files_at(const fs::path& place, const fs::path& pack, const Base& base) {
   const Candidate candidate = unpacked_candidate(place);
   std::vector<InputFilePtr> files;
   for (const BaseFile& wanted : base.files) {
-    if (!files.emplace_back(matching_file(candidate, wanted))) refuse_base(place, pack, base, wanted);
+    if (!files.emplace_back(matching_file(candidate, wanted))) throw OtherBase(place, pack, base, wanted);
   }
   return files;
 }
@@ -132,22 +135,24 @@ std::vector<InputFilePtr> find_base(const fs::path& pack, const Base& base, cons
   const SearchBudget budget(pack);
   if (!given.empty()) return files_at(given, pack, base);
   std::string obstacle;
+  BaseFile needed = base.files.front();
   for (const fs::path& place : places_to_look(pack, base)) {
     std::error_code ignored;
     if (fs::equivalent(place, pack, ignored)) continue;
     try {
       if (fs::exists(place, ignored) || place_of(place)) return files_at(place, pack, base);
     } catch (const Error& error) {
-      const bool is_other = error.cause().starts_with("it is not the base");
-      if (obstacle.empty())
-        obstacle = fmt::format(" ({}: {})", fs::path(error.file()).lexically_normal().string(),
-                               is_other ? "it differs" : error.cause());
+      if (!obstacle.empty()) continue;
+      const auto* other = dynamic_cast<const OtherBase*>(&error);
+      if (other) needed = other->lacking;
+      obstacle = fmt::format(" ({}: {})", fs::path(error.file()).lexically_normal().string(),
+                             other ? "it differs" : error.cause());
     }
   }
   throw Error(pack,
               fmt::format("its base {} is missing{}: it needs {}",
                           base.locations.empty() ? base.name : base.locations.back(), obstacle,
-                          description_of(base.files.front())),
+                          description_of(needed)),
               Hint{"put it beside the pack, or name it with CKPT_BASE or unpack's --base"});
 }
 
@@ -159,7 +164,7 @@ void check_base_hashes(const Archive& archive, Progress& progress) {
   parallel_for(base.files.size(), [&](std::size_t index) {
     const InputFile& file = *archive.bases()[index];
     if (hash_of(file, progress) != base.files[index].hash)
-      refuse_base(file.path(), archive.file().path(), base, base.files[index]);
+      throw OtherBase(file.path(), archive.file().path(), base, base.files[index]);
   });
 }
 

@@ -254,6 +254,7 @@ def test_damage_to_a_run_names_its_tensors_and_spares_the_other_files(tmp_path):
         "checkpoint10.pt",
     ]
     assert files_in(out) == {"checkpoint1.pt": (tmp_path / "run/checkpoint1.pt").read_bytes()}
+    assert "checkpoint2.pt is damaged" in refusal("recover", path, "-o", tmp_path / "whole")
     assert report("recover", path / "checkpoint10.pt", "-o", tmp_path / "rest.pt")["lost"] == [
         "layers.2.weight"
     ]
