@@ -109,8 +109,11 @@ TEST_P(Property, TheWeightsReturnAndSizesAndCausesAddUp) {
     const Checkpoint copy = written({original});
     const Value weights = copy.root["model"].is_none() ? copy.root : copy.root["model"];
     for (const auto& [name, weight] : original.root["model"].fields()->entries) {
-      ASSERT_EQ(repr(weights[*name.text()]), repr(weight));
-      EXPECT_EQ(bytes_of(*weights[*name.text()].tensor()), bytes_of(*weight.tensor()));
+      // Beside a second network, a flat format keeps each one's key before its names.
+      const Value prefixed = weights["model." + std::string(*name.text())];
+      const Value stored = prefixed.is_none() ? weights[*name.text()] : prefixed;
+      ASSERT_EQ(repr(stored), repr(weight));
+      EXPECT_EQ(bytes_of(*stored.tensor()), bytes_of(*weight.tensor()));
     }
 
     const Inspection report = inspect(copy, {.tensors = true});

@@ -137,6 +137,11 @@ Inventory take_inventory(const Checkpoint& checkpoint) {
           }
           inventory.tensors.push_back(std::move(named));
         });
+    // Freezing turns a TorchScript module's parameters into constants.
+    if (std::ranges::all_of(inventory.tensors,
+                            [](const NamedTensor& named) { return named.form == Form::attribute; }))
+      for (NamedTensor& named : inventory.tensors)
+        if (named.path.starts_with("@constants/")) named.form = Form::dense;
     subclasses.name_their_parts(inventory.tensors);
     find_emas(inventory);
     add_name_prefixes(inventory);
