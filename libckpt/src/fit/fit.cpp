@@ -11,6 +11,7 @@
 #include "diff/comparison.h"
 #include "fit/conversion.h"
 #include "fit/misfits.h"
+#include "fit/patch_grid.h"
 #include "fit/reshape.h"
 #include "fit/suggestions.h"
 #include "fit/supply.h"
@@ -203,6 +204,15 @@ class Fitter {
     if (own.element_count() == 1 && offer.values.element_count() == 1)
       offer.values = make_tensor(offer.values.dtype, own.shape, values_of(offer.values));
     const bool is_resized = offer.values.shape != own.shape;
+    const bool is_grid = is_resized && own.shape.size() == offer.values.shape.size() &&
+                         (own.shape.size() == 2 || own.shape.size() == 3) &&
+                         own.shape.end()[-2] != offer.values.shape.end()[-2] &&
+                         is_patch_grid(first.name, wanted_);
+    if (is_grid && !class_positions(offer.values.shape, own.shape)) {
+      misfits_.push_back(
+          {first.name, "its grid of patches differs, and is not square on both sides", "reinit"});
+      return;
+    }
     if (is_resized &&
         (offer.values.shape.size() != own.shape.size() || !matches_any(options_.resize, names))) {
       for (const std::size_t name : names)
@@ -212,7 +222,7 @@ class Fitter {
     }
     if (!std::ranges::equal(own.shape, offer.values.shape, std::less_equal())) need_values_of(first);
     offer.values = conversions_.convert(first.name, offer.values, own.dtype);
-    if (is_resized) offer.values = overlaid(own, offer.values);
+    if (is_resized) offer.values = is_grid ? overlaid_grid(own, offer.values) : overlaid(own, offer.values);
     for (const std::size_t name : names) {
       const std::string& to = wanted_[name]->name;
       const std::vector<std::size_t>& from = (offers.contains(name) ? offers.at(name) : offer).from;

@@ -6,6 +6,7 @@
 
 #include "ckpt/warning.h"
 #include "layout/folder_inventory.h"
+#include "model/storages.h"
 #include "rewrite/folder_files.h"
 #include "settings/axes.h"
 #include "support/strings.h"
@@ -25,9 +26,25 @@ bool keeps_tokens(const Fitting& fitting, const Checkpoint& source) {
          });
 }
 
+void warn_of_other_tokens(Rewrite& draft, const Source& source) {
+  for (const FolderFile& own : draft.checkpoint.source.folder) {
+    const auto other = std::ranges::find(source.folder, own.name, &FolderFile::name);
+    if (own.role != FileRole::tokenizer || contains(own.name, "config") || contains(own.name, "template") ||
+        other == source.folder.end() || !own.contents || !other->contents ||
+        read_all(*own.contents) == read_all(*other->contents))
+      continue;
+    draft.warnings.push_back(
+        coded("tokenizer_differs", fmt::format("the two {} differ, and rows were copied by number; if tokens "
+                                               "have moved, run `ckpt edit --new-dict` on the source first",
+                                               own.name)));
+    return;
+  }
+}
+
 void take_tokenizer(Rewrite& draft, const Source& source) {
   std::vector<FolderFile>& folder = draft.checkpoint.source.folder;
-  if (std::ranges::count(folder, FileRole::tokenizer, &FolderFile::role) > 0) return;
+  if (std::ranges::count(folder, FileRole::tokenizer, &FolderFile::role) > 0)
+    return warn_of_other_tokens(draft, source);
   std::vector<std::string> names;
   for (const FolderFile& file : source.folder) {
     if (file.role != FileRole::tokenizer || contains(file.name, "/")) continue;

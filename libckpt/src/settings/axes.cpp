@@ -61,6 +61,8 @@ bool is_classifier(const std::string& module) {
 AxisKind axis_of(std::string_view name, std::size_t dimension, std::size_t rank) {
   const std::string_view key = last_part(name, ".");
   if (key == "final_logits_bias") return dimension + 1 == rank ? AxisKind::vocabulary : AxisKind::unknown;
+  // Its weight lies one way in GPT-2, and the other in the models that copied its names.
+  if (name.ends_with("mlp.c_fc.bias")) return AxisKind::feed_forward;
   const bool is_layer_key = is_one_of(key, {"weight", "bias"}) && name.size() > key.size();
   const std::string module = '.' + std::string(is_layer_key ? name.substr(0, name.rfind('.')) : name);
   if (rank > 2) {

@@ -35,7 +35,7 @@ constexpr auto config_fields = std::to_array<ConfigFields>({
      .groups_queries = true},
     {.model_types = "mixtral qwen2_moe qwen3_moe", .feed_forward = "", .groups_queries = true},
     {"distilbert", "dim", "hidden_dim", "n_layers"},
-    {"gpt2", "n_embd", "", "n_layer", "n_positions"},
+    {"gpt2", "n_embd", "n_inner", "n_layer", "n_positions"},
     {"bart mbart", "d_model", "*_ffn_dim", "*_layers", "max_position_embeddings", 2},
     {"marian m2m_100", "d_model", "*_ffn_dim", "*_layers", ""},
     {"whisper", "d_model", "*_ffn_dim", "*_layers", "max_*_positions"},
@@ -72,6 +72,20 @@ class ConfigChecker {
       if (!claim && fields_.layers == "num_*_layers") claim = stated("num_layers");
       if (claim && claim->length != last.first)
         report(*claim, fmt::format("{} has {}", stack, format_count(last.first, "layer")), last.second->path);
+    }
+  }
+
+  /// Heads that share the width leave no trace in the shapes, but the loader refuses an uneven share.
+  void check_head_count() {
+    const auto width = stated(fields_.width);
+    if (fields_.groups_queries || !width) return;
+    for (const std::string_view field :
+         {"num_attention_heads", "n_head", "n_heads", "encoder_attention_heads", "decoder_attention_heads"}) {
+      const auto heads = stated(field);
+      if (!heads || (heads->value > 0 && width->value % heads->value == 0)) continue;
+      found_.push_back(
+          {prefix_ + heads->field, fmt::format("{}{} is {}, which does not divide the {} of {}", prefix_,
+                                               field, heads->value, width->field, width->value)});
     }
   }
 
@@ -229,6 +243,7 @@ std::vector<ConfigMismatch> check_config(const Checkpoint& checkpoint, const Inv
   if (const ConfigFields* fields = fields_of(config); fields && !weights.empty()) {
     ConfigChecker checker(config, *fields, "", found);
     checker.check(weights);
+    if (found.empty()) checker.check_head_count();
     checker.check_head(weights);
   } else if (const ConfigFields* text_fields = fields_of(config["text_config"]);
              text_fields && config["auto_map"].is_none()) {

@@ -99,6 +99,27 @@ void refuse_unlike_layers(const StackChange& change, const Stacks& stacks) {
   }
 }
 
+/// PEFT finds an adapter's layers by their numbers in these fields, which may be regular expressions.
+void refuse_numbered_adapter(const Source& source) {
+  const auto file = std::ranges::find(source.folder, "adapter_config.json", &FolderFile::name);
+  if (file == source.folder.end()) return;
+  const auto names_number = [](const Value& name) {
+    return name.integer() || name.sequence() ||
+           std::ranges::any_of(split(name.text().value_or(""), ".\\()[]|,-"),
+                               [](std::string_view part) { return parse_integer(part).has_value(); });
+  };
+  for (const char* field : {"alpha_pattern", "rank_pattern", "layers_to_transform", "layer_replication",
+                            "target_modules", "target_parameters", "exclude_modules", "modules_to_save"}) {
+    const Value value = file->json[field];
+    if (value.dict()       ? std::ranges::any_of(value.dict()->entries, names_number, &Dict::Entry::first)
+        : value.sequence() ? std::ranges::any_of(value.sequence()->items, names_number)
+                           : names_number(value))
+      throw Error(
+          fmt::format("{} in adapter_config.json goes by the layers' numbers, which would change", field),
+          Hint{"merge the adapter into its base first"});
+  }
+}
+
 /// Where the tensors of one state dict go. Its keys may lack the front of their names, as an EMA's do.
 class Renumbering {
  public:
@@ -164,6 +185,7 @@ class Renumbering {
 }  // namespace
 
 void keep_layers(Rewrite& draft, const std::vector<LayerChoice>& choices) {
+  refuse_numbered_adapter(draft.checkpoint.source);
   const Inventory inventory = take_inventory(draft.checkpoint);
   const Stacks stacks = find_stacks(inventory);
   std::vector<StackChange> changes = plan_stacks(stacks, choices);

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 import torch
@@ -244,3 +245,32 @@ def test_a_training_checkpoint_as_target_keeps_its_settings_and_not_its_old_stat
     assert "last_optimizer_state" not in result and result["cfg"]["ema"]["store_ema"]
     for weights in (result["model"], result["extra_state"]["ema"]):
         assert torch.equal(weights["encoder.layers.0.fc1.weight"], source["encoder.layers.0.fc1.weight"])
+
+
+def test_the_patches_of_a_vision_transformer_keep_their_places():
+    from timm.models.vision_transformer import VisionTransformer
+
+    def model(size):
+        return VisionTransformer(img_size=size, patch_size=8, embed_dim=8, depth=1, num_heads=1)
+
+    small, large = model(16), model(24)
+    follow_advice(
+        save(small.state_dict(), "small.pt"), "--to", save(large.state_dict(), "large.pt"), "-o", "out.pt"
+    )
+    fresh = large.pos_embed.clone()
+    large.load_state_dict(load("out.pt"))
+    grid = large.pos_embed[0, 1:].view(3, 3, 8)
+    assert torch.equal(large.pos_embed[0, 0], small.pos_embed[0, 0])
+    assert torch.equal(grid[:2, :2], small.pos_embed[0, 1:].view(2, 2, 8))
+    assert torch.equal(grid[:, 2], fresh[0, 1:].view(3, 3, 8)[:, 2])
+
+    wide = save(model((16, 40)).state_dict(), "wide.pt")
+    assert follow_advice("small.pt", "--to", wide, "-o", "other.pt")[1]["reinitialized"] == ["pos_embed"]
+
+
+def test_tokenizers_that_differ_are_reported():
+    for name, words in {"old": "a\nb\n", "new": "b\na\n"}.items():
+        transformers.BertModel(transformers.BertConfig(**SIZES)).save_pretrained(name)
+        Path(name, "vocab.txt").write_text(words)
+    assert report("fit", "old", "--to", "new", "-o", "out")["warning_codes"] == ["tokenizer_differs"]
+    assert report("fit", "old", "--to", "old", "-o", "same")["warning_codes"] == []

@@ -237,3 +237,13 @@ def test_every_printed_path_can_be_typed_back():
         "hyper_parameters/data/sizes/0",
     )
     assert load("c.ckpt")["hyper_parameters"] == {"lr": 0.1, "data": {"sizes": [None, 2]}}
+
+
+def test_an_adapter_whose_config_counts_on_layer_numbers_keeps_its_layers(tmp_path):
+    import peft
+
+    config = transformers.GPT2Config(vocab_size=16, n_positions=8, n_embd=8, n_layer=3, n_head=1)
+    for field, value in {"alpha_pattern": {"h.2.attn.c_attn": 64}, "layers_to_transform": [1, 2]}.items():
+        lora = peft.LoraConfig(r=2, target_modules=["c_attn"], **{field: value})
+        peft.get_peft_model(transformers.GPT2LMHeadModel(config), lora).save_pretrained(tmp_path / field)
+        assert field in refusal("edit", tmp_path / field, "--keep-layers", "2,1", "-o", tmp_path / "out")

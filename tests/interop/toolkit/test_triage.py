@@ -282,3 +282,14 @@ def test_each_warning_has_a_code_that_the_manual_lists():
     ]
     codes = {code for source in sources for code in re.findall(r'(?:coded|warn)\(\s*"([a-z_]+)",', source)}
     assert {code for code in codes if f"`{code}`" not in (ROOT / "docs" / "repair.md").read_text()} == set()
+
+
+@pytest.mark.parametrize(("field", "value"), [("n_inner", 20), ("n_head", 3)])
+def test_gpt2s_feed_forward_size_and_heads_are_checked(field, value, tmp_path):
+    config = transformers.GPT2Config(vocab_size=16, n_positions=8, n_embd=16, n_layer=1, n_head=2)
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {field: value}))
+    with pytest.raises((RuntimeError, ValueError)):
+        transformers.GPT2LMHeadModel.from_pretrained(tmp_path)
+    assert report("verify", tmp_path, status=1)["faults"][0]["message"].startswith(f"{field} is {value}")
