@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from measure import build, print_table
-from trainers import case_parser, judged, launch, train_command
+from trainers import add_choice_of_program, case_parser, judged, launch, train_command
 from workloads import preprocess, training_only
 
 MIB = 1 << 20
@@ -151,6 +151,7 @@ def long_run(name: str, folder: Path, updates: int) -> list[str]:
 
 def run(work: Path, *flags: str) -> None:
     parser = case_parser("fitting", __doc__, ["options", *FAMILIES])
+    add_choice_of_program(parser)
     parser.add_argument("--updates", type=int, default=2000, help="the length of each family's run")
     options = parser.parse_args(flags)
     build("ckpt_cli", "ckpt_train")

@@ -16,13 +16,14 @@ BENCHMARKS = {
     "pack": "pack and unpack beside ZipNN and zstd, and differences beside XOR",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "speed": "training each family, translating and starting, beside fairseq",
+    "precision": "search in fp32 and int8 beside CTranslate2, and training in bf16 beside fp32",
     "scale": "start-up and memory of training on 1 to 100 million pairs and 1 TB, beside fairseq",
     "fitting": "the memory options beside fairseq, the --dry-run estimate, and memory over 2,000 updates",
     "kernels": "the inner loops on each instruction set",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }
 # These take flags after their name, such as --help, and `run` gets them too.
-WITH_FLAGS = ("speed", "fitting")
+WITH_FLAGS = ("speed", "precision", "fitting")
 
 
 def main() -> None:

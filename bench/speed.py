@@ -13,7 +13,7 @@ from pathlib import Path
 import workloads
 from measure import build, print_table
 from products import Profile
-from trainers import PROGRAMS, Transcript, case_parser, judged, launch, train_command
+from trainers import PROGRAMS, Transcript, add_choice_of_program, case_parser, judged, launch, train_command
 
 TRAIN_ONLY = "--no-save --disable-validation"
 
@@ -154,6 +154,7 @@ def row_of(case: Case, results: dict[str, Result]) -> list[str]:
 
 def run(work: Path, *flags: str) -> None:
     parser = case_parser("speed", __doc__, CASES)
+    add_choice_of_program(parser)
     parser.add_argument("--updates", type=int, help="how many to time, after the warm-up")
     parser.add_argument("--repeats", type=int, help="how often each program runs a case")
     parser.add_argument(

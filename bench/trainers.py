@@ -90,8 +90,11 @@ def train_command(flags: str, updates: int) -> str:
 def case_parser(benchmark: str, about: str | None, cases: Collection[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"./dev bench {benchmark}", description=about)
     parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases), help="default: all")
-    parser.add_argument("--only", nargs=1, choices=PROGRAMS, default=PROGRAMS, help="run one program alone")
     return parser
+
+
+def add_choice_of_program(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--only", nargs=1, choices=PROGRAMS, default=PROGRAMS, help="run one program alone")
 
 
 def judged(figure: str, is_met: bool) -> str:

@@ -111,12 +111,12 @@ def story_model(folder: Path) -> str:
         --lr-scheduler reduce_lr_on_plateau --max-tokens 1500"""
 
 
-def trained_translator(folder: Path) -> Path:
-    """The Multi30k recipe's model, which is trained once and kept."""
-    path = folder / "translator.pt"
+def trained_translator(folder: Path, precision: str = "") -> Path:
+    """The Multi30k recipe's model, which is trained once and kept. `precision` is a flag, such as --bf16."""
+    path = folder / f"translator{precision}.pt"
     if not path.exists():
-        flags = multi30k(folder)
+        flags = f"{multi30k(folder)} {precision} --max-epoch 3 --no-epoch-checkpoints"
         print(f"Training {path}, which takes about 10 minutes once.", file=sys.stderr)
-        launch("ckpt", f"train {flags} --max-epoch 3 --no-epoch-checkpoints --save-dir recipe", folder)
-        launch("ckpt", f"strip recipe/checkpoint_last.pt -o {path.name}", folder)
+        launch("ckpt", f"train {flags} --save-dir recipe{precision}", folder)
+        launch("ckpt", f"strip recipe{precision}/checkpoint_last.pt -o {path.name}", folder)
     return path

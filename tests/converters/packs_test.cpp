@@ -13,6 +13,9 @@
 namespace ckpt::testing {
 namespace {
 
+/// A failure must repeat.
+std::mt19937_64 seeded(unsigned seed) { return std::mt19937_64(seed); }
+
 using Tensors = std::map<std::string, Tensor>;
 
 /// The bits of a dtype's exponent, and its mantissa below them. Any integer is taken for a float of its
@@ -116,7 +119,7 @@ TEST(Packs, EveryDtypeReturnsWithItsSpecialValues) {
 
 TEST(Packs, FloatsAreCodedAgainstABaseOfAnyOtherFloat) {
   const TempFolder folder;
-  std::mt19937_64 random(1);
+  std::mt19937_64 random = seeded(1);
   Tensors base;
   Tensors tuned;
   for (const DType from : {DType::float32, DType::float16, DType::bfloat16}) {
@@ -133,7 +136,7 @@ TEST(Packs, FloatsAreCodedAgainstABaseOfAnyOtherFloat) {
 
 TEST(Packs, WidenedAndRepeatedTensorsCostNothing) {
   const TempFolder folder;
-  std::mt19937_64 random(2);
+  std::mt19937_64 random = seeded(2);
   for (const DType dtype : {DType::float16, DType::bfloat16}) {
     const Tensor narrow = weights_with_specials(dtype, 100'000, std::uint64_t{1} << 40, random);
     const Tensor wide = cast(narrow, DType::float32);
@@ -147,7 +150,7 @@ TEST(Packs, WidenedAndRepeatedTensorsCostNothing) {
 
 TEST(Packs, EveryInstructionSetWritesAndReadsTheSameBytes) {
   const TempFolder folder;
-  std::mt19937_64 random(3);
+  std::mt19937_64 random = seeded(3);
   const Tensors tensors = every_dtype(random);
   const fs::path base = write_tensors(tensors, folder / "base.pt");
   Tensors tuned = all_nudged(tensors, random);
@@ -169,7 +172,7 @@ TEST(Packs, EveryInstructionSetWritesAndReadsTheSameBytes) {
 
 TEST(Packs, AnyRangeOfALongTensorIsReadInPlace) {
   const TempFolder folder;
-  std::mt19937_64 random(4);
+  std::mt19937_64 random = seeded(4);
   const Tensor wide = weights_with_specials(DType::float32, 300'001, 1000, random);
   // It has grown past its base, and each of its chunks goes with two of the base's.
   const Tensor tuned =
@@ -190,7 +193,7 @@ TEST(Packs, AnyRangeOfALongTensorIsReadInPlace) {
 TEST(Packs, ARunIsStoredAsChainsOfBoundedLength) {
   const TempFolder folder;
   fs::create_directory(folder / "run");
-  std::mt19937_64 random(5);
+  std::mt19937_64 random = seeded(5);
   Tensors tensors = {{"w", weights_with_specials(DType::float32, 5000, 1000, random)}};
   std::vector<std::string> saved;
   for (int step = 1; step <= 18; ++step) {
@@ -210,7 +213,7 @@ TEST(Packs, ARunIsStoredAsChainsOfBoundedLength) {
 
 TEST(Packs, DamageAnywhereIsFoundAndCostsAtMostOneTensor) {
   const TempFolder folder;
-  std::mt19937_64 random(6);
+  std::mt19937_64 random = seeded(6);
   Tensors tensors;
   for (const char* name : {"a", "b", "c"})
     tensors[name] = weights_with_specials(DType::bfloat16, 1500, 1000, random);
@@ -243,7 +246,7 @@ TEST(Packs, DamageAnywhereIsFoundAndCostsAtMostOneTensor) {
 
 TEST(Packs, ACutPackKeepsTheTensorsBeforeTheCut) {
   const TempFolder folder;
-  std::mt19937_64 random(7);
+  std::mt19937_64 random = seeded(7);
   Tensors tensors;
   for (const char* name : {"a", "b", "c"})
     tensors[name] = weights_with_specials(DType::float32, 5000, 1000, random);

@@ -291,7 +291,7 @@ def test_a_model_folder_shrinks_to_a_sharded_one_that_transformers_loads(transfo
     assert report("inspect", tmp_path / "hf")["layout"] == "huggingface"
     assert not report("config", tmp_path / "hf")["disagreements"]
 
-    report("shrink", tmp_path / "hf", "-o", tmp_path / "small", "--max-shard-size", "2KB")
+    report("shrink", tmp_path / "hf", "-o", tmp_path / "small", "--max-shard-size", "2KB", "--dtype", "fp16")
     small = load_strictly(transformers.AutoModelForCausalLM, tmp_path / "small")
     assert small.dtype == torch.float16 and (tmp_path / "small/merges.txt").read_text() == "a b"
     assert all(
@@ -304,6 +304,7 @@ def test_a_model_folder_shrinks_to_a_sharded_one_that_transformers_loads(transfo
     run("edit", tmp_path / "hf", "--set", "n_head=4", "-o", tmp_path / "small", "--force")
     assert json.loads((tmp_path / "small/config.json").read_text())["n_head"] == 4
     assert {entry.name for entry in (tmp_path / "small").iterdir()} == {
-        "config.json", "generation_config.json", "merges.txt", "model.safetensors", "notes.txt",
-    }  # fmt: skip
+        "notes.txt",
+        *(entry.name for entry in (tmp_path / "hf").iterdir()),
+    }
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["hf", "small"]
