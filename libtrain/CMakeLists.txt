@@ -18,22 +18,30 @@ target_link_libraries(train_plain
   PUBLIC ckpt::internal ckpt::tokenizers fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json TBB::tbb yaml-cpp::yaml-cpp)
 
+# The kernels need no LibTorch either, so neither does their harness.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+add_library(train_kernels STATIC ${kernel_sources})
+ckpt_target(train_kernels)
+ckpt_unite_by_folder(train_kernels)
+target_include_directories(train_kernels PUBLIC src)
+target_link_libraries(train_kernels PRIVATE Highway::Highway)
+add_subdirectory(src/gpu)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/libtrain/src/(gpu|kernels)/[^/]*$")
 list(REMOVE_ITEM sources ${plain_sources} "${CMAKE_CURRENT_SOURCE_DIR}/src/distributed/nccl_group.cpp")
 add_library(train STATIC ${sources})
 add_library(ckpt::train ALIAS train)
 ckpt_target(train)
 ckpt_unite_by_folder(train)
 target_include_directories(train PUBLIC include)
-target_link_libraries(train PRIVATE ckpt::converters Highway::Highway TBB::tbb torch train_plain)
+target_link_libraries(train PRIVATE ckpt::converters Highway::Highway TBB::tbb torch train_gpu train_kernels train_plain)
 target_precompile_headers(train PRIVATE <ATen/TensorOperators.h> <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
-set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # at::parallel_for is a template that runs on one thread unless its caller is compiled for OpenMP.
 set_source_files_properties(src/nn/parallel.cpp PROPERTIES COMPILE_OPTIONS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(train PRIVATE ${OpenMP_CXX_LIBRARIES})
 
-# The only files that know MPI, and the only one that needs CUDA's headers: all else reaches a GPU through
+# The only files that know MPI, and the only one but the kernels that needs CUDA's headers: all else reaches a GPU through
 # LibTorch, at run time.
 target_link_libraries(train PRIVATE $<LINK_ONLY:MPI::MPI_CXX>)
 set_source_files_properties(src/distributed/mpi_group.cpp PROPERTIES

@@ -127,7 +127,7 @@ def main() -> int:
     results = {
         "clang-format": passes(
             ["clang-format", *(["-i"] if args.fix else ["--dry-run", "--Werror"])],
-            project_files(args.paths, ".cpp", ".h"),
+            project_files(args.paths, ".cpp", ".cu", ".h"),
         ),
         "ruff format": passes([ruff, "format", "--quiet", *([] if args.fix else ["--check"])], python),
         "ruff": passes([ruff, "check", "--quiet", *(["--fix"] if args.fix else [])], python),
