@@ -14,7 +14,7 @@ class Updates : public testing::Test {
   OptimizerState start(at::ScalarType dtype) {
     store.bind(store.draw().to(dtype));
     store.enable_gradients();
-    return {configure_optimizer(options), store, {0, store.size()}};
+    return {configure_optimizer(options), store, {0, store.extent()}};
   }
 
   std::optional<double> update(OptimizerState& state, UpdateSettings settings) {

@@ -12,6 +12,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
+#include <map>
 
 #include "nn/attend.h"
 #include "nn/loss.h"
@@ -47,18 +48,33 @@ Tensors linear_inputs() {
   return {at::randn({2, 37, 19}), at::randn({45, 19}) / 4, at::randn({45}), at::randn({2, 37, 45})};
 }
 
-TEST(Linear, MatchesItsTwinWithEachActivation) {
+/// By its formula, since the trainer's paths share their choice of LibTorch's operation.
+at::Tensor activated(const std::string& name, const at::Tensor& x) {
+  const at::Tensor positive = x * x.gt(0);
+  const at::Tensor cubic = std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
+  const std::map<std::string, at::Tensor> formulas{{"linear", x},
+                                                   {"relu", positive},
+                                                   {"relu_squared", positive * positive},
+                                                   {"gelu", x * (1 + (x / std::sqrt(2)).erf()) / 2},
+                                                   {"gelu_accurate", x * (2 * cubic).sigmoid()},
+                                                   {"gelu_fast", x * (2 * cubic).sigmoid()},
+                                                   {"swish", x * x.sigmoid()},
+                                                   {"tanh", 2 * (2 * x).sigmoid() - 1}};
+  return formulas.at(name);
+}
+
+TEST(Linear, AndItsTwinMatchTheFormulaOfEachActivation) {
   for (const std::string& name : activation_names()) {
     SCOPED_TRACE(name);
     const Activation activation = activation_named(name);
-    const auto with_residual = [&](auto linear) -> Operation {
-      return [=](const Tensors& x) { return linear(x[0], x[1], x[2], {activation, 0, x[3]}); };
-    };
-    const auto without = [&](auto linear) -> Operation {
-      return [=](const Tensors& x) { return linear(x[0], x[1], {}, {activation}) + x[2] + x[3]; };
-    };
-    expect_twins(with_residual(&linear), with_residual(&plain::linear), linear_inputs());
-    expect_twins(without(&linear), without(&plain::linear), linear_inputs());
+    for (const auto linear : {&train::linear, &plain::linear}) {
+      expect_twins([&](const Tensors& x) { return linear(x[0], x[1], x[2], {activation, 0, x[3]}); },
+                   [&](const Tensors& x) { return activated(name, x[0].matmul(x[1].t()) + x[2]) + x[3]; },
+                   linear_inputs());
+      expect_twins([&](const Tensors& x) { return linear(x[0], x[1], {}, {activation}) + x[2] + x[3]; },
+                   [&](const Tensors& x) { return activated(name, x[0].matmul(x[1].t())) + x[2] + x[3]; },
+                   linear_inputs());
+    }
   }
 }
 
@@ -148,7 +164,7 @@ TEST(Attention, MatchesItsTwinOnListsOfKeys) {
 
 TEST(Loss, MatchesThePlainFormulaOverSeveralChunks) {
   const std::int64_t symbols = 33'001;
-  const std::int64_t tokens = 2 * loss_chunk_rows(symbols) + 7;
+  const std::int64_t tokens = 2 * loss_chunk_rows(symbols, Backend::vector) + 7;
   const at::Tensor targets = at::randint(symbols, {tokens}, at::kLong);
   const double smoothing = 0.1;
   const double share = smoothing / (symbols - 1);

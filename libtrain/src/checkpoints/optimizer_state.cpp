@@ -25,11 +25,14 @@ std::vector<std::size_t> trained_in(const ParameterStore& store) {
   return numbers;
 }
 
-at::Tensor without_frozen(const ParameterStore& store, const at::Tensor& flat) {
+/// As fairseq flattens it: without frozen parameters, and without the gaps that align the others.
+at::Tensor end_to_end(const ParameterStore& store, const at::Tensor& flat) {
+  if (store.trained_size() == store.extent()) return flat;
+  const at::Tensor on_host = flat.cpu();
   std::vector<at::Tensor> parts;
   for (const std::size_t index : trained_in(store))
-    parts.push_back(store.parameters()[index].view_of(flat).flatten());
-  return parts.size() == store.parameters().size() ? flat : at::cat(parts);
+    parts.push_back(store.parameters()[index].view_of(on_host).flatten());
+  return at::cat(parts);
 }
 
 /// One entry of PyTorch's `state`: the moments of a parameter, or of all of them if it is null.
@@ -40,7 +43,7 @@ Dict export_entry(const OptimizerState& state, const ParameterStore& store, cons
   const std::vector<std::string> names = state.rule->moment_names();
   for (std::size_t index = 0; index < names.size(); ++index)
     entry.set(names[index], stored_form(parameter ? parameter->view_of(state.moments[index])
-                                                  : without_frozen(store, state.moments[index])));
+                                                  : end_to_end(store, state.moments[index])));
   return entry;
 }
 

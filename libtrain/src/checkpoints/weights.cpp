@@ -146,7 +146,7 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
 
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored, const at::Tensor& initial) {
   at::Tensor flat = initial;
-  if (!flat.defined()) flat = has_gaps(store, stored) ? store.draw() : at::empty({store.size()}, at::kFloat);
+  if (!flat.defined()) flat = has_gaps(store, stored) ? store.draw() : store.allocate();
   blaming(stored.file, [&] {
     for (const Parameter& parameter : store.parameters())
       if (!stored.fresh.contains(parameter.names.front()))
@@ -177,6 +177,7 @@ bool is_finite(const at::Tensor& values) {
 }
 
 const Parameter* find_nonfinite(const ParameterStore& store, const at::Tensor& flat) {
+  if (is_finite(flat)) return nullptr;  // spares a GPU two waits for each parameter
   for (const Parameter& parameter : store.parameters())
     if (!is_finite(parameter.view_of(flat))) return &parameter;
   return nullptr;

@@ -1,5 +1,7 @@
 #include "criteria/cross_entropy.h"
 
+#include <ATen/TensorOperators.h>
+
 #include "ckpt/error.h"
 
 namespace ckpt::train {

@@ -15,7 +15,7 @@ at::Tensor labels_of(const Batch& batch, at::Device device) {
   for (const Sample& sample : batch.samples)
     values.insert(values.end(), sample.label.begin(), sample.label.end());
   const at::Tensor labels = at::tensor(values).view({std::ssize(batch.samples), -1});
-  return device.is_cpu() ? labels : labels.pin_memory().to(device, /*non_blocking=*/true);
+  return upload(labels, device);
 }
 
 Tally count(const Batch& batch, std::int64_t predictions) {

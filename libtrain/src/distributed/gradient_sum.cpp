@@ -35,7 +35,7 @@ GradientSum::GradientSum(const ParameterStore& store, Group& group, std::int64_t
     : gradients_(store.gradients()),
       group_(group),
       bucket_elements_(bucket_bytes / gradients_.element_size()),
-      unsent_(store.size()) {
+      unsent_(store.extent()) {
   if (group.size() == 1) return;
   for (const Parameter& parameter : store.parameters()) {
     if (parameter.frozen) continue;

@@ -1,5 +1,6 @@
 #include "distributed/group.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
@@ -8,6 +9,7 @@
 #include <thread>
 
 #include "ckpt/text.h"
+#include "nn/ops.h"
 #include "report/host_scope.h"
 
 namespace ckpt::train {
@@ -43,6 +45,18 @@ void Group::sum(const std::vector<Number*>& numbers) {
 
 template void Group::sum(const std::vector<double*>&);
 template void Group::sum(const std::vector<std::int64_t*>&);
+
+at::Tensor Group::sum_with(const at::Tensor& measured, const std::vector<double*>& numbers) {
+  if (size() == 1) return measured.cpu();
+  const at::Tensor known = at::zeros({std::ssize(numbers)}, at::kDouble);
+  copy_in(known, numbers);
+  const at::Tensor row = at::cat({upload(known, measured.device()), measured});
+  start_sum(row);
+  wait();
+  const at::Tensor sums = row.cpu();
+  copy_out(sums, numbers);
+  return sums.slice(0, known.numel());
+}
 
 void Group::keep_largest(const std::vector<double*>& numbers) {
   const at::Tensor by_rank = at::zeros({size(), std::ssize(numbers)}, at::kDouble);

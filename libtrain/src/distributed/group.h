@@ -50,6 +50,9 @@ class Group {
   /// Replaces each number by its sum over all ranks.
   template <typename Number>
   void sum(const std::vector<Number*>& numbers);
+  /// Sums over all ranks both the numbers and `measured`, a row of fp64 on any device, and returns the latter
+  /// on the host. It waits for that device once.
+  at::Tensor sum_with(const at::Tensor& measured, const std::vector<double*>& numbers);
   /// Replaces each number by the largest that any rank has.
   void keep_largest(const std::vector<double*>& numbers);
 

@@ -24,7 +24,8 @@ class Decoder {
   virtual at::Tensor advance(const at::Tensor& tokens) = 0;
   /// Goes on with copies of these rows.
   virtual void keep_rows(const at::Tensor& rows) = 0;
-  /// Forgets the sources of all other sentences, once keep_rows has dropped their rows.
+  /// Forgets the sources of all other sentences, once keep_rows has dropped their rows. `sentences` is
+  /// on the CPU.
   virtual void keep_sentences(const at::Tensor& sentences) = 0;
 
   /// Asks every later advance() to keep its attention. Throws if the model has none to show.

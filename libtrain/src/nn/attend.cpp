@@ -1,9 +1,13 @@
 #include "nn/attend.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
+#include <mutex>
+
 #include "kernels/heads.h"
+#include "nn/backend.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 
@@ -114,12 +118,23 @@ at::Tensor attend_to_lists(const at::Tensor& queries, const KeyValues& memory, c
   return output;
 }
 
+/// cuDNN builds a plan for each new shape, and nearly every batch has one.
+void avoid_cudnn_attention() {
+  static std::once_flag once;
+  std::call_once(once, [] { at::globalContext().setSDPUseCuDNN(false); });
+}
+
 }  // namespace
 
 at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const AttentionMask& attention_mask,
                   std::int64_t heads, double dropout) {
-  if (!queries.is_cpu()) return plain::attend(queries, memory, attention_mask, heads, dropout);
-  if (const auto* pairs = std::get_if<SequencePairs>(&attention_mask))
+  const auto* const pairs = std::get_if<SequencePairs>(&attention_mask);
+  if (backend_on(queries.device()) != Backend::vector) {
+    avoid_cudnn_attention();
+    const auto packed = pairs ? attend_packed(queries, memory, *pairs, heads, dropout) : std::nullopt;
+    return packed ? *packed : plain::attend(queries, memory, attention_mask, heads, dropout);
+  }
+  if (pairs)
     return PairedAttention::apply(queries, memory.keys, memory.values,
                                   AttentionPlan{*pairs, heads, draw_mask(dropout)});
   return attend_to_lists(widened(queries), {widened(memory.keys), widened(memory.values)},

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -22,6 +24,9 @@ struct SequencePairs {
   std::vector<Span> keys;
   /// A query sees the keys up to its own place only.
   bool is_causal = false;
+  /// The spans on the device, from the first attention that needs them there. Copies share it, so all layers
+  /// of a stack make one upload, and the spans must not change after that.
+  std::shared_ptr<at::Tensor> bounds = std::make_shared<at::Tensor>();
 };
 
 /// Each query sees a list of keys of its own. So beams share the keys of their common past, and none is
@@ -42,6 +47,11 @@ at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const Atte
 /// [query, key], with zeros after the keys of a shorter sequence.
 at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, const SequencePairs& pairs,
                              std::int64_t heads);
+
+/// The same by LibTorch's variable-length kernels, which take the rows as they lie. Nothing if none of them
+/// takes this device, type, dropout or width of a head.
+std::optional<at::Tensor> attend_packed(const at::Tensor& queries, const KeyValues& memory,
+                                        const SequencePairs& pairs, std::int64_t heads, double dropout);
 
 namespace plain {
 at::Tensor attend(const at::Tensor& queries, const KeyValues& memory, const AttentionMask& attention_mask,

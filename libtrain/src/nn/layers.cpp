@@ -4,7 +4,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
@@ -53,10 +52,6 @@ at::Tensor Linear::operator()(const at::Tensor& input, const Epilogue& epilogue)
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t width)
     : weight_(scope.add("weight", {width}, {.scale = 1})), bias_(scope.add("bias", {width}, {.scale = 0})) {}
-
-at::Tensor LayerNorm::operator()(const at::Tensor& input) const {
-  return at::layer_norm(input, weight_.shape, weight_.value, bias_.value);
-}
 
 Embedding::Embedding(const Scope& scope, std::int64_t rows, std::int64_t width)
     : table_(scope.add("weight", {rows, width}, unit_rows(width))) {

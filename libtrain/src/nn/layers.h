@@ -36,7 +36,8 @@ class LayerNorm {
  public:
   LayerNorm(const Scope& scope, std::int64_t width);
 
-  at::Tensor operator()(const at::Tensor& input) const;
+  NormWeights weights() const { return {weight_.value, bias_.value}; }
+  at::Tensor operator()(const at::Tensor& input) const { return train::layer_norm(input, weights()); }
 
  private:
   const Parameter& weight_;

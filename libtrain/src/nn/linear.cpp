@@ -1,5 +1,4 @@
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/dropout.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
@@ -9,6 +8,8 @@
 #include <map>
 
 #include "kernels/epilogue.h"
+#include "nn/backend.h"
+#include "nn/cuda_ops.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 #include "nn/product.h"
@@ -38,10 +39,14 @@ at::Tensor activate(const at::Tensor& input, Activation activation) {
   return input;
 }
 
+at::Tensor with_norm(const at::Tensor& sum, const Epilogue& epilogue) {
+  return epilogue.norm ? train::layer_norm(sum, *epilogue.norm) : sum;
+}
+
 at::Tensor with_epilogue(const at::Tensor& projected, const Epilogue& epilogue) {
   const at::Tensor dropped =
       dropout(activate(projected, epilogue.activation), epilogue.dropout, Mode::training);
-  return epilogue.residual.defined() ? epilogue.residual + dropped : dropped;
+  return with_norm(epilogue.residual.defined() ? epilogue.residual + dropped : dropped, epilogue);
 }
 
 /// Nothing if the kernel has no such epilogue.
@@ -192,14 +197,19 @@ Activation activation_named(const std::string& name) { return activations.at(nam
 
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                   const Epilogue& epilogue) {
-  if (!input.is_cpu()) return plain::linear(input, weight, bias, epilogue);
+  switch (backend_on(input.device())) {
+    case Backend::plain: return plain::linear(input, weight, bias, epilogue);
+    case Backend::cuda: return cuda::linear(input, weight, bias, epilogue);
+    case Backend::vector: break;
+  }
   const std::optional<FusedActivation> activation = fused_activation_of(epilogue);
   if (!activation) return with_epilogue(train::linear(input, weight, bias), epilogue);
 
   const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(),
                             bias.defined(), epilogue.residual.defined()};
-  return shaped_like(input, Projection::apply(as_matrix(input), weight, if_defined(bias),
-                                              if_defined(as_matrix(epilogue.residual)), plan));
+  const at::Tensor rows = Projection::apply(as_matrix(input), weight, if_defined(bias),
+                                            if_defined(as_matrix(epilogue.residual)), plan);
+  return with_norm(shaped_like(input, rows), epilogue);
 }
 
 at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& weight, const at::Tensor& bias,
@@ -209,8 +219,9 @@ at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& w
 
   const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), false, bias.defined(),
                             epilogue.residual.defined()};
-  return shaped_like(input, epilogue_forward(multiplied(as_matrix(input).contiguous(), weight), bias,
-                                             as_matrix(epilogue.residual), {}, plan, at::kFloat));
+  const at::Tensor rows = epilogue_forward(multiplied(as_matrix(input).contiguous(), weight), bias,
+                                           as_matrix(epilogue.residual), {}, plan, at::kFloat);
+  return with_norm(shaped_like(input, rows), epilogue);
 }
 
 at::Tensor plain::linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,

@@ -4,9 +4,11 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/linear.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "kernels/softmax.h"
+#include "nn/cuda_ops.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 #include "nn/product.h"
@@ -21,8 +23,8 @@ kernels::SmoothedTarget smoothed(double smoothing, std::int64_t symbols) {
 }
 
 /// Chunks of equal size, since a small last one would multiply slowly.
-std::int64_t even_chunk_rows(std::int64_t tokens, std::int64_t vocabulary_size) {
-  const std::int64_t chunks = (tokens - 1) / loss_chunk_rows(vocabulary_size) + 1;
+std::int64_t even_chunk_rows(std::int64_t tokens, std::int64_t vocabulary_size, Backend backend) {
+  const std::int64_t chunks = (tokens - 1) / loss_chunk_rows(vocabulary_size, backend) + 1;
   return (tokens - 1) / chunks + 1;
 }
 
@@ -41,9 +43,40 @@ struct Solution {
   variable_list gradients = variable_list(3);
 };
 
+/// In fp32, unless the CUDA kernel will take them as they are.
+at::Tensor logits_of(const at::Tensor& inputs, const at::Tensor& weight, const at::Tensor& bias,
+                     Backend backend) {
+  if (backend == Backend::cuda) return at::linear(inputs, weight, bias);
+  if (backend == Backend::plain) return at::linear(inputs, weight, bias).to(at::kFloat);
+  const at::Tensor logits = multiplied(inputs, weight.t());
+  return bias.defined() ? logits.add_(bias) : logits;
+}
+
+/// As differentiate_logits, but the gradient meets `scale`, if that is defined, before it is rounded.
+at::Tensor differentiate_scaled(const at::Tensor& logits, const at::Tensor& targets, double smoothing,
+                                const at::Tensor& scale) {
+  if (backend_on(logits.device()) != Backend::cuda) {
+    at::Tensor losses = train::differentiate_logits(logits, targets, smoothing);
+    if (scale.defined()) logits.mul_(scale);
+    return losses;
+  }
+  const kernels::SmoothedTarget target = smoothed(smoothing, logits.size(1));
+  const at::Tensor wanted = targets.contiguous();
+  at::Tensor losses = logits.new_empty({logits.size(0), 2}, at::kFloat);
+  cuda::run(gpu::SmoothedLoss{logits.size(0), logits.size(1), target.floor, target.peak,
+                              cuda::address_of(logits), wanted.const_data_ptr<std::int64_t>(),
+                              cuda::floats_of(scale), cuda::floats_of(losses)},
+            logits);
+  return losses;
+}
+
 /// The gradients, if they are wanted, are multiplied by `scale` if that is defined.
 Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& scale = {}) {
-  const at::Tensor inputs = problem.features.to(operand_type(problem.features)).contiguous();
+  const Backend backend = backend_on(problem.features.device());
+  const bool is_vector = backend == Backend::vector;
+  const auto multiply = is_vector ? multiply_into : multiply_by_library;
+  const at::Tensor inputs =
+      (is_vector ? problem.features.to(operand_type(problem.features)) : problem.features).contiguous();
   const at::Tensor weight = problem.weight.to(inputs.scalar_type()).contiguous();
   const at::Tensor bias = widened(problem.bias);
   Solution solution;
@@ -54,18 +87,17 @@ Solution solve(const Problem& problem, bool wants_gradients, const at::Tensor& s
           bias.defined() ? at::zeros_like(bias, at::kFloat) : bias};
 
   std::vector<at::Tensor> losses;
-  const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0));
+  const std::int64_t chunk = even_chunk_rows(inputs.size(0), weight.size(0), backend);
   for (std::int64_t first = 0; first < inputs.size(0); first += chunk) {
     const auto cut = [&](const at::Tensor& tensor) { return tensor.slice(0, first, first + chunk); };
-    const at::Tensor logits = multiplied(cut(inputs), weight.t()).to(at::kFloat);
-    if (bias.defined()) logits.add_(bias);
-    losses.push_back(train::differentiate_logits(logits, cut(problem.targets), problem.smoothing));
+    const at::Tensor logits = logits_of(cut(inputs), weight, bias, backend);
+    losses.push_back(differentiate_scaled(logits, cut(problem.targets), problem.smoothing, scale));
     if (!wants_gradients) continue;
 
-    const at::Tensor of_logits = (scale.defined() ? logits.mul_(scale) : logits).to(inputs.scalar_type());
-    multiply_into(cut(of[0]), of_logits, weight, Write::over);
-    multiply_into(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
-    if (bias.defined()) of[2].add_(logits.sum(0));
+    const at::Tensor of_logits = logits.to(inputs.scalar_type());
+    multiply(cut(of[0]), of_logits, weight, Write::over);
+    multiply(of[1], of_logits.t(), cut(inputs), first == 0 ? Write::over : Write::adding);
+    if (bias.defined()) of[2].add_(logits.sum(0, false, at::kFloat));
   }
   solution.losses = at::cat(losses);
   return solution;
@@ -117,20 +149,25 @@ TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& 
   return {results[0], results[1]};
 }
 
-std::int64_t loss_chunk_rows(std::int64_t vocabulary_size) {
+std::int64_t loss_chunk_rows(std::int64_t vocabulary_size, Backend backend) {
   // Fewer rows than this make the products slow.
   constexpr std::int64_t min_rows = 256;
-  constexpr std::int64_t logits_at_once = 1 << 23;
+  // A CPU wants them in its cache, and a GPU wants few launches.
+  const std::int64_t logits_at_once = backend == Backend::vector ? 1 << 23 : 1 << 28;
   return std::max(min_rows, logits_at_once / vocabulary_size);
 }
 
 std::int64_t loss_bytes(std::int64_t tokens, std::int64_t vocabulary_size, std::int64_t width) {
-  const std::int64_t logits = std::min(tokens, loss_chunk_rows(vocabulary_size)) * vocabulary_size;
-  return static_cast<std::int64_t>(sizeof(float)) * (logits + (tokens + vocabulary_size) * width);
+  const Backend backend = PlannedBackend::current();
+  const std::int64_t logits = std::min(tokens, loss_chunk_rows(vocabulary_size, backend)) * vocabulary_size;
+  // The twin holds them twice.
+  const std::int64_t logit_bytes = backend == Backend::plain ? 8 : 4;
+  return logit_bytes * logits + static_cast<std::int64_t>(sizeof(float)) * (tokens + vocabulary_size) * width;
 }
 
 at::Tensor differentiate_logits(const at::Tensor& logits, const at::Tensor& targets, double smoothing) {
-  if (!logits.is_cpu()) return plain::differentiate_logits(logits, targets, smoothing);
+  if (backend_on(logits.device()) != Backend::vector)
+    return plain::differentiate_logits(logits, targets, smoothing);
   const std::int64_t symbols = logits.size(1);
   at::Tensor losses = at::empty({logits.size(0), 2}, at::kFloat);
   const FloatRows rows(logits), results(losses);

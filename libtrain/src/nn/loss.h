@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "nn/backend.h"
+
 namespace ckpt::train {
 
 /// In nats and in fp32.
@@ -20,7 +22,7 @@ TokenLoss projected_cross_entropy(const at::Tensor& features, const at::Tensor& 
                                   const at::Tensor& bias, const at::Tensor& targets, double smoothing);
 
 /// The most tokens that projected_cross_entropy takes at a time.
-std::int64_t loss_chunk_rows(std::int64_t vocabulary_size);
+std::int64_t loss_chunk_rows(std::int64_t vocabulary_size, Backend backend);
 
 /// The memory that it takes for so many tokens.
 std::int64_t loss_bytes(std::int64_t tokens, std::int64_t vocabulary_size, std::int64_t width);

@@ -2,12 +2,15 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/dropout.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/native_dropout.h>
 
 #include "kernels/epilogue.h"
+#include "nn/backend.h"
+#include "nn/cuda_ops.h"
 #include "nn/fused.h"
 #include "nn/parallel.h"
 
@@ -61,6 +64,10 @@ struct LookUp : torch::autograd::Function<LookUp> {
 
 }  // namespace
 
+at::Tensor upload(const at::Tensor& tensor, at::Device device) {
+  return device.is_cpu() ? tensor : tensor.pin_memory().to(device, /*non_blocking=*/true);
+}
+
 at::Tensor to_tensor(std::span<const std::int64_t> numbers, at::Device device) {
   // From pinned memory, a copy to a GPU does not make the host wait.
   const at::Tensor tensor =
@@ -74,7 +81,7 @@ at::Tensor to_tensor(const TokenMatrix& matrix, at::Device device) {
 }
 
 at::ScalarType product_type(const at::Tensor& tensor) {
-  return tensor.is_cpu() ? at::kFloat : tensor.scalar_type();
+  return backend_on(tensor.device()) == Backend::vector ? at::kFloat : tensor.scalar_type();
 }
 
 kernels::DropoutMask draw_mask(double probability) {
@@ -84,16 +91,21 @@ kernels::DropoutMask draw_mask(double probability) {
   return {static_cast<float>(probability), generator->random64()};
 }
 
+at::Tensor layer_norm(const at::Tensor& input, const NormWeights& norm) {
+  if (backend_on(input.device()) == Backend::cuda) return cuda::layer_norm(input, norm);
+  return at::layer_norm(input, norm.gain.sizes(), norm.gain, norm.shift);
+}
+
 at::Tensor dropout(const at::Tensor& input, double probability, Mode mode) {
   if (in_mode(probability, mode) == 0) return input;
-  return input.is_cpu() ? Dropout::apply(input, draw_mask(probability))
-                        : at::dropout(input, probability, true);
+  if (backend_on(input.device()) == Backend::vector) return Dropout::apply(input, draw_mask(probability));
+  return std::get<0>(at::native_dropout(input, probability, true));
 }
 
 at::Tensor embed(const at::Tensor& table, const at::Tensor& indices, std::int64_t fixed_row) {
   // Adding a frequent word's rows one by one would lose digits in half precision, and on a GPU their order.
-  const bool adds_in_place =
-      table.is_cpu() && table.scalar_type() == at::kFloat && standing_gradient(table).defined();
+  const bool adds_in_place = backend_on(table.device()) == Backend::vector &&
+                             table.scalar_type() == at::kFloat && standing_gradient(table).defined();
   return adds_in_place ? LookUp::apply(table, indices, fixed_row) : at::embedding(table, indices, fixed_row);
 }
 

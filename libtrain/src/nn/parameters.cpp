@@ -25,8 +25,10 @@ Parameter& ParameterStore::add(const std::string& name, Shape shape, Init init) 
   if (size > max_elements - size_)
     throw Error("the model would have over a trillion parameters; check its dimensions");
 
-  Parameter& parameter = parameters_.emplace_back(Parameter{
-      .shape = std::move(shape), .init = init, .offset = std::exchange(size_, size_ + size), .size = size});
+  Parameter& parameter = parameters_.emplace_back(
+      Parameter{.shape = std::move(shape), .init = init, .offset = extent_, .size = size});
+  size_ += size;
+  extent_ += parameter.extent();
   tie(name, parameter);
   return parameter;
 }
@@ -55,8 +57,15 @@ std::int64_t ParameterStore::trained_size() const {
   return total;
 }
 
+at::Tensor ParameterStore::allocate() const {
+  at::Tensor flat = at::empty({extent_}, at::kFloat);
+  for (const Parameter& parameter : parameters_)
+    flat.slice(0, parameter.offset + parameter.size, parameter.offset + parameter.extent()).zero_();
+  return flat;
+}
+
 at::Tensor ParameterStore::draw() const {
-  at::Tensor flat = at::empty({size_}, at::kFloat);
+  at::Tensor flat = allocate();
   for (const Parameter& parameter : parameters_) parameter.init.fill(parameter.view_of(flat));
   return flat;
 }

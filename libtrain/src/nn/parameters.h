@@ -50,13 +50,16 @@ struct Parameter {
     use = how;
     return *this;
   }
+  /// With the gap after it. In half precision the next then starts at a multiple of 16 bytes, without which
+  /// cuBLAS would not use its fast kernels.
+  std::int64_t extent() const { return (size + 7) / 8 * 8; }
   at::Tensor view_of(const at::Tensor& flat) const { return flat.narrow(0, offset, size).view(shape); }
 };
 
 /// Undefined for none.
 inline at::Tensor value_of(const Parameter* parameter) { return parameter ? parameter->value : at::Tensor(); }
 
-/// A model's parameters, laid end to end in the order in which fairseq registers them. Declaring them
+/// A model's parameters, laid out in the order in which fairseq registers them. Declaring them
 /// allocates nothing, so a model can be sized and checked against a checkpoint before it takes any memory.
 class ParameterStore {
  public:
@@ -84,7 +87,11 @@ class ParameterStore {
   /// In elements.
   std::int64_t size() const { return size_; }
   std::int64_t trained_size() const;
+  /// Of a flat buffer, with the gaps that align the parameters.
+  std::int64_t extent() const { return extent_; }
 
+  /// A flat buffer in fp32 on the CPU, of which only the gaps are filled, with zeros.
+  at::Tensor allocate() const;
   /// Fresh flat weights in fp32, on the CPU.
   at::Tensor draw() const;
   /// Makes the parameters views of `flat`.
@@ -101,6 +108,7 @@ class ParameterStore {
   std::deque<Parameter> parameters_;
   std::vector<Entry> entries_;
   std::int64_t size_ = 0;
+  std::int64_t extent_ = 0;
   at::Tensor weights_;
   at::Tensor gradients_;
 };

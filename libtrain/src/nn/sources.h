@@ -17,9 +17,8 @@ class Sources {
   explicit Sources(std::vector<Span> sequences) : sequences_(std::move(sequences)) {}
 
   void keep(const at::Tensor& sentences) {
-    const at::Tensor places = sentences.cpu();
     const std::vector<Span> all = std::exchange(sequences_, {});
-    for (const std::int64_t place : std::span(places.const_data_ptr<std::int64_t>(), places.numel()))
+    for (const std::int64_t place : std::span(sentences.const_data_ptr<std::int64_t>(), sentences.numel()))
       sequences_.push_back(all[place]);
   }
 

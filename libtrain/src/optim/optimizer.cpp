@@ -35,13 +35,12 @@ class Adam : public Optimizer {
   std::vector<std::string> moment_names() const override { return {"exp_avg", "exp_avg_sq"}; }
 
   void update(const UpdateSlice& slice, double rate) const override {
-    const double correction =
-        std::sqrt(1 - std::pow(betas_[1], slice.step)) / (1 - std::pow(betas_[0], slice.step));
-    step_adam(slice, decay_ * rate,
-              {.mean_share = static_cast<float>(1 - betas_[0]),
-               .square_share = static_cast<float>(1 - betas_[1]),
-               .epsilon = static_cast<float>(epsilon_),
-               .rate = static_cast<float>(rate * correction)});
+    step_adam(slice, decay_ * rate, step_at(slice.step, rate));
+  }
+
+  bool update_in_one_pass(const UpdateSlice& slice, const at::Tensor& rounded, double rate) const override {
+    cuda::step_adam(slice, rounded, decay_ * rate, step_at(slice.step, rate));
+    return true;
   }
 
   Dict group() const override {
@@ -52,6 +51,14 @@ class Adam : public Optimizer {
   }
 
  private:
+  kernels::AdamStep step_at(std::int64_t step, double rate) const {
+    const double correction = std::sqrt(1 - std::pow(betas_[1], step)) / (1 - std::pow(betas_[0], step));
+    return {.mean_share = static_cast<float>(1 - betas_[0]),
+            .square_share = static_cast<float>(1 - betas_[1]),
+            .epsilon = static_cast<float>(epsilon_),
+            .rate = static_cast<float>(rate * correction)};
+  }
+
   std::vector<double> betas_;
   double epsilon_;
   double decay_;

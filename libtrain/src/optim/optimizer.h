@@ -11,7 +11,7 @@
 
 namespace ckpt::train {
 
-/// A range of the flat buffers, all in fp32.
+/// A range of the flat buffers. Optimizer::update takes them all in fp32.
 struct UpdateSlice {
   at::Tensor weights;
   /// May be overwritten.
@@ -37,6 +37,12 @@ class Optimizer {
   virtual std::vector<std::string> moment_names() const = 0;
 
   virtual void update(const UpdateSlice& slice, double rate) const = 0;
+  /// The same by one CUDA kernel, if it has one. The gradient and the `rounded` weights are of the model's
+  /// type, and the slice's weights are their masters, if they have any.
+  virtual bool update_in_one_pass(const UpdateSlice& /*slice*/, const at::Tensor& /*rounded*/,
+                                  double /*rate*/) const {
+    return false;
+  }
   /// Follows the last slice of each update.
   virtual void finish_update(double /*rate*/) {}
 

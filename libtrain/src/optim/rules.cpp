@@ -1,5 +1,7 @@
 #include "optim/rules.h"
 
+#include "nn/backend.h"
+#include "nn/cuda_ops.h"
 #include "nn/parallel.h"
 
 namespace ckpt::train {
@@ -26,13 +28,27 @@ void run_kernel(void (*kernel)(const kernels::UpdateBuffers&, const Step&), cons
 }  // namespace
 
 void step_adam(const UpdateSlice& slice, double decay, const kernels::AdamStep& step) {
-  if (!slice.weights.is_cpu()) return plain::step_adam(slice, decay, step);
+  if (backend_on(slice.weights.device()) != Backend::vector) return plain::step_adam(slice, decay, step);
   run_kernel(kernels::step_adam, slice, decay, step);
 }
 
 void step_nag(const UpdateSlice& slice, double decay, const kernels::NagStep& step) {
-  if (!slice.weights.is_cpu()) return plain::step_nag(slice, decay, step);
+  if (backend_on(slice.weights.device()) != Backend::vector) return plain::step_nag(slice, decay, step);
   run_kernel(kernels::step_nag, slice, decay, step);
+}
+
+void cuda::step_adam(const UpdateSlice& slice, const at::Tensor& rounded, double decay,
+                     const kernels::AdamStep& step) {
+  run(gpu::AdamUpdate{.count = rounded.numel(),
+                      .step = step,
+                      .gradient_factor = static_cast<float>(slice.gradient_factor),
+                      .decay = static_cast<float>(decay),
+                      .gradient = address_of(slice.gradient),
+                      .weights = address_of(rounded),
+                      .master_weights = floats_of(slice.weights),
+                      .mean = floats_of(slice.moments[0]),
+                      .square = floats_of(slice.moments[1])},
+      rounded);
 }
 
 void plain::step_adam(const UpdateSlice& slice, double decay, const kernels::AdamStep& step) {

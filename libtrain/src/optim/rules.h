@@ -11,6 +11,12 @@ namespace ckpt::train {
 void step_adam(const UpdateSlice& slice, double decay, const kernels::AdamStep& step);
 void step_nag(const UpdateSlice& slice, double decay, const kernels::NagStep& step);
 
+namespace cuda {
+/// See Optimizer::update_in_one_pass.
+void step_adam(const UpdateSlice& slice, const at::Tensor& rounded, double decay,
+               const kernels::AdamStep& step);
+}  // namespace cuda
+
 namespace plain {
 void step_adam(const UpdateSlice& slice, double decay, const kernels::AdamStep& step);
 void step_nag(const UpdateSlice& slice, double decay, const kernels::NagStep& step);

@@ -8,13 +8,16 @@
 
 #include <cmath>
 
+#include "nn/backend.h"
 #include "optim/diverged.h"
 
 namespace ckpt::train {
 namespace {
 
 /// On a CPU a slice stays in the cache through all the steps of an update. A GPU wants few, large launches.
-std::int64_t slice_elements(const at::Tensor& flat) { return flat.is_cpu() ? 1 << 17 : 1 << 26; }
+std::int64_t slice_elements(at::Device device) {
+  return backend_on(device) == Backend::vector ? 1 << 17 : 1 << 26;
+}
 
 /// Neighbouring parameters that are at the same step.
 struct Run {
@@ -30,7 +33,7 @@ std::vector<Run> advance_steps(const ParameterStore& store, std::vector<std::int
     const std::int64_t step = ++steps[index];
     if (runs.empty() || runs.back().range.end != parameter.offset || runs.back().step != step)
       runs.push_back({{parameter.offset, parameter.offset}, step});
-    runs.back().range.end += parameter.size;
+    runs.back().range.end += parameter.extent();
   }
   return runs;
 }
@@ -38,22 +41,27 @@ std::vector<Run> advance_steps(const ParameterStore& store, std::vector<std::int
 void step_weights(const ParameterStore& store, OptimizerState& state, double gradient_factor, double rate) {
   const at::Tensor weights = state.own.of(store.weights());
   const at::Tensor gradients = state.own.of(store.gradients());
-  const at::Tensor& precise = state.master_weights.defined() ? state.master_weights : weights;
-  const std::int64_t stride = slice_elements(precise);
+  const bool has_kernels = backend_on(weights.device()) == Backend::cuda;
+  const std::int64_t stride = slice_elements(weights.device());
   for (const Run& run : advance_steps(store, state.steps)) {
     const FlatRange own = run.range.within(state.own).from(state.own.begin);
     for (std::int64_t first = own.begin; first < own.end; first += stride) {
       const auto cut = [&](const at::Tensor& flat) {
-        return flat.slice(0, first, std::min(first + stride, own.end));
+        return flat.defined() ? flat.slice(0, first, std::min(first + stride, own.end)) : flat;
       };
-      // For fp32 buffers these are views, and the rule works in place.
-      UpdateSlice slice{.weights = cut(precise).to(at::kFloat),
-                        .gradient = cut(gradients).to(at::kFloat),
+      const at::Tensor rounded = cut(weights);
+      UpdateSlice slice{.weights = cut(state.master_weights),
+                        .gradient = cut(gradients),
                         .gradient_factor = gradient_factor,
                         .step = run.step};
       for (const at::Tensor& moment : state.moments) slice.moments.push_back(cut(moment));
+      if (has_kernels && state.rule->update_in_one_pass(slice, rounded, rate)) continue;
+
+      // For fp32 buffers these stay views, and the rule works in place.
+      if (!slice.weights.defined()) slice.weights = rounded.to(at::kFloat);
+      slice.gradient = slice.gradient.to(at::kFloat);
       state.rule->update(slice, rate);
-      if (weights.scalar_type() != at::kFloat) cut(weights).copy_(slice.weights);
+      if (rounded.scalar_type() != at::kFloat) rounded.copy_(slice.weights);
     }
   }
   state.rule->finish_update(rate);
@@ -71,6 +79,14 @@ OptimizerState::OptimizerState(std::unique_ptr<Optimizer> optimizer, const Param
     moment = at::zeros({own.size()}, store.weights().options().dtype(at::kFloat));
 }
 
+std::int64_t update_bytes(std::int64_t parameters, at::Device device, at::ScalarType dtype,
+                          bool has_masters) {
+  // The root of Adam's second moment, and the widened gradient and weights.
+  const std::int64_t temporaries = dtype == at::kFloat ? 1 : has_masters ? 2 : 3;
+  return temporaries * std::min(parameters, slice_elements(device)) *
+         static_cast<std::int64_t>(sizeof(float));
+}
+
 void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state) {
   if (loss.requires_grad()) (state.scaler ? loss * state.scaler->scale() : loss).backward();
 }
@@ -78,7 +94,7 @@ void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state) {
 at::Tensor squared_norm(const at::Tensor& flat) {
   // By slices, since one fp32 sum over many millions of elements loses digits.
   std::vector<at::Tensor> norms;
-  for (const at::Tensor& slice : flat.split(slice_elements(flat)))
+  for (const at::Tensor& slice : flat.split(slice_elements(flat.device())))
     norms.push_back(at::linalg_vector_norm(slice, 2, std::nullopt, false, at::kFloat));
   return at::stack(norms).to(at::kDouble).square().sum();
 }

@@ -30,6 +30,9 @@ struct OptimizerState {
   OptimizerState(std::unique_ptr<Optimizer> optimizer, const ParameterStore& store, FlatRange stepped);
 };
 
+/// The most that apply_update allocates.
+std::int64_t update_bytes(std::int64_t parameters, at::Device device, at::ScalarType dtype, bool has_masters);
+
 /// Adds the gradient of `loss`, times the loss scale, to the parameters' gradients.
 void accumulate_gradients(const at::Tensor& loss, const OptimizerState& state);
 

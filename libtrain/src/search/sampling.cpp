@@ -6,6 +6,8 @@
 
 #include <cmath>
 
+#include "nn/ops.h"
+
 namespace ckpt::train {
 namespace {
 
@@ -21,7 +23,7 @@ at::Tensor draw_places(const at::Tensor& log_probs, const at::Tensor& shares) {
 at::Tensor draw_tokens(const at::Tensor& log_probs, std::span<double> uniforms,
                        const SearchOptions& options) {
   const at::Tensor shares =
-      at::from_blob(uniforms.data(), {std::ssize(uniforms), 1}, at::kDouble).to(log_probs.device());
+      upload(at::from_blob(uniforms.data(), {std::ssize(uniforms), 1}, at::kDouble), log_probs.device());
   if (options.top_k <= 0 && options.top_p <= 0) return draw_places(log_probs, shares);
   const std::int64_t symbols = log_probs.size(1);
   auto [best, tokens] = log_probs.topk(options.top_k > 0 ? std::min(options.top_k, symbols) : symbols, 1);

@@ -19,7 +19,8 @@ namespace {
 
 /// Each sentence's, or each row's.
 std::vector<std::vector<Candidate>> to_candidates(const Continuations& continuations, std::int64_t symbols) {
-  const at::Tensor scores = continuations.scores.cpu();
+  // The second copy waits for the device, and so for the first.
+  const at::Tensor scores = continuations.scores.to(at::kCPU, /*non_blocking=*/true);
   const at::Tensor indices = continuations.indices.cpu();
   const auto score_at = scores.accessor<float, 2>();
   const auto index_at = indices.accessor<std::int64_t, 2>();
@@ -199,7 +200,7 @@ class Search {
     auto* const values = scores.mutable_data_ptr<float>();
     for_each_row(
         [&](std::int64_t row, const Sentence&, const Hypothesis& beam) { values[row] = beam.score; });
-    return scores.to(device_);
+    return upload(scores, device_);
   }
 
   Continuations draw_continuations(const at::Tensor& log_probs) {
@@ -247,7 +248,7 @@ class Search {
     for (const auto& decoder : decoders_) {
       decoder->keep_rows(to_tensor(kept_rows, device_));
       if (kept_sentences.size() < sentences_.size())
-        decoder->keep_sentences(to_tensor(kept_sentences, device_));
+        decoder->keep_sentences(to_tensor(kept_sentences, at::kCPU));
     }
     if (kept_sentences.size() < sentences_.size()) retire_finished();
   }

@@ -36,13 +36,14 @@ GradientAccumulator::GradientAccumulator(Model& model, const Criterion& criterio
       group_(group),
       gradient_sum_(model.parameters(), group, bucket_bytes) {}
 
-SummedGradients GradientAccumulator::operator()(std::span<const Batch> batches, std::int64_t seed) {
+SummedGradients GradientAccumulator::operator()(std::span<const Batch> batches, std::int64_t seed,
+                                                const StatusReader& read_status) {
   while (true) {
     seed_generators(seed);
     Sums sums(model_.device());
     add_batches(batches, sums);
     gradient_sum_.finish();
-    if (const auto summed = sum_over_ranks(sums)) return *summed;
+    if (const auto summed = sum_over_ranks(sums, read_status)) return *summed;
     // A backward pass that failed has left a part of its gradient, and that may have reached the other ranks.
     model_.parameters().clear_gradients();
     if (!sums.is_out_of_memory)
@@ -74,30 +75,40 @@ void GradientAccumulator::add_part(const Batch& part, bool is_last, Sums& sums) 
   sums.counts += result.counts;
 }
 
-std::optional<SummedGradients> GradientAccumulator::sum_over_ranks(Sums& sums) {
+std::optional<SummedGradients> GradientAccumulator::sum_over_ranks(Sums& sums,
+                                                                   const StatusReader& read_status) {
   // Each rank measures a share, so that all clip by the very same factor whatever their hardware.
   ParameterStore& store = model_.parameters();
-  const at::Tensor share = share_of(store.size(), group_.rank(), group_.size()).of(store.gradients());
-  const at::Tensor measured = at::stack({sums.loss, sums.nll, sums.correct, squared_norm(share)}).cpu();
+  const at::Tensor share = share_of(store.extent(), group_.rank(), group_.size()).of(store.gradients());
+  const at::Tensor own = at::stack({sums.loss, sums.nll, sums.correct, squared_norm(share)});
 
   Tally& tally = sums.counts;
-  tally.loss = measured[0].item<double>();
-  tally.nll = measured[1].item<double>();
-  if (criterion_.reports_accuracy()) tally.correct = measured[2].item<double>();
-  auto squares = measured[3].item<double>();
+  if (criterion_.reports_accuracy()) tally.correct = 0;  // so that all ranks have the same numbers
   double failures = sums.is_out_of_memory ? 1 : 0;
   std::vector<double> touches;
   for (const Parameter& parameter : store.parameters()) touches.push_back(parameter.touched ? 1 : 0);
+  // A rank adds zeros to the others' places.
+  std::vector<RankStatus> statuses(group_.size(), {0, 0});
+  if (group_.size() > 1) statuses[group_.rank()] = read_status();
 
   std::vector<double*> numbers = tally.batch_sums();
-  numbers.insert(numbers.end(), {&squares, &failures});
+  numbers.push_back(&failures);
   for (double& touch : touches) numbers.push_back(&touch);
-  group_.sum(numbers);
+  for (RankStatus& status : statuses) numbers.insert(numbers.end(), {&status.seconds, &status.signal});
+  const at::Tensor measured = group_.sum_with(own, numbers);
   if (failures > 0) return std::nullopt;
 
+  const auto values = measured.accessor<double, 1>();
+  tally.loss = values[0];
+  tally.nll = values[1];
+  if (criterion_.reports_accuracy()) tally.correct = values[2];
   for (std::size_t index = 0; index < touches.size(); ++index)
     store.parameters()[index].touched = touches[index] > 0;
-  return SummedGradients{tally, std::sqrt(squares), gradient_sum_.divisor()};
+  SummedGradients summed{tally, std::sqrt(values[3]), gradient_sum_.divisor()};
+  if (group_.size() > 1)
+    summed.status = {std::ranges::max(statuses, {}, &RankStatus::seconds).seconds,
+                     std::ranges::max(statuses, {}, &RankStatus::signal).signal};
+  return summed;
 }
 
 }  // namespace ckpt::train

@@ -60,7 +60,7 @@ OptimizerState Learner::allocate(std::unique_ptr<Optimizer> optimizer, const Res
   store.bind(precise.to(runtime_.device, runtime_.dtype));
   if (resumption) check_no_overflow(store, resumption->run.path());
   const FlatRange own =
-      is_sharded() ? share_of(store.size(), group_.rank(), group_.size()) : FlatRange{0, store.size()};
+      is_sharded() ? share_of(store.extent(), group_.rank(), group_.size()) : FlatRange{0, store.extent()};
   precise = runtime_.keeps_master_weights
                 ? own.of(precise).to(runtime_.device, at::kFloat, false, /*copy=*/is_sharded())
                 : at::Tensor();
@@ -92,9 +92,10 @@ std::optional<double> Learner::loss_scale() const {
   return optimizer_.scaler ? std::optional(optimizer_.scaler->scale()) : std::nullopt;
 }
 
-SummedGradients Learner::forward_backward(std::span<const Batch> batches, const RunState& state) {
+SummedGradients Learner::forward_backward(std::span<const Batch> batches, const RunState& state,
+                                          const StatusReader& read_status) {
   // No generator's state needs saving when each update seeds its own.
-  return accumulator_(batches, runtime_.seed + state.updates);
+  return accumulator_(batches, runtime_.seed + state.updates, read_status);
 }
 
 std::optional<Tally> Learner::step(const SummedGradients& gradients, const RunState& state) {
@@ -124,7 +125,7 @@ void Learner::check_finite(const RunState& state) const {
 OptimizerState Learner::gather_optimizer() const {
   OptimizerState whole = optimizer_;
   if (!is_sharded()) return whole;
-  const std::int64_t size = model_->parameters().size();
+  const std::int64_t size = model_->parameters().extent();
   whole.own = {0, size};
   for (at::Tensor& moment : whole.moments) moment = gather_shares(group_, moment, size);
   if (whole.master_weights.defined())

@@ -45,7 +45,8 @@ class Learner {
   const std::filesystem::path& starting_weights() const { return starting_weights_; }
 
   /// The first half of the update that follows `state`. It changes nothing that a checkpoint holds.
-  SummedGradients forward_backward(std::span<const Batch> batches, const RunState& state);
+  SummedGradients forward_backward(std::span<const Batch> batches, const RunState& state,
+                                   const StatusReader& read_status);
   /// The second half. Nothing if fp16 overflowed and the update was skipped.
   std::optional<Tally> step(const SummedGradients& gradients, const RunState& state);
 

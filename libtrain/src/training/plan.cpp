@@ -7,6 +7,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "nn/backend.h"
 #include "report/host_memory.h"
 #include "report/messages.h"
 #include "support/strings.h"
@@ -22,12 +23,15 @@ constexpr std::int64_t kernel_bytes = 20 << 20;
 constexpr std::int64_t cuda_context_bytes = 768 << 20;
 
 std::int64_t estimate_working_bytes(const Model& model, const Criterion& criterion, const BatchShape& shape,
-                                    at::ScalarType dtype) {
-  return criterion.working_bytes(model, shape, static_cast<std::int64_t>(c10::elementSize(dtype)));
+                                    const Runtime& runtime) {
+  const PlannedBackend planned(runtime.device);
+  return criterion.working_bytes(model, shape, static_cast<std::int64_t>(c10::elementSize(runtime.dtype)));
 }
 
-std::int64_t estimate_program_bytes(const Survey& data, const Runtime& runtime) {
-  if (!runtime.device.is_cpu()) return cuda_context_bytes;
+std::int64_t estimate_program_bytes(const Survey& data, const Runtime& runtime, std::int64_t parameters) {
+  if (!runtime.device.is_cpu())
+    return cuda_context_bytes +
+           update_bytes(parameters, runtime.device, runtime.dtype, runtime.keeps_master_weights);
   return resident_bytes() + kernel_bytes + data.plan_bytes;
 }
 
@@ -51,7 +55,7 @@ void fit_to_budget(Plan& plan, const TrainingOptions& options, const LearnerPart
   plan.program_bytes = (plan.program_bytes + grain - 1) / grain * grain;
   const std::int64_t limit = budget - plan.state_bytes - plan.program_bytes;
   const auto bytes_for = [&](const BatchShape& shape) {
-    return estimate_working_bytes(*parts.model, *parts.criterion, shape, runtime.dtype);
+    return estimate_working_bytes(*parts.model, *parts.criterion, shape, runtime);
   };
 
   const SampleSize longest = plan.data.longest;
@@ -97,8 +101,8 @@ Plan make_plan(const LearnerParts& parts, const TrainingOptions& options, const 
             .ranks = ranks,
             .batches_per_update = options.optimization.batches_per_update(epoch),
             .state_bytes = parameters * (2 * weight + ema) + optimizer_bytes,
-            .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, costliest, runtime.dtype),
-            .program_bytes = estimate_program_bytes(data, runtime),
+            .working_bytes = estimate_working_bytes(*parts.model, *parts.criterion, costliest, runtime),
+            .program_bytes = estimate_program_bytes(data, runtime, parameters),
             .model_section_bytes = parameters * weight,
             .checkpoint_bytes = parameters * (weight + stored_ema) +
                                 parts.model->parameters().trained_size() * stored_optimizer};
@@ -110,9 +114,9 @@ BatchCutter make_cutter(const Plan& plan, const LearnerParts& parts, const Optio
                         const Runtime& runtime) {
   const std::string advice = smaller_sample_advice(options, runtime);
   if (!plan.working_limit) return BatchCutter(advice);
-  return BatchCutter(advice, [&model = *parts.model, &criterion = *parts.criterion, dtype = runtime.dtype,
+  return BatchCutter(advice, [&model = *parts.model, &criterion = *parts.criterion, runtime,
                               limit = *plan.working_limit](const BatchShape& shape) {
-    return estimate_working_bytes(model, criterion, shape, dtype) <= limit;
+    return estimate_working_bytes(model, criterion, shape, runtime) <= limit;
   });
 }
 

@@ -76,7 +76,8 @@ bool Trainer::update(BatchStream& batches) {
   std::vector<Batch> own;
   while (std::ssize(own) < options_.optimization.batches_per_update(state_.epoch) && !batches.done())
     own.push_back(batches.next());
-  const SummedGradients gradients = learner_.forward_backward(own, state_);
+  const SummedGradients gradients = learner_.forward_backward(own, state_, [this] { return own_status(); });
+  agreed_status_ = gradients.status;
   saver_.release_tensors();
   std::optional<Tally> tally;
   try {
@@ -122,7 +123,7 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   const SaveOptions& saving = options_.saving;
   const bool may_validate = state_.updates >= epochs.first_validation;
   const bool interval_save = updated && may_validate && is_due(state_.updates, saving.update_interval);
-  std::optional<int> signal = agree_on_time_and_stop();
+  std::optional<int> signal = adopt(agreed_status_ ? *agreed_status_ : own_status());
   stop_reason_ = limit_reached(ends_epoch);
   if ((ends_epoch || stop_reason_) && epoch_.steps > 0) write_log("epoch", std::exchange(epoch_, {}));
 
@@ -164,10 +165,19 @@ bool Trainer::take_stock(bool updated, bool ends_epoch) {
   return validates;
 }
 
+RankStatus Trainer::own_status() const {
+  return {earlier_seconds_ + stopwatch_.seconds(), host_->should_stop() ? host_->stop_signal() : -1.0};
+}
+
+std::optional<int> Trainer::adopt(const RankStatus& status) {
+  state_.seconds = status.seconds;
+  return status.signal < 0 ? std::nullopt : std::optional(static_cast<int>(status.signal));
+}
+
 std::optional<int> Trainer::agree_on_time_and_stop() {
-  double signal = host_->should_stop() ? host_->stop_signal() : -1;
-  group_.keep_largest({&state_.seconds, &signal});
-  return signal < 0 ? std::nullopt : std::optional(static_cast<int>(signal));
+  RankStatus status = own_status();
+  group_.keep_largest({&status.seconds, &status.signal});
+  return adopt(status);
 }
 
 void Trainer::save(const SavePoint& point) {

@@ -40,7 +40,10 @@ class Trainer {
 
   /// Validates, saves and stops as is due. True if it validated.
   bool take_stock(bool updated, bool ends_epoch);
-  /// Makes all ranks go by one clock. If any of their hosts says stop, returns its signal or 0.
+  RankStatus own_status() const;
+  /// Goes by its clock. If it says stop, returns its signal or 0.
+  std::optional<int> adopt(const RankStatus& status);
+  /// Adopts the largest values of all ranks.
   std::optional<int> agree_on_time_and_stop();
   void validate(SavePoint& point);
   void save(const SavePoint& point);
@@ -63,6 +66,8 @@ class Trainer {
   Tally epoch_;
   std::optional<std::string> stop_reason_;
   Host* host_ = nullptr;
+  /// From the last update of several ranks.
+  std::optional<RankStatus> agreed_status_;
   /// Once a host has stopped the run.
   std::optional<int> signal_;
 };

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from train_tools import FIXTURES, ckpt
+from train_tools import FIXTURES, ckpt, refusal
 
 TRANSLATION = sorted(path.name for pattern in ("mt_*", "multi_*") for path in FIXTURES.glob(pattern))
 ROBERTA = ["roberta_mlm", "roberta_cls", "roberta_race"]
@@ -79,3 +79,17 @@ def test_resuming_gives_the_five_recorded_updates(name, tolerance):
             assert found[key] == pytest.approx(wanted[key], abs=tolerance), key
     next_rates = [update["lr_used"] for update in recorded["updates"][1:]]
     assert [update["lr"] for update in updates[:-1]] == pytest.approx(next_rates)
+
+
+@pytest.mark.parametrize("kernels", ["plain", "cuda"])
+def test_the_path_of_a_gpu_gives_the_recorded_updates_and_hypotheses(kernels, monkeypatch):
+    monkeypatch.setenv("CKPT_KERNELS", kernels)
+    test_resuming_gives_the_five_recorded_updates("mt_fp32", 1e-3)
+    test_resuming_gives_the_five_recorded_updates("mt_fp16", 1e-2)
+    test_generate_gives_fairseqs_hypotheses_and_bleu("mt_fp32")
+
+
+def test_unknown_kernels_are_refused(monkeypatch):
+    monkeypatch.setenv("CKPT_KERNELS", "fast")
+    command = expected("mt_fp32")["valid"]["command"].removeprefix("fairseq-")
+    assert "CKPT_KERNELS must be" in refusal(command, cwd=FIXTURES / "mt_fp32")

@@ -16,12 +16,13 @@ TransformerLayer::TransformerLayer(const Scope& scope, const StackOptions& stack
       contract_(scope / "fc2", stack.ffn_width, stack.width),
       feed_forward_norm_(scope / "final_layer_norm", stack.width) {}
 
-/// `block` ends in a projection, which also does the dropout and the addition.
+/// `block` ends in a projection, which also does the dropout, the addition and a norm that follows.
 template <typename Block>
 at::Tensor TransformerLayer::residual(const at::Tensor& input, const LayerNorm& norm, Mode mode,
                                       Block block) const {
-  const Epilogue epilogue{.dropout = in_mode(blocks_.dropout, mode), .residual = input};
-  return pre_norm_ ? block(norm(input), epilogue) : norm(block(input, epilogue));
+  Epilogue epilogue{.dropout = in_mode(blocks_.dropout, mode), .residual = input};
+  if (!pre_norm_) epilogue.norm = norm.weights();
+  return block(pre_norm_ ? norm(input) : input, epilogue);
 }
 
 at::Tensor TransformerLayer::operator()(const at::Tensor& input, const KeyValues& memory,

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ckpt/error.h"
+#include "nn/backend.h"
 #include "nn/recompute.h"
 
 namespace ckpt::train {
@@ -76,11 +77,32 @@ std::int64_t TransformerStack::activations(std::int64_t length, std::int64_t mem
   const std::int64_t narrow = length * options_.width;
   const std::int64_t wide = length * options_.ffn_width;
   const std::int64_t cross = has_memory_ ? 4 * narrow + 2 * memory_length * options_.width : 0;
-  const std::int64_t layer = 8 * narrow + cross + (blocks_.activation == Activation::relu ? 1 : 2) * wide;
+  const std::int64_t layer = 8 * narrow + cross + (blocks_.activation == Activation::relu ? 1 : 2) * wide +
+                             gpu_activations(length, memory_length);
   const std::int64_t kept =
       blocks_.recomputes_layers ? options_.layers * narrow + layer : options_.layers * layer;
   const std::int64_t gradients_under_way = 2 * wide + 2 * narrow;
   return kept + 3 * narrow + gradients_under_way;
+}
+
+std::int64_t TransformerStack::gpu_activations(std::int64_t length, std::int64_t memory_length) const {
+  const Backend backend = PlannedBackend::current();
+  if (backend == Backend::vector) return 0;
+  const std::int64_t narrow = length * options_.width;
+  const std::int64_t wide = length * options_.ffn_width;
+  std::int64_t elements = 0;
+  if (backend == Backend::plain) {
+    // LibTorch's dropout keeps a byte for each element, which is half an element at most, and its output.
+    if (blocks_.dropout > 0) elements += (has_memory_ ? 3 : 2) * narrow / 2;
+    if (blocks_.activation_dropout > 0)
+      elements += wide / 2 + (blocks_.activation == Activation::relu ? wide : 0);
+  }
+  // Attention that may not take packed rows keeps padded operands in place of the packed ones, and its
+  // output in both forms. If no fused kernel fits, it keeps its weights too.
+  const bool is_odd = options_.width / options_.heads % 8 != 0;
+  if (is_odd || blocks_.attention_dropout > 0) elements += (has_memory_ ? 2 : 1) * narrow;
+  if (is_odd) elements += 3 * options_.heads * length * (length + memory_length);
+  return elements;
 }
 
 at::Tensor predicting_rows(const at::Tensor& hidden, const PackedTokens& input) {

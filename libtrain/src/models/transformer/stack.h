@@ -53,6 +53,8 @@ class TransformerStack {
   std::int64_t activations(std::int64_t length, std::int64_t memory_length = 0) const;
 
  private:
+  /// What a layer holds on a GPU beyond what it holds on a CPU.
+  std::int64_t gpu_activations(std::int64_t length, std::int64_t memory_length) const;
   at::Tensor enter(const at::Tensor& embedded, std::span<const std::int64_t> positions, Mode mode) const;
 
   const StackOptions& options_;
