@@ -20,6 +20,7 @@ BENCHMARKS = {
     "scale": "start-up and memory of training on 1 to 100 million pairs and 1 TB, beside fairseq",
     "fitting": "the memory options beside fairseq, the --dry-run estimate, and memory over 2,000 updates",
     "kernels": "the inner loops on each instruction set",
+    "operations": "the operations that one update asks of a GPU, counted on the CPU, beside fairseq",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }
 # These take flags after their name, such as --help, and `run` gets them too.
