@@ -1,12 +1,10 @@
 // The Highway kernels. Sizes are ragged, so that whole vectors and the rest after them both run.
 
-#include <array>
 #include <format>
 
 #include "inputs.h"
 #include "kernels/epilogue.h"
 #include "kernels/heads.h"
-#include "kernels/product.h"
 #include "kernels/softmax.h"
 #include "twins.h"
 
@@ -16,32 +14,6 @@ namespace {
 namespace kernels = train::kernels;
 using kernels::FusedActivation;
 using train::Activation;
-
-void check_product(Trial& trial) {
-  using Shape = std::array<std::size_t, 3>;
-  for (const auto& [rows, depth, columns] : {Shape{1, 1, 1}, {5, 3, 7}, {203, 515, 19}, {13, 30, 531}}) {
-    for (int layout = 0; layout < 8; ++layout) {
-      trial.start(std::format("{} x {} x {}, layout {}", rows, depth, columns, layout));
-      const bool turns_left = layout & 1, turns_right = layout & 2, adds = layout & 4;
-      const Array left = trial.random(rows * depth), right = trial.random(depth * columns);
-      const Array product = adds ? trial.random(rows * columns) : trial.blank(rows * columns);
-      const Doubles a = left.values(), b = right.values();
-      Doubles expected = adds ? product.values() : Doubles(rows * columns);
-      for (std::size_t i = 0; i < rows; ++i)
-        for (std::size_t j = 0; j < columns; ++j)
-          for (std::size_t k = 0; k < depth; ++k)
-            expected[i * columns + j] += a[turns_left ? k * rows + i : i * depth + k] *
-                                         b[turns_right ? j * depth + k : k * columns + j];
-
-      const auto view = [](const Array& matrix, std::size_t height, std::size_t width, bool is_turned) {
-        return kernels::View{matrix.floats(), height, width, is_turned ? 1 : width, is_turned ? height : 1};
-      };
-      kernels::multiply_matrices(view(left, rows, depth, turns_left),
-                                 view(right, depth, columns, turns_right), {product.floats(), columns, adds});
-      trial.expect("product", product, expected);
-    }
-  }
-}
 
 void check_epilogue_row(Trial& trial, std::size_t width, FusedActivation fused, Activation activation,
                         kernels::DropoutMask mask) {
@@ -213,7 +185,6 @@ void check_nag(Trial& trial) {
 }
 
 const Operation cpu_operations[] = {
-    {Family::cpu, "product", check_product},
     {Family::cpu, "epilogue", check_epilogue},
     {Family::cpu, "attention", check_attention},
     {Family::cpu, "attention to rows", check_attention_to_rows},

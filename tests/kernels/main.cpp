@@ -1,5 +1,5 @@
 // Runs every kernel on all that this machine has, against a twin in double precision.
-// To add an operation, list a function that checks it in cpu_operations.cpp or cuda_operations.cpp.
+// To add an operation, list a function that checks it at the end of one of the cpu_ or cuda_ files.
 
 #include <hwy/targets.h>
 

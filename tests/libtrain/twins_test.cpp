@@ -44,6 +44,20 @@ TEST(Product, MatchesLibTorchForEveryLayoutAndRaggedEdges) {
   }
 }
 
+TEST(Product, OfBf16HasSumsInFp32ByKernelAndByLibrary) {
+  const at::Tensor left = at::randn({37, 70}).to(at::kBFloat16).slice(1, 1);
+  const at::Tensor right = at::randn({45, 138}).to(at::kBFloat16).slice(1, 0, 138, 2).t();
+  const at::Tensor exact = 2 * left.to(at::kFloat).mm(right.to(at::kFloat));
+  // The library rounds each sum to bf16.
+  for (const auto& [multiply, tolerance] :
+       {std::pair{&multiply_by_kernel, 1e-4}, {&multiply_by_library, 1e-2}}) {
+    const at::Tensor product = at::full({37, 45}, NAN);
+    multiply(product, left, right, Write::over);
+    multiply(product, left, right, Write::adding);
+    EXPECT_TRUE(product.allclose(exact, tolerance, 1e-4));
+  }
+}
+
 Tensors linear_inputs() {
   return {at::randn({2, 37, 19}), at::randn({45, 19}) / 4, at::randn({45}), at::randn({2, 37, 45})};
 }

@@ -3,6 +3,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "commands/command.h"
+#include "nn/backend.h"
 #include "nn/parallel.h"
 #include "nn/product.h"
 #include "report/messages.h"
@@ -88,7 +89,8 @@ void Generator::check_flags() const {
 
 std::optional<kernels::WeightType> Generator::packing_for(const Runtime& runtime) const {
   if (quantization_.empty()) {
-    const bool packs = runtime.device.is_cpu() && runtime.dtype == at::kFloat && kernel_is_faster();
+    const bool packs =
+        backend_on(runtime.device) == Backend::vector && runtime.dtype == at::kFloat && kernel_is_faster();
     return packs ? std::optional(kernels::WeightType::fp32) : std::nullopt;
   }
   if (!runtime.device.is_cpu()) throw Error("--quantize int8 runs on a CPU", Hint("add --cpu"));
