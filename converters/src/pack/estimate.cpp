@@ -19,13 +19,14 @@ struct TypedStorage {
 void add_storages(const Value& root, std::unordered_set<const Storage*>& seen,
                   std::vector<TypedStorage>& storages) {
   constexpr std::uint64_t smallest = 4096;
-  for (const TensorRecord* record : all_records(root)) {
-    const Storage& storage = *record->tensor.storage;
-    if (storage.size() < smallest || !seen.insert(&storage).second) continue;
+  for_each_container(root, [&](const Value& value) {
+    const Tensor* tensor = value.tensor();
+    if (!tensor || tensor->storage->size() < smallest || !seen.insert(tensor->storage.get()).second) return;
+    const Storage& storage = *tensor->storage;
     const Storage* origin = origin_of(storage).storage;
     if (origin && origin != &storage && storage.stored_size() == storage.size())
-      storages.push_back({&storage, coder::element_of(record->tensor.dtype)});
-  }
+      storages.push_back({&storage, coder::element_of(tensor->dtype)});
+  });
 }
 
 class Sampler {

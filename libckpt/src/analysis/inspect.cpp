@@ -126,9 +126,11 @@ Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options, 
                       .file_bytes = survey.ledger.file_bytes,
                       .overhead_bytes = survey.ledger.overhead};
     const bool reads_contents = options.hashes || options.statistics;
-    add_sizes(survey, options.tensors || reads_contents, result);
+    parallel_for(2, [&](std::size_t job) {
+      if (job == 0) result.findings = find_findings(survey);
+      if (job == 1) add_sizes(survey, options.tensors || reads_contents, result);
+    });
     if (reads_contents) add_contents(survey, options, result, progress);
-    result.findings = find_findings(survey);
     if (options.quick) result.unconfirmed = open_questions(survey);
     for (const FolderFile& file : checkpoint.source.folder)
       result.files.push_back({file.name, file.role, file.size()});
