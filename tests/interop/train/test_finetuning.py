@@ -51,7 +51,8 @@ def test_frozen_parameters_keep_their_values_and_have_no_optimizer_state(flags):
 
 
 def test_a_frozen_run_resumes_exactly_and_fairseq_loads_it():
-    run = f"{FINETUNE} {TRAINED}"
+    ckpt(f"{SMALL_RUN} --max-update 1 --disable-validation --save-dir start")
+    run = f"{FINETUNE} start/checkpoint_last.pt"
     flags = "--freeze 'encoder.layers.*' --reinit 'decoder.layers.1.*'"
     ckpt(f"{run} {flags} --max-update 4 --save-dir unbroken")
     ckpt(f"{run} {flags} --max-update 2")
@@ -59,7 +60,7 @@ def test_a_frozen_run_resumes_exactly_and_fairseq_loads_it():
     assert "--reinit has no effect" in ckpt(f"{run} {flags} --max-update 3").messages
     assert "stay frozen" in ckpt(f"{run} --max-update 4").messages
     assert_identical(load(LAST)["model"], load("unbroken/checkpoint_last.pt")["model"])
-    validate = f"validate {DATA} --path {LAST} --max-tokens 400 --task translation"
+    validate = f"validate {DATA} --path {LAST} --max-tokens 400"
     ours = ckpt(f"{validate} --log-format json").events("valid")[0]["loss"]
     assert fairseq(validate, Path.cwd()).events("valid")[0]["loss"] == pytest.approx(ours, abs=1e-4)
 
