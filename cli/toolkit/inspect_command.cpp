@@ -1,5 +1,3 @@
-#include <future>
-
 #include "commands.h"
 #include "html_flag.h"
 #include "pack_reports.h"
@@ -9,15 +7,11 @@ namespace ckpt::cli {
 namespace {
 
 Inspected inspect_input(const Invocation& invocation) {
-  // Never destroyed: freeing 100,000 tensors one by one would only delay the exit.
-  static const Checkpoint* checkpoint = nullptr;
-  checkpoint = new Checkpoint(open_input(invocation));
-  std::optional<PackSummary> pack = summarize_pack(invocation.inputs.front());
-  std::future<std::uint64_t> estimate;
-  if (!pack && !invocation.inspect.quick)
-    estimate = std::async(std::launch::async, [] { return estimate_packed_bytes(*checkpoint); });
-  Inspected result{inspect(*checkpoint, invocation.inspect, job_progress()), std::move(pack)};
-  if (estimate.valid()) result.estimated_packed_bytes = estimate.get();
+  const Checkpoint checkpoint = open_input(invocation);
+  Inspected result{inspect(checkpoint, invocation.inspect, job_progress()),
+                   summarize_pack(invocation.inputs.front())};
+  if (!result.pack && !invocation.inspect.quick)
+    result.estimated_packed_bytes = estimate_packed_bytes(checkpoint);
   return result;
 }
 
