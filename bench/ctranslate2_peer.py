@@ -7,13 +7,16 @@ from pathlib import Path
 import ctranslate2
 
 
-def main(model: str, source: str, compute_type: str, translators: str, threads: str, batch: str) -> None:
+def main(model: str, source: str, compute_type: str, *numbers: str) -> None:
+    translators, threads, batch, max_length = map(int, numbers)
     sentences = [line.split() for line in Path(source).read_text(encoding="utf-8").splitlines()]
     translator = ctranslate2.Translator(
-        model, compute_type=compute_type, inter_threads=int(translators), intra_threads=int(threads)
+        model, compute_type=compute_type, inter_threads=translators, intra_threads=threads
     )
     start = time.perf_counter()
-    results = translator.translate_batch(sentences, beam_size=5, max_batch_size=int(batch))
+    results = translator.translate_batch(
+        sentences, beam_size=5, max_batch_size=batch, max_decoding_length=max_length
+    )
     seconds = time.perf_counter() - start
     # ckpt counts each sentence's </s>.
     print(sum(len(result.hypotheses[0]) + 1 for result in results) / seconds)

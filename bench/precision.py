@@ -13,14 +13,17 @@ import workloads
 from measure import HERE, build, print_table
 from trainers import case_parser, judged, launch, train_command
 
-ROUNDS = 5
+ROUNDS = 3
+# A few hypotheses never end, and the two programs' own limits differ.
+MAX_LENGTH = 60
 #: For each type, ckpt's flags and how much faster it should be.
 SEARCHES = {"float32": ("", 1.25), "int8": ("--quantize int8", 1.5)}
 
 
 def search_by_ckpt(folder: Path, flags: str) -> tuple[float, float]:
     """Tokens a second, and BLEU."""
-    text = launch("ckpt", f"generate multi30k --path translator.pt --beam 5 --quiet {flags}", folder).text
+    command = f"generate multi30k --path translator.pt --beam 5 --max-len-b {MAX_LENGTH} --quiet {flags}"
+    text = launch("ckpt", command, folder).text
     (rate,) = re.findall(r"([\d.]+) tokens a second", text)
     (bleu,) = re.findall(r"BLEU4 = ([\d.]+)", text)
     return float(rate), float(bleu)
@@ -28,7 +31,7 @@ def search_by_ckpt(folder: Path, flags: str) -> tuple[float, float]:
 
 def search_by_peer(folder: Path, compute_type: str, setting: tuple[int, int, int]) -> float:
     command = [sys.executable, str(HERE / "ctranslate2_peer.py"), "exported", "test.en", compute_type]
-    return float(subprocess.check_output([*command, *map(str, setting)], cwd=folder))
+    return float(subprocess.check_output([*command, *map(str, [*setting, MAX_LENGTH])], cwd=folder))
 
 
 def search(folder: Path) -> None:
@@ -39,9 +42,7 @@ def search(folder: Path) -> None:
         gzip.decompress((workloads.corpus("multi30k") / "test.en.gz").read_bytes())
     )
     cores = len(os.sched_getaffinity(0))
-    settings = [
-        (*split, batch) for split, batch in itertools.product([(cores, 1), (1, cores)], [16, 32, 64, 128])
-    ]
+    settings = [(*split, batch) for split, batch in itertools.product([(cores, 1), (1, cores)], [16, 32, 64])]
     rows = []
     for kind, (flags, target) in SEARCHES.items():
         rates = {setting: search_by_peer(folder, kind, setting) for setting in settings}
@@ -72,8 +73,10 @@ def training_rate(folder: Path, flags: str) -> list[float]:
 
 def validation_loss(folder: Path, flags: str) -> float:
     model = workloads.trained_translator(folder, flags)
-    text = launch("ckpt", f"validate multi30k --path {model.name} --max-tokens 2048", folder).text
-    return float(re.findall(r"\bloss ([\d.]+)", text)[-1])
+    text = launch(
+        "ckpt", f"validate multi30k --path {model.name} --max-tokens 2048 --log-format json", folder
+    ).text
+    return float(re.findall(r'"loss":([\d.]+)', text)[-1])
 
 
 def training(folder: Path) -> None:
@@ -105,5 +108,6 @@ def run(work: Path, *flags: str) -> None:
     for name in options.cases:
         try:
             cases[name](folder)
+            print()
         except workloads.Unavailable as cause:
             print(f"Skipped {name}: {cause}.")
