@@ -15,8 +15,12 @@ HWY_BEFORE_NAMESPACE();
 namespace ckpt::train::kernels::HWY_NAMESPACE {
 
 /// A word holds two elements that follow each other in the sum.
-struct Bf16Dot : FloatDot {
+struct Bf16Dot {
+  using Sum = Vector;
+
   Bf16Dot from(std::size_t /*row*/, std::size_t /*column*/) const { return {}; }
+  static HWY_INLINE Sum start(std::size_t /*row*/) { return splat(0); }
+  static HWY_INLINE Vector finish(Sum sum, std::size_t /*row*/, std::size_t /*column*/) { return sum; }
 
   static HWY_INLINE Vector add(Vector left, Vector right, Vector sum) {
     const hn::Repartition<hwy::bfloat16_t, Floats> pairs;

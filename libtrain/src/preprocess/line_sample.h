@@ -22,8 +22,8 @@ class LineSample {
 
   std::vector<std::string> lines_;
   std::uint64_t seen_ = 0;
-  std::mt19937_64 random_{
-      1};  // NOLINT(*-random-generator-seed, cert-*): the same text must give the same model
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same text must give the same vocabulary
+  std::mt19937_64 random_{1};
 };
 
 }  // namespace ckpt::train

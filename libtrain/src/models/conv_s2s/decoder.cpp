@@ -1,5 +1,6 @@
 #include "models/conv_s2s/decoder.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/full_like.h>
 
 namespace ckpt::train::conv_s2s {

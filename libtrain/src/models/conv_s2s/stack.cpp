@@ -1,5 +1,6 @@
 #include "models/conv_s2s/stack.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/_weight_norm.h>
 #include <ATen/ops/glu.h>
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/TensorOperators.h>
+
 #include "ckpt/error.h"
 #include "models/conv_s2s/conv_s2s.h"
 #include "models/conv_s2s/decoder.h"
