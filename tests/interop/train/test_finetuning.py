@@ -60,7 +60,7 @@ def test_a_frozen_run_resumes_exactly_and_fairseq_loads_it():
     assert "--reinit has no effect" in ckpt(f"{run} {flags} --max-update 3").messages
     assert "stay frozen" in ckpt(f"{run} --max-update 4").messages
     assert_identical(load(LAST)["model"], load("unbroken/checkpoint_last.pt")["model"])
-    validate = f"validate {DATA} --path {LAST} --max-tokens 400"
+    validate = f"validate {DATA} --path {LAST} --max-tokens 400 --task translation"
     ours = ckpt(f"{validate} --log-format json").events("valid")[0]["loss"]
     assert fairseq(validate, Path.cwd()).events("valid")[0]["loss"] == pytest.approx(ours, abs=1e-4)
 
