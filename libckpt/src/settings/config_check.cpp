@@ -172,6 +172,8 @@ class ConfigChecker {
         !(named.form == Form::codes && named.logical))
       return;
     const Shape& shape = named.shape();
+    // Codes that lack their state tell only how many values they hold.
+    if (named.form == Form::codes && shape.size() == 1) return;
     for (std::size_t dimension = 0; dimension < shape.size(); ++dimension) {
       const auto claim = claim_on(axis_of(named.name, dimension, shape.size()), named.name);
       if (claim && claim->length != shape[dimension])

@@ -293,3 +293,14 @@ def test_gpt2s_feed_forward_size_and_heads_are_checked(field, value, tmp_path):
     with pytest.raises((RuntimeError, ValueError)):
         transformers.GPT2LMHeadModel.from_pretrained(tmp_path)
     assert report("verify", tmp_path, status=1)["faults"][0]["message"].startswith(f"{field} is {value}")
+
+
+def test_packed_codes_of_unknown_shape_contradict_no_config(tmp_path):
+    from safetensors.torch import save_file
+
+    codes = torch.zeros(96 * 64 // 2, 1, dtype=torch.uint8)
+    save_file({"model.layers.0.mlp.up_proj.weight": codes}, tmp_path / "model.safetensors")
+    config = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1}
+    quantization = {"quant_method": "bitsandbytes", "load_in_4bit": True}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"quantization_config": quantization}))
+    assert report("verify", tmp_path)["faults"] == []
