@@ -113,7 +113,7 @@ void read_parameter(const Parameter& parameter, const StoredWeights& stored, con
 }
 
 /// Whether some rows have no stored values.
-bool has_gaps(const ParameterStore& store, const StoredWeights& stored) {
+bool lacks_rows(const ParameterStore& store, const StoredWeights& stored) {
   return !stored.rows.empty() || std::ranges::any_of(store.parameters(), [&](const Parameter& parameter) {
     return std::cmp_less(find_weight(stored, parameter)->element_count(), parameter.size);
   });
@@ -146,7 +146,7 @@ void check_weights(const ParameterStore& store, StoredWeights& stored, const Tas
 
 at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored, const at::Tensor& initial) {
   at::Tensor flat = initial;
-  if (!flat.defined()) flat = has_gaps(store, stored) ? store.draw() : store.allocate();
+  if (!flat.defined()) flat = lacks_rows(store, stored) ? store.draw() : store.allocate();
   blaming(stored.file, [&] {
     for (const Parameter& parameter : store.parameters())
       if (!stored.fresh.contains(parameter.names.front()))
@@ -157,7 +157,7 @@ at::Tensor read_weights(const ParameterStore& store, const StoredWeights& stored
 }
 
 void read_packed_weights(ParameterStore& store, const StoredWeights& stored, kernels::WeightType type) {
-  const bool draws = has_gaps(store, stored);
+  const bool draws = lacks_rows(store, stored);
   blaming(stored.file, [&] {
     for (Parameter& parameter : store.parameters()) {
       const at::Tensor values = at::empty(parameter.shape, at::kFloat);

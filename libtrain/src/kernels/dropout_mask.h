@@ -11,7 +11,7 @@ struct DropoutMask {
   std::uint64_t key = 0;
 
   /// An unrelated mask for each `index`, such as that of a row. The mixing is SplitMix64's.
-  DropoutMask operator[](std::int64_t index) const {
+  constexpr DropoutMask operator[](std::int64_t index) const {
     std::uint64_t mixed = key + static_cast<std::uint64_t>(index + 1) * 0x9E3779B97F4A7C15;
     mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9;
     mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB;
@@ -19,7 +19,7 @@ struct DropoutMask {
   }
 
   /// What the kept elements are multiplied by.
-  float scale() const { return probability < 1 ? 1 / (1 - probability) : 0; }
+  constexpr float scale() const { return probability < 1 ? 1 / (1 - probability) : 0; }
 };
 
 }  // namespace ckpt::train::kernels

@@ -20,7 +20,6 @@ class PackedWeight {
   /// `weight` is [output, input], with contiguous rows. For int8, each output has the scale max|w| / 127.
   PackedWeight(View weight, WeightType type);
 
-  WeightType type() const { return type_; }
   std::size_t inputs() const { return inputs_; }
   std::size_t outputs() const { return outputs_; }
 

@@ -19,11 +19,6 @@ gpu::DType kernel_dtype(at::ScalarType type) {
   return gpu::DType::fp32;
 }
 
-at::Tensor as_rows(const at::Tensor& tensor) {
-  if (!tensor.defined()) return tensor;
-  return (tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)})).contiguous();
-}
-
 bool wants_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
 at::Tensor make_bands(std::int64_t parts, const at::Tensor& rows) {
@@ -156,11 +151,6 @@ struct NormalizedProduct : torch::autograd::Function<NormalizedProduct> {
     return {of_input, of[0], of[1], of_weight, of[2], plan.has_residual ? of_sum : at::Tensor(), {}};
   }
 };
-
-/// With the leading dimensions of `input`.
-at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& input) {
-  return input.dim() == 2 ? rows : rows.unflatten(0, input.sizes().slice(0, input.dim() - 1));
-}
 
 }  // namespace
 

@@ -20,6 +20,17 @@ inline at::Tensor widened(const at::Tensor& tensor) {
   return tensor.defined() ? tensor.to(product_type(tensor)).contiguous() : tensor;
 }
 
+/// As a contiguous [row, channel]. An undefined tensor stays so.
+inline at::Tensor as_rows(const at::Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
+  return (tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)})).contiguous();
+}
+
+/// With the leading dimensions of `input` again.
+inline at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& input) {
+  return input.dim() == 2 ? rows : rows.unflatten(0, input.sizes().slice(0, input.dim() - 1));
+}
+
 inline std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }

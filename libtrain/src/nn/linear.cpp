@@ -78,8 +78,6 @@ void for_each_row_block(const at::Tensor& matrix, Visit visit) {
                     });
 }
 
-at::Tensor contiguous(const at::Tensor& tensor) { return tensor.defined() ? tensor.contiguous() : tensor; }
-
 at::Tensor as_operand(const at::Tensor& tensor) { return tensor.to(operand_type(tensor)); }
 
 /// The output, of `type`, from an fp32 product that it may overwrite. It fills `slopes` if that is defined.
@@ -90,11 +88,10 @@ at::Tensor epilogue_forward(const at::Tensor& product, const at::Tensor& bias, c
     return product.to(type);
   at::Tensor output = type == at::kFloat ? product : at::empty_like(product, type);
   const at::Tensor wide_bias = widened(bias);
-  const at::Tensor addends = contiguous(residual);
   const FloatRows products(product), offsets(wide_bias);
   const auto width = static_cast<std::size_t>(product.size(1));
   for_each_row_block(product, [&](std::int64_t, std::int64_t first, std::int64_t end) {
-    RowBuffer residuals(addends), outputs(output), kept(slopes);
+    RowBuffer residuals(residual), outputs(output), kept(slopes);
     for (std::int64_t row = first; row < end; ++row) {
       kernels::apply_epilogue(
           {width, products[row], offsets[0], residuals.read(row), outputs.room_for(row), kept.room_for(row)},
@@ -147,7 +144,7 @@ struct Projection : torch::autograd::Function<Projection> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual,
                             const ProjectionPlan& plan) {
-    const at::Tensor product = multiplied(as_operand(input).contiguous(), as_operand(weight).t());
+    const at::Tensor product = multiplied(as_operand(input), as_operand(weight).t());
     const bool keeps_slopes = plan.activation == FusedActivation::gelu && plan.needs_gradients;
     const at::Tensor kept = keeps_slopes ? at::empty_like(product, input.scalar_type()) : at::Tensor();
     at::Tensor output = epilogue_forward(product, bias.value_or(at::Tensor()),
@@ -164,25 +161,12 @@ struct Projection : torch::autograd::Function<Projection> {
     const auto& plan = recall<ProjectionPlan>(context);
     const auto [upstream, bias_gradient] = epilogue_backward(gradients[0].contiguous(), saved[2], plan);
     return {input.requires_grad() ? multiplied(upstream, as_operand(weight)) : at::Tensor(),
-            weight.requires_grad() ? weight_gradient(weight, upstream, as_operand(input).contiguous())
-                                   : at::Tensor(),
+            weight.requires_grad() ? weight_gradient(weight, upstream, as_operand(input)) : at::Tensor(),
             bias_gradient,
             plan.has_residual ? gradients[0] : at::Tensor(),
             {}};
   }
 };
-
-at::Tensor as_matrix(const at::Tensor& tensor) {
-  return !tensor.defined() || tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)});
-}
-
-/// With the leading axes of `input` again.
-at::Tensor shaped_like(const at::Tensor& input, const at::Tensor& matrix) {
-  if (input.dim() == 2) return matrix;
-  at::DimVector shape(input.sizes());
-  shape.back() = matrix.size(1);
-  return matrix.view(shape);
-}
 
 }  // namespace
 
@@ -207,9 +191,9 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
 
   const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), at::GradMode::is_enabled(),
                             bias.defined(), epilogue.residual.defined()};
-  const at::Tensor rows = Projection::apply(as_matrix(input), weight, if_defined(bias),
-                                            if_defined(as_matrix(epilogue.residual)), plan);
-  return with_norm(shaped_like(input, rows), epilogue);
+  const at::Tensor rows = Projection::apply(as_rows(input), weight, if_defined(bias),
+                                            if_defined(as_rows(epilogue.residual)), plan);
+  return with_norm(shaped_like(rows, input), epilogue);
 }
 
 at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& weight, const at::Tensor& bias,
@@ -219,9 +203,9 @@ at::Tensor packed_linear(const at::Tensor& input, const kernels::PackedWeight& w
 
   const ProjectionPlan plan{*activation, draw_mask(epilogue.dropout), false, bias.defined(),
                             epilogue.residual.defined()};
-  const at::Tensor rows = epilogue_forward(multiplied(as_matrix(input).contiguous(), weight), bias,
-                                           as_matrix(epilogue.residual), {}, plan, at::kFloat);
-  return with_norm(shaped_like(input, rows), epilogue);
+  const at::Tensor rows = epilogue_forward(multiplied(as_rows(input), weight), bias,
+                                           as_rows(epilogue.residual), {}, plan, at::kFloat);
+  return with_norm(shaped_like(rows, input), epilogue);
 }
 
 at::Tensor plain::linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,

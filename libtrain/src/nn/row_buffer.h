@@ -30,12 +30,9 @@ class RowBuffer {
   }
 
   void write(std::int64_t row) const {
-    if (type_ != at::kFloat) store(buffer_.data(), row);
-  }
-
-  /// For a matrix of 16 bits.
-  void store(const float* values, std::int64_t row) const {
-    (type_ == at::kHalf ? simd::narrow_to_half : simd::narrow_to_bfloat)(values, narrow_row(row), width_);
+    if (type_ != at::kFloat)
+      (type_ == at::kHalf ? simd::narrow_to_half : simd::narrow_to_bfloat)(buffer_.data(), narrow_row(row),
+                                                                           width_);
   }
 
  private:

@@ -61,6 +61,11 @@ RUNS = {
         ADAM,
     ),
     "fp16": (DATA, DE_EN, f"{ADAM} --share-all-embeddings --fp16 --fp16-init-scale 4"),
+    "fp16_with_unaligned_sizes": (
+        DATA,
+        DE_EN,
+        f"{ADAM} --fp16 --fp16-init-scale 4 --encoder-ffn-embed-dim 27",
+    ),
     "fp16_unflattened": (DATA, DE_EN, f"{ADAM} --fp16 --fp16-no-flatten-grads --fp16-init-scale 4"),
     "memory_efficient_fp16": (DATA, DE_EN, f"{ADAM} --memory-efficient-fp16 --fp16-init-scale 4"),
 }
@@ -95,6 +100,18 @@ def test_fairseq_computes_the_same_from_our_checkpoint(name, tmp_path):
             averages = (side["extra_state"]["ema"][key] for side in (ours, theirs))
             torch.testing.assert_close(*averages, atol=1e-4, rtol=0)
             assert not torch.allclose(ours["extra_state"]["ema"][key], ours["model"][key], atol=1e-4)
+
+
+def test_a_flattened_state_has_none_of_the_gaps_that_align_parameters():
+    train = f"train {DATA} {DE_EN} {SMALL_MODEL} {ADAM} --max-tokens 400 --encoder-ffn-embed-dim 27 --fp16"
+    states = []
+    for name, flags in {"flat": "", "apart": "--fp16-no-flatten-grads"}.items():
+        for updates in (2, 4):
+            ckpt(f"{train} --fp16-init-scale 4 --max-update {updates} --save-dir {name} {flags}")
+        states.append(load(f"{name}/checkpoint_last.pt")["last_optimizer_state"]["state"])
+    flat, apart = states
+    assert len(flat) == 1 < len(apart)
+    assert torch.equal(flat[0]["exp_avg"], torch.cat([each["exp_avg"].flatten() for each in apart.values()]))
 
 
 @pytest.mark.parametrize("precision", ["--bf16", "--memory-efficient-bf16"])
