@@ -222,6 +222,10 @@ class Fitter {
     }
     if (!std::ranges::equal(own.shape, offer.values.shape, std::less_equal())) need_values_of(first);
     offer.values = conversions_.convert(first.name, offer.values, own.dtype);
+    if (is_grid)
+      draft_.notes.push_back(fmt::format(
+          "Took {} for a square grid of patches on both sides. For any other image shape, use --reinit.",
+          first.name));
     if (is_resized) offer.values = is_grid ? overlaid_grid(own, offer.values) : overlaid(own, offer.values);
     for (const std::size_t name : names) {
       const std::string& to = wanted_[name]->name;
