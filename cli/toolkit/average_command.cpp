@@ -18,8 +18,11 @@ std::vector<std::filesystem::path> paths_to_average(const Invocation& invocation
   if (invocation.inputs.size() > 1)
     throw Error(std::string(flags.last > 0 ? "--last" : "--best") + " takes one folder, not a list of files");
   const std::filesystem::path& folder = invocation.inputs.front();
-  return flags.last > 0 ? last_checkpoints(folder, flags.last)
-                        : best_checkpoints(folder, flags.best, flags.run, job_progress());
+  std::vector<std::filesystem::path> saves =
+      flags.last > 0 ? last_checkpoints(folder, flags.last)
+                     : best_checkpoints(folder, flags.best, flags.run, job_progress());
+  if (flags.run.order == RunOrder::recorded) refuse_two_runs(saves, folder, job_progress());
+  return saves;
 }
 
 Rewrite average_inputs(const Invocation& invocation, const AverageFlags& flags) {

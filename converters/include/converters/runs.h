@@ -116,6 +116,10 @@ struct DiskUsage {
 DiskUsage disk_usage(std::span<const std::filesystem::path> paths, const RunOptions& options = {},
                      Progress& progress = Progress::unwatched());
 
+/// Throws, blaming `folder`, if these saves of it show signs of a restart.
+void refuse_two_runs(std::span<const std::filesystem::path> saves, const std::filesystem::path& folder,
+                     Progress& progress = Progress::unwatched());
+
 /// The `count` best saves of the run in `folder`, oldest first. Copies of one save count once.
 std::vector<std::filesystem::path> best_checkpoints(const std::filesystem::path& folder, std::size_t count,
                                                     const RunOptions& options = {},

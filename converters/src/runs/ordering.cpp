@@ -105,8 +105,8 @@ std::optional<Error> doubt_about(const Series& series, const Saves& saves, Clock
   if (count_of([](const Member* save) { return !save->record.has_trainers_name; }) > 0)
     return Error(series.path, "the numbers in its names are not the steps that its checkpoints record",
                  choose);
-  if (const auto sign = sign_of_two_runs(saves))
-    return Error(series.path, "it may hold two runs: " + *sign, choose);
+  if (series.sign_of_two_runs)
+    return Error(series.path, "it may hold two runs: " + *series.sign_of_two_runs, choose);
   return std::nullopt;
 }
 
@@ -136,6 +136,7 @@ void put_in_order(Series& series, RunOrder order) {
                       member.place.is_snapshot && member.shown.refs.empty(), member.numbered.pattern,
                       member.numbered.counters, member.name());
   });
+  if (clock && order == RunOrder::recorded) series.sign_of_two_runs = sign_of_two_runs(all_saves());
   series.unordered = doubt_about(series, all_saves(), clock, order);
 }
 

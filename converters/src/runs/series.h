@@ -19,6 +19,8 @@ struct Series {
   std::optional<std::size_t> last;
   /// Why the positions are only a guess from the names.
   std::optional<Error> unordered;
+  /// What shows that the saves are of two runs, if anything does.
+  std::optional<std::string> sign_of_two_runs;
   /// Why scores do not tell which is best.
   std::optional<Error> undirected;
   bool is_cache = false;

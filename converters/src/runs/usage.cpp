@@ -92,6 +92,14 @@ DiskUsage disk_usage(std::span<const fs::path> paths, const RunOptions& options,
   return usage;
 }
 
+void refuse_two_runs(std::span<const fs::path> saves, const fs::path& folder, Progress& progress) {
+  for (const Series& series : take_census(saves, {}, progress).runs) {
+    if (series.sign_of_two_runs)
+      throw Error(folder, "it may hold two runs: " + *series.sign_of_two_runs,
+                  Hint{"name the checkpoints to average"});
+  }
+}
+
 std::vector<fs::path> best_checkpoints(const fs::path& folder, std::size_t count, const RunOptions& options,
                                        Progress& progress) {
   const Series series = only_run_in(folder, options, progress);

@@ -354,6 +354,8 @@ def test_the_trainers_restart_from_scratch_is_refused(tmp_path):
     for step, first_loss in ((5, 4.1), (10, 4.1), (15, 4.2)):
         save_trainer(tmp_path / f"checkpoint-{step}", step, 1 / step, log=[{"step": 1, "loss": first_loss}])
     assert "checkpoint-10 and checkpoint-15 begin differently" in refusal("clean", tmp_path, "--yes")
+    for flag in ("--last", "--best"):
+        assert "two runs" in refusal("average", tmp_path, flag, 2, "-o", tmp_path / "mean")
 
 
 def test_saves_on_either_side_of_the_best_evaluation_stay(tmp_path):
