@@ -11,6 +11,8 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - hdf5=2.2=nompi*
+  - libarchive=3
+  - libcurl=8
   - libdeflate=1.25
   - libhwy=1.4
   - nlohmann_json=3.12

@@ -12,7 +12,8 @@ endfunction()
 
 # Under CKPT_UNITY_BUILD, compiles the sources of each folder as one file.
 function(ckpt_unite_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${CKPT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${CKPT_UNITY_BUILD} UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)

@@ -9,6 +9,8 @@ dependencies:
   - libsentencepiece=0.2
   - mpich=4
   - yaml-cpp=0.8
+  - nanobind=2
+  - python=3.12
   - gtest=1.18
   - benchmark=1.9
   - clang-tools=22.1

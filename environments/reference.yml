@@ -9,6 +9,7 @@ dependencies:
   - transformers=5.9
   - safetensors=0.7
   - h5py=3.16
+  - llama.cpp=*=cpu*
   - sentencepiece=0.2
   - setuptools<70
   - pip

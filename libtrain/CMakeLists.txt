@@ -9,7 +9,8 @@ find_package(yaml-cpp REQUIRED)
 
 # Options, text, data, tasks and reports. None of it can include LibTorch, which keeps it quick to build.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS
-  src/data/*.cpp src/options/*.cpp src/preprocess/*.cpp src/report/*.cpp src/tasks/*.cpp src/text/*.cpp)
+  src/data/*.cpp src/host/*.cpp src/options/*.cpp src/preprocess/*.cpp src/report/*.cpp src/tasks/*.cpp
+  src/text/*.cpp)
 add_library(train_plain STATIC ${plain_sources})
 ckpt_target(train_plain)
 ckpt_unite_by_folder(train_plain)

@@ -1,4 +1,4 @@
-"""Run clang-format, clang-tidy, ruff and mypy, which `./dev lint` provides, and look for clashing types.
+"""Run clang-format, clang-tidy, ruff and mypy, which `./dev lint` provides, and check types and layers.
 
 clang-tidy is slow, so it takes a folder at a time, as the compiler does, and skips one that passed until its
 files, the headers that they include or their flags change.
@@ -59,7 +59,7 @@ def sources_in(unit: str) -> list[str]:
     if not unit.endswith(".cxx"):
         return [unit]
     included = re.findall(r'^#include "(.+\.cpp)"', (ROOT / unit).read_text(), re.MULTILINE)
-    return [os.path.relpath(path, ROOT) for path in included]
+    return [os.path.relpath(ROOT / path, ROOT) for path in included]
 
 
 def tidy_commands() -> dict[str, str]:
@@ -135,6 +135,7 @@ def main() -> int:
             [sys.executable, "-m", "mypy"], [name for name in python if not name.startswith("tests/")]
         ),
         "type names": types_are_unique(),
+        "layers": passes([sys.executable], ["tools/layers.py"]),
         "clang-tidy": tidy(project_files(args.paths, ".cpp"), args.cache),
     }
     for tool, clean in results.items():

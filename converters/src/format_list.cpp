@@ -1,8 +1,8 @@
 #include <array>
 
+#include "container/format.h"
 #include "distributed/distributed.h"
 #include "folder/folder.h"
-#include "format.h"
 #include "gguf/gguf.h"
 #include "hdf5/hdf5_files.h"
 #include "huggingface/huggingface.h"

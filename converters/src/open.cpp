@@ -1,6 +1,6 @@
+#include "container/format.h"
 #include "converters/pack.h"
 #include "folder/folder.h"
-#include "format.h"
 #include "io/foreign_files.h"
 #include "io/read_ahead.h"
 #include "pack/pack_format.h"

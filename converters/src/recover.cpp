@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "container/format.h"
 #include "converters/pack.h"
-#include "format.h"
 #include "layout/folder_inventory.h"
 #include "pack/damage.h"
 #include "pack/opening.h"

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "ckpt/diff.h"
-#include "format.h"
+#include "container/format.h"
 #include "io/zip_reader.h"
 #include "io/zip_writer.h"
 #include "support/testing.h"

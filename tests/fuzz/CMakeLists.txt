@@ -9,8 +9,8 @@ if(TARGET train_plain)
 else()
   # The trainer's parsers need none of its libraries, so the instrumented builds take just these files.
   set(parsers data/dictionary.cpp data/labels.cpp data/token_file.cpp options/command_line.cpp
-              options/expression.cpp options/option_group.cpp options/options.cpp report/host.cpp
-              report/messages.cpp text/json_lines.cpp text/table_file.cpp text/table_head.cpp)
+              options/expression.cpp options/option_group.cpp options/options.cpp host/host.cpp
+              host/messages.cpp text/json_lines.cpp text/table_file.cpp text/table_head.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/libtrain/src/")
   target_sources(fuzz_targets PRIVATE ${parsers})
   target_include_directories(fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/libtrain/include" "${PROJECT_SOURCE_DIR}/libtrain/src")

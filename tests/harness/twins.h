@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/activation.h"
 #include "kernels/steps.h"
-#include "nn/activation.h"
 #include "real.h"
 
 namespace ckpt::harness::twin {

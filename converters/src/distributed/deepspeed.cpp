@@ -8,11 +8,11 @@
 #include <set>
 
 #include "ckpt/warning.h"
+#include "container/parts.h"
 #include "distributed/distributed.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
 #include "model/views.h"
-#include "parts.h"
 #include "support/limits.h"
 #include "support/strings.h"
 #include "torch/containers.h"

@@ -6,12 +6,12 @@
 #include <map>
 #include <unordered_map>
 
+#include "container/parts.h"
 #include "distributed/distributed.h"
 #include "distributed/tiles.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
 #include "model/paths.h"
-#include "parts.h"
 #include "support/limits.h"
 #include "torch/containers.h"
 #include "torch/dialect.h"

@@ -2,7 +2,7 @@
 
 // A folder is one checkpoint: its main weights are the root, and every other file has a role beside them.
 
-#include "format.h"
+#include "container/format.h"
 
 namespace ckpt {
 

@@ -2,14 +2,14 @@
 #include <set>
 
 #include "ckpt/warning.h"
+#include "container/json_values.h"
+#include "container/parts.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "folder/walk.h"
-#include "json_values.h"
 #include "layout/layout.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
-#include "parts.h"
 #include "rewrite/folder_files.h"
 #include "support/strings.h"
 

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "ckpt/warning.h"
+#include "container/json_values.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
-#include "json_values.h"
 #include "layout/folder_inventory.h"
 #include "layout/recognise.h"
 #include "layout/tied_names.h"

@@ -8,11 +8,11 @@
 
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
+#include "container/parts.h"
 #include "io/cursor.h"
-#include "model/big_integer.h"
 #include "model/storages.h"
 #include "model/views.h"
-#include "parts.h"
+#include "support/big_integer.h"
 #include "support/bytes.h"
 #include "support/limits.h"
 

@@ -7,12 +7,12 @@
 #include <unordered_map>
 
 #include "ckpt/warning.h"
+#include "container/json_values.h"
+#include "container/parts.h"
 #include "hdf5/hdf5_files.h"
 #include "io/zip_reader.h"
-#include "json_values.h"
 #include "layout/recognise.h"
 #include "model/paths.h"
-#include "parts.h"
 #include "support/limits.h"
 #include "support/strings.h"
 

@@ -10,8 +10,8 @@
 
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
+#include "container/json_values.h"
 #include "hdf5/hdf5_files.h"
-#include "json_values.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
 #include "model/paths.h"

@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "container/json_values.h"
+#include "container/parts.h"
 #include "huggingface/huggingface.h"
-#include "json_values.h"
 #include "layout/recognise.h"
-#include "parts.h"
 #include "safetensors/safetensors.h"
 #include "torch/containers.h"
 

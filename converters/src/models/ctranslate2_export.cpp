@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "ckpt/error.h"
-#include "json_values.h"
+#include "container/json_values.h"
+#include "container/output_files.h"
 #include "layout/inventory.h"
 #include "models/ctranslate2_model.h"
 #include "models/exports.h"
 #include "models/model_text.h"
 #include "models/models.h"
 #include "models/tables.h"
-#include "output_files.h"
 #include "support/bytes.h"
 #include "support/strings.h"
 

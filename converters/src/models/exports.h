@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format.h"
+#include "container/format.h"
 
 namespace ckpt {
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "json_values.h"
+#include "container/json_values.h"
 #include "layout/inventory.h"
 #include "models/exports.h"
 #include "models/models.h"

@@ -4,9 +4,9 @@
 
 #include "ckpt/error.h"
 #include "ckpt/fairseq.h"
+#include "container/json_values.h"
 #include "fairseq/groups.h"
 #include "io/input_folder.h"
-#include "json_values.h"
 #include "layout/layout.h"
 #include "models/generation.h"
 #include "rewrite/compact.h"

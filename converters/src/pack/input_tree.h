@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "format.h"
+#include "container/format.h"
 #include "pack/contents.h"
 
 namespace ckpt::packs {

@@ -2,7 +2,7 @@
 
 // Finds a pack and its base, and shows what is in it as files and folders.
 
-#include "format.h"
+#include "container/format.h"
 #include "pack/archive.h"
 
 namespace ckpt::packs {

@@ -3,8 +3,8 @@
 // A pack as one of the formats. It is read as the checkpoint that it holds, and keeps that one's format and
 // size.
 
+#include "container/format.h"
 #include "converters/verify.h"
-#include "format.h"
 
 namespace ckpt {
 

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "ckpt/warning.h"
+#include "container/output_files.h"
 #include "converters/pack.h"
 #include "io/destination.h"
 #include "io/output_file.h"
 #include "io/tree_commit.h"
-#include "output_files.h"
 #include "pack/base_search.h"
 #include "pack/damage.h"
 #include "pack/opening.h"

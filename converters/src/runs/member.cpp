@@ -4,8 +4,8 @@
 
 #include "analysis/digests.h"
 #include "analysis/ledger.h"
-#include "format.h"
-#include "json_values.h"
+#include "container/format.h"
+#include "container/json_values.h"
 #include "layout/folder_inventory.h"
 #include "runs/save_names.h"
 #include "support/strings.h"

@@ -8,7 +8,7 @@
 
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
-#include "json_values.h"
+#include "container/json_values.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
 #include "model/views.h"

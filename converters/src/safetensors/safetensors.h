@@ -3,7 +3,7 @@
 #include <array>
 #include <functional>
 
-#include "output_files.h"
+#include "container/output_files.h"
 
 namespace ckpt {
 

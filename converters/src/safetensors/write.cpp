@@ -8,8 +8,8 @@
 
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
-#include "flat_weights.h"
-#include "json_values.h"
+#include "container/flat_weights.h"
+#include "container/json_values.h"
 #include "layout/recognise.h"
 #include "model/storages.h"
 #include "model/views.h"

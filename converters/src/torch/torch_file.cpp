@@ -1,7 +1,7 @@
 #include "torch/torch_file.h"
 
+#include "container/flat_weights.h"
 #include "converters/models.h"
-#include "flat_weights.h"
 #include "layout/layout.h"
 #include "torch/containers.h"
 

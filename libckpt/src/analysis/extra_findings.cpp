@@ -5,11 +5,11 @@
 #include <set>
 
 #include "analysis/findings.h"
+#include "analysis/suggested_commands.h"
 #include "ckpt/text.h"
 #include "layout/folder_inventory.h"
 #include "layout/recognise.h"
 #include "model/paths.h"
-#include "rewrite/commands.h"
 #include "support/strings.h"
 
 namespace ckpt {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "analysis/disagreements.h"
 #include "analysis/secret_text.h"
 #include "analysis/secrets.h"
 #include "ckpt/text.h"
-#include "settings/disagreements.h"
 #include "support/strings.h"
 
 namespace ckpt {

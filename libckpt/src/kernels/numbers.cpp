@@ -7,7 +7,7 @@
 
 #include "ckpt/error.h"
 #include "kernels/simd.h"
-#include "model/big_integer.h"
+#include "support/big_integer.h"
 #include "support/bytes.h"
 
 namespace ckpt {

@@ -9,7 +9,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "model/big_integer.h"
+#include "support/big_integer.h"
 #include "support/limits.h"
 #include "support/strings.h"
 

@@ -4,7 +4,7 @@
 
 #include "ckpt/text.h"
 #include "ckpt/value.h"
-#include "model/big_integer.h"
+#include "support/big_integer.h"
 #include "support/limits.h"
 #include "support/strings.h"
 

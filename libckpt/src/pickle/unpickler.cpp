@@ -5,11 +5,11 @@
 #include <map>
 #include <unordered_map>
 
-#include "model/big_integer.h"
 #include "model/graph.h"
 #include "model/storages.h"
 #include "pickle/builtins.h"
 #include "pickle/instructions.h"
+#include "support/big_integer.h"
 #include "support/limits.h"
 
 namespace ckpt {

@@ -10,7 +10,7 @@
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

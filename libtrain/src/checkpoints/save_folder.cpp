@@ -5,8 +5,8 @@
 
 #include "ckpt/checkpoint.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "io/output_file.h"
-#include "report/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

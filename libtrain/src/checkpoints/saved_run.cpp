@@ -3,7 +3,7 @@
 #include "ckpt/error.h"
 #include "converters/formats.h"
 #include "converters/models.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "tokenizers/vocabulary.h"
 
 namespace ckpt::train {

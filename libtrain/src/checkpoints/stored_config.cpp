@@ -1,6 +1,6 @@
 #include "checkpoints/stored_config.h"
 
-#include "search/search_options.h"
+#include "options/search_options.h"
 
 namespace ckpt::train {
 namespace {

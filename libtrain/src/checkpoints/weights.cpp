@@ -13,8 +13,8 @@
 #include "checkpoints/tensors.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "nn/product.h"
-#include "report/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

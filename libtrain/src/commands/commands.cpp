@@ -6,7 +6,7 @@
 #include "ckpt/text.h"
 #include "commands/command.h"
 #include "commands/invocation.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -5,10 +5,10 @@
 #include "ckpt/text.h"
 #include "commands/command.h"
 #include "commands/trained_models.h"
+#include "commands/word_scores.h"
+#include "host/messages.h"
 #include "report/log.h"
-#include "report/messages.h"
 #include "report/stopwatch.h"
-#include "report/word_scores.h"
 #include "tasks/data_folders.h"
 #include "training/batch_options.h"
 

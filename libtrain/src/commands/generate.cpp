@@ -6,9 +6,9 @@
 #include "ckpt/text.h"
 #include "commands/command.h"
 #include "commands/generator.h"
+#include "host/messages.h"
 #include "io/output_file.h"
 #include "io/text_file.h"
-#include "report/messages.h"
 #include "report/progress_bar.h"
 
 namespace ckpt::train {

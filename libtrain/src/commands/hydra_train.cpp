@@ -5,9 +5,9 @@
 #include "ckpt/error.h"
 #include "commands/command.h"
 #include "commands/train.h"
+#include "host/host_scope.h"
+#include "host/messages.h"
 #include "options/hydra_config.h"
-#include "report/host_scope.h"
-#include "report/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

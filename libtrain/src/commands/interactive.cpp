@@ -4,8 +4,8 @@
 
 #include "commands/command.h"
 #include "commands/generator.h"
+#include "host/messages.h"
 #include "io/text_file.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "ckpt/error.h"
+#include "host/host_scope.h"
 #include "options/options.h"
-#include "report/host_scope.h"
 #include "train/settings.h"
 
 namespace ckpt::train {

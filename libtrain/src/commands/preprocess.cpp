@@ -2,10 +2,10 @@
 
 #include "ckpt/error.h"
 #include "commands/command.h"
+#include "host/messages.h"
 #include "io/input_file.h"
 #include "preprocess/data_bin.h"
 #include "preprocess/table_options.h"
-#include "report/messages.h"
 #include "text/text_options.h"
 
 namespace ckpt::train {

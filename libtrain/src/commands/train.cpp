@@ -7,7 +7,7 @@
 #include "commands/command.h"
 #include "commands/invocation.h"
 #include "distributed/launch.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "tasks/data_folders.h"
 #include "text/text_options.h"
 #include "training/finetuning.h"

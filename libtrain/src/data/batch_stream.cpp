@@ -5,7 +5,7 @@
 #include "data/plan_check.h"
 #include "data/read_ahead.h"
 #include "data/streamed_batches.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

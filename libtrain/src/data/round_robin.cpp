@@ -3,7 +3,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "data/numpy_random.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "data/plan_check.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

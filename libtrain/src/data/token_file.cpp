@@ -10,8 +10,8 @@
 #include <limits>
 
 #include "ckpt/error.h"
+#include "host/messages.h"
 #include "io/foreign_files.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {

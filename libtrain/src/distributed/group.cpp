@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "ckpt/text.h"
+#include "host/host_scope.h"
 #include "nn/ops.h"
-#include "report/host_scope.h"
 
 namespace ckpt::train {
 namespace {

@@ -13,7 +13,7 @@
 
 #include "ckpt/error.h"
 #include "distributed/heartbeat.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <variant>
 
+#include "kernels/activation.h"
 #include "kernels/dropout_mask.h"
 #include "kernels/steps.h"
-#include "nn/activation.h"
 
 namespace ckpt::train::gpu {
 

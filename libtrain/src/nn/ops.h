@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "kernels/activation.h"
 #include "kernels/packed.h"
-#include "nn/activation.h"
 
 namespace ckpt::train {
 

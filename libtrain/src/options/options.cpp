@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "ckpt/error.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "io/text_file.h"
 #include "preprocess/alignments.h"
 #include "preprocess/corpus_reader.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "ckpt/error.h"
 #include "data/token_file.h"
+#include "host/messages.h"
 #include "io/output_file.h"
 #include "io/output_tree.h"
-#include "report/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

@@ -6,10 +6,10 @@
 
 #include "ckpt/text.h"
 #include "data/token_file_writer.h"
+#include "host/messages.h"
 #include "preprocess/labels.h"
 #include "preprocess/pipeline.h"
 #include "preprocess/sentences.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {

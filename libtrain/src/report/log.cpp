@@ -7,8 +7,8 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/host_scope.h"
-#include "report/messages.h"
+#include "host/host_scope.h"
+#include "host/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

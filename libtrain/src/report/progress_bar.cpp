@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "data/tokens.h"
+#include "options/search_options.h"
 #include "search/constraints.h"
-#include "search/search_options.h"
 
 namespace ckpt::train {
 

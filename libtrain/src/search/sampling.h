@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "search/search_options.h"
+#include "options/search_options.h"
 
 namespace ckpt::train {
 

@@ -7,7 +7,7 @@
 
 #include "ckpt/error.h"
 #include "data/token_lines.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

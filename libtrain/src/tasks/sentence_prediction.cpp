@@ -4,7 +4,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "support/strings.h"
 #include "tasks/sentence_task.h"
 

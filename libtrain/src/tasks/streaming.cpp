@@ -3,7 +3,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "data/windows.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 

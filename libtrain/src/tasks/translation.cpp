@@ -6,7 +6,7 @@
 #include <set>
 
 #include "ckpt/error.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "support/strings.h"
 #include "tasks/languages.h"
 #include "tasks/parallel_task.h"

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "ckpt/error.h"
+#include "host/messages.h"
 #include "io/text_file.h"
-#include "report/messages.h"
 #include "tokenizers/huggingface.h"
 
 namespace ckpt::train {

@@ -2,7 +2,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

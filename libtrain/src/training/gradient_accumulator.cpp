@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "distributed/shares.h"
+#include "host/messages.h"
 #include "nn/runtime.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 

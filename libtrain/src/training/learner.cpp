@@ -6,7 +6,7 @@
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
 #include "distributed/shares.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 

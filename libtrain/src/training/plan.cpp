@@ -7,9 +7,9 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "nn/backend.h"
 #include "report/host_memory.h"
-#include "report/messages.h"
 #include "support/strings.h"
 
 namespace ckpt::train {

@@ -1,7 +1,7 @@
 #include "training/resume.h"
 
 #include "ckpt/error.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

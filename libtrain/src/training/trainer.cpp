@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "training/divergence.h"
 #include "training/memory_metrics.h"
 

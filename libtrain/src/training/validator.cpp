@@ -4,7 +4,7 @@
 
 #include "ckpt/error.h"
 #include "data/sentence_text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 #include "search/search.h"
 #include "text/tokenizers.h"
 #include "training/memory_metrics.h"

@@ -6,8 +6,8 @@
 
 #include "criteria/criterion.h"
 #include "distributed/group.h"
+#include "options/search_options.h"
 #include "report/log.h"
-#include "search/search_options.h"
 #include "text/bleu.h"
 #include "text/post_process.h"
 #include "tokenizers/tokenizer.h"

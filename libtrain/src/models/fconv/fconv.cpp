@@ -8,11 +8,11 @@
 #include "checkpoints/weights.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "models/fconv/memory.h"
 #include "models/fconv/network.h"
 #include "models/fconv/pretrained.h"
 #include "nn/recompute.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace fconv {

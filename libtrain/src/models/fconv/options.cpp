@@ -6,8 +6,8 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "options/expression.h"
-#include "report/messages.h"
 
 namespace ckpt::train::fconv {
 namespace {

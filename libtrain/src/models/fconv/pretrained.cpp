@@ -7,8 +7,8 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "host/messages.h"
 #include "models/fconv/fconv.h"
-#include "report/messages.h"
 
 namespace ckpt::train::fconv {
 namespace {

@@ -7,7 +7,7 @@
 #include "checkpoints/tensors.h"
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -1,12 +1,12 @@
 #include "models/transformer/language_model.h"
 
 #include "ckpt/error.h"
+#include "host/messages.h"
 #include "models/transformer/caching_decoder.h"
 #include "models/transformer/old_weights.h"
 #include "models/transformer/parts.h"
 #include "models/transformer/stack.h"
 #include "nn/adaptive.h"
-#include "report/messages.h"
 
 namespace ckpt::train {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/big_integer.h"
+#include "support/big_integer.h"
 
 #include <algorithm>
 #include <ranges>

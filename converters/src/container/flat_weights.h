@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "format.h"
+#include "container/format.h"
 
 namespace ckpt {
 

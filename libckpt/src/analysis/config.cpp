@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/disagreements.h"
 #include "settings/batch.h"
 #include "settings/dimensions.h"
-#include "settings/disagreements.h"
 #include "support/strings.h"
 
 namespace ckpt {

@@ -1,4 +1,4 @@
-#include "output_files.h"
+#include "container/output_files.h"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "rewrite/commands.h"
+#include "analysis/suggested_commands.h"
 
 #include <fmt/format.h>
 

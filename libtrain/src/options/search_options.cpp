@@ -1,4 +1,4 @@
-#include "search/search_options.h"
+#include "options/search_options.h"
 
 #include <fmt/format.h>
 

@@ -1,10 +1,10 @@
-#include "report/messages.h"
+#include "host/messages.h"
 
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "report/host_scope.h"
+#include "host/host_scope.h"
 
 namespace ckpt::train {
 namespace {

@@ -1,10 +1,10 @@
-#include "report/word_scores.h"
+#include "commands/word_scores.h"
 
 #include <algorithm>
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
-#include "report/messages.h"
+#include "host/messages.h"
 
 namespace ckpt::train {
 

@@ -1,4 +1,4 @@
-#include "flat_weights.h"
+#include "container/flat_weights.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "settings/disagreements.h"
+#include "analysis/disagreements.h"
 
 #include <fmt/format.h>
 

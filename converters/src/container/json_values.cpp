@@ -1,4 +1,4 @@
-#include "json_values.h"
+#include "container/json_values.h"
 
 #include <fmt/format.h>
 
@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 
 #include "ckpt/text.h"
-#include "model/big_integer.h"
 #include "model/storages.h"
+#include "support/big_integer.h"
 #include "support/limits.h"
 
 namespace ckpt {

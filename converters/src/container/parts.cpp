@@ -1,4 +1,4 @@
-#include "parts.h"
+#include "container/parts.h"
 
 #include <algorithm>
 
