@@ -10,6 +10,7 @@
 #include "numpy/numpy_files.h"
 #include "pack/pack_format.h"
 #include "safetensors/safetensors.h"
+#include "shards/shards.h"
 #include "torch/torch_file.h"
 
 namespace ckpt {
@@ -22,6 +23,7 @@ std::span<const Reader> all_readers() {
       {is_model_folder, read_model_folder},
       {is_distributed_checkpoint, read_distributed_checkpoint},
       {is_deepspeed_folder, read_deepspeed_folder},
+      {is_shard_folder, read_shard_folder},
       {is_keras_folder, read_keras_folder},
       {is_keras_index, read_keras_index},
       {is_shard_index, read_shard_index},

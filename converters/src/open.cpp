@@ -1,9 +1,11 @@
+#include "ckpt/warning.h"
 #include "container/format.h"
 #include "converters/pack.h"
 #include "folder/folder.h"
 #include "io/foreign_files.h"
 #include "io/read_ahead.h"
 #include "pack/pack_format.h"
+#include "shards/shards.h"
 
 namespace ckpt {
 
@@ -21,6 +23,8 @@ Candidate candidate_at(const std::filesystem::path& path) {
     return candidate_in(open_folder(path));
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     if (std::optional<Candidate> packed = candidate_in_pack(path)) return std::move(*packed);
+    if (auto shards = candidate_of_shards(open_folder(path.parent_path()), path.filename().string()))
+      return std::move(*shards);
   }
   const InputFilePtr file = open_file(path);
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};
@@ -44,7 +48,11 @@ Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& option
 Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
   if (std::error_code ignored; !std::filesystem::exists(path, ignored) && is_packed(path))
     return blaming(path, [&] { return open_pack(path, {}, options); });
-  return open_checkpoint(candidate_at(path), options);
+  Checkpoint checkpoint = open_checkpoint(candidate_at(path), options);
+  if (const auto set = set_around(path))
+    checkpoint.source.warnings.push_back(coded(
+        "rank_file", path.string() + " is one rank's part; to join all the ranks, name " + set->string()));
+  return checkpoint;
 }
 
 }  // namespace ckpt

@@ -14,6 +14,7 @@
 #include "pack/pack_format.h"
 #include "rewrite/guard.h"
 #include "rewrite/ties.h"
+#include "shards/shards.h"
 #include "support/limits.h"
 #include "support/parallel.h"
 #include "support/strings.h"
@@ -48,7 +49,9 @@ const Writer* writer_by_extension(const fs::path& path) {
 const Writer* default_writer(const Source& source, const SaveOptions& options) {
   const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
   const Writer* same =
-      family.empty() ? &all_writers().front() : writer_named(family == "folder" ? "huggingface" : family);
+      family.empty()
+          ? &all_writers().front()
+          : writer_named(family == "folder" || makes_model_folder(source) ? "huggingface" : family);
   if (!options.max_shard_bytes || (same && same->shards)) return same;
   return &*std::ranges::find_if(all_writers(), &Writer::shards);
 }
@@ -94,6 +97,7 @@ void check_in_place(const Source& source, const Writer& writer, const fs::path& 
                     const SaveOptions& options) {
   const Hint copy{"write a new copy with -o"};
   if (is_packed(path)) throw Error(path, "a pack is never changed in place", copy);
+  if (is_joined(source)) throw Error(path, "the ranks' shards are never changed in place", copy);
   if (!writer.writes_folder() && options.max_shard_bytes)
     throw Error(path, "shards cannot replace it in place", copy);
   if (!writer.writes_folder() && source.files.size() > 1)
@@ -166,6 +170,9 @@ void check_destination(const Source& source, const fs::path& path, const SaveOpt
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
   refuse_broken_folder(source);
+  if (const auto set = set_around(path))
+    throw Error(path, "it is a shard of " + set->string() + ", whose other shards need it as it is",
+                Hint{"write to another path with -o"});
   options.in_place ? check_in_place(source, writer, path, options) : refuse_input_as_output(source, path);
   const auto check = is_folder_output(writer, path, options) ? check_folder_writable : check_writable;
   check(target_of(path, options), options.overwrite || options.in_place);
@@ -180,6 +187,7 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
     enforce_max_error(draft.cast, options.max_error);
     pass_guard(draft);
     spell_out_json(draft);
+    prepare_joined(job, writer);
     if (!writer.mirrors_folder) {
       leave_other_files(draft, !writer.maps_model);
       if (writer.weights_only) untie(draft);

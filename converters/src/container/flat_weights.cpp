@@ -64,7 +64,7 @@ void refuse_what_has_no_place(const NamedTensor& named, std::string_view format)
     throw Error(
         fmt::format("it is one rank's file: {} is a shard of a {}, and {} would pass it off as the whole",
                     named.name, named.logical->scheme, format),
-        Hint{"save the full state dict, or a torch.distributed.checkpoint folder"});
+        Hint{"name the folder that has every rank's file"});
   }
   if (is_quantized(named.tensor().dtype) || !named.record().encoding.empty()) {
     throw Error(fmt::format("{} is {}, which {} cannot hold", named.path, named.dtype_name(), format),

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
-#include "ckpt/tensor.h"
+#include "ckpt/checkpoint.h"
 
 namespace ckpt {
 
@@ -12,7 +14,10 @@ struct Tile {
   Tensor values;
 };
 
-/// The tensor that the tiles make up. Throws unless they cover it exactly.
-Tensor join_tiles(std::vector<Tile> tiles, DType dtype, const Shape& shape);
+/// The tensor that the tiles make up. Throws unless they cover it exactly, and those in one place agree.
+Tensor join_tiles(std::vector<Tile> tiles, DType dtype, const Shape& shape, const std::string& name);
+
+/// The tensors of a safetensors file that torch.distributed.checkpoint wrote, by their names.
+std::map<std::string, Tile> saved_tiles(const Checkpoint& file);
 
 }  // namespace ckpt

@@ -52,7 +52,8 @@ bool names_variant(const std::string& name) {
   if (has_subfolder(name, {"onnx", "openvino", "coreml", "original"})) return true;
   return matches_any(
       "*.onnx *.onnx_data *.gguf *.tflite *.mlmodel openvino_model* consolidated*.safetensors "
-      "consolidated*.pth *model.*.safetensors *model.*.bin *model.*.index.*.json",
+      "consolidated*.pth *model.*.safetensors *model.*.bin *model.*.index.*.json "
+      "shard-[0-9]*-model-*.safetensors",
       std::string(last_part(name, "/")));
 }
 

@@ -34,6 +34,14 @@ Files file_with_parts(const Candidate& candidate) {
   return files;
 }
 
+/// For the name of a set of shards, whose folder shows them alone.
+Files shards_of(const Candidate& candidate) {
+  Files files{candidate.folder->path()};
+  for (const std::string& name : candidate.folder->list())
+    files.bytes.emplace(name, candidate.folder->open(name));
+  return files;
+}
+
 std::vector<std::string> subfolders_in(const fs::path& folder) {
   std::vector<std::string> names;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -89,6 +97,7 @@ InputTree gather_input(const fs::path& path, const fs::path& output) {
   if (place_of(path)) throw Error(path, "it is packed already", Hint{"unpack it first"});
   const Candidate candidate = candidate_at(path);
   try {
+    if (!candidate.file && candidate.path != candidate.folder->path()) return {shards_of(candidate)};
     return candidate.file ? InputTree{file_with_parts(candidate)} : gather_folder(candidate, output);
   } catch (const fs::filesystem_error& error) {
     throw Error(error.path1().empty() ? path : error.path1(), "cannot list it: " + error.code().message());

@@ -7,6 +7,7 @@
 
 #include "converters/formats.h"
 #include "io/destination.h"
+#include "layout/shard_names.h"
 #include "runs/member.h"
 #include "runs/save_names.h"
 
@@ -17,8 +18,7 @@ namespace fs = std::filesystem;
 
 std::vector<DiskFile> all_files_of(const fs::path& path) {
   std::vector<std::string> problems;
-  const std::optional<DiskFile> top = disk_file(path);
-  std::vector<DiskFile> files = top ? files_below(*top, problems) : std::vector<DiskFile>();
+  std::vector<DiskFile> files = files_of_checkpoint(path, problems);
   if (!problems.empty()) throw Error(problems.front());
   return files;
 }
@@ -48,7 +48,33 @@ std::vector<DiskFile> files_to_strip(const Checkpoint& checkpoint) {
   return files;
 }
 
+/// Moves all of them into a new folder, or else none.
+void gather_shards(std::span<const DiskFile> shards, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directory(folder, error);
+  std::size_t moved = 0;
+  while (!error && moved < shards.size()) {
+    fs::rename(shards[moved].path, folder / shards[moved].name(), error);
+    moved += error ? 0 : 1;
+  }
+  if (!error) return;
+  std::error_code ignored;
+  for (const DiskFile& shard : shards.first(moved)) fs::rename(folder / shard.name(), shard.path, ignored);
+  fs::remove(folder, ignored);
+  throw Error(shards[moved].path, "cannot remove it: " + error.message());
+}
+
 }  // namespace
+
+std::vector<DiskFile> files_of_checkpoint(const fs::path& path, std::vector<std::string>& problems) {
+  if (const std::optional<DiskFile> top = disk_file(path)) return files_below(*top, problems);
+  std::vector<DiskFile> shards = files_in(folder_of(path), problems);
+  std::erase_if(shards, [&](const DiskFile& file) {
+    const std::optional<ShardName> name = parse_shard_name(file.name());
+    return file.is_folder() || !name || name->set != path.filename();
+  });
+  return shards;
+}
 
 std::uint64_t strip_in_place(const fs::path& path, bool dry_run, Progress& progress) {
   std::error_code ignored;
@@ -77,6 +103,8 @@ void remove_checkpoint(const fs::path& path) {
     doomed.replace_filename(removal_name_for(name));
     fs::rename(path, doomed, error);
     if (error) throw Error(path, "cannot remove it: " + error.message());
+  } else if (const std::vector<DiskFile> files = all_files_of(path); !disk_file(path) && !files.empty()) {
+    gather_shards(files, doomed.replace_filename(removal_name_for(name)));
   }
   remove_files(all_files_of(doomed));
 }

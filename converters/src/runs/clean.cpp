@@ -31,8 +31,7 @@ class Cleaner {
  private:
   static std::vector<DiskFile> files_of(const CleanItem& item) {
     std::vector<std::string> problems;  // they change the stamp
-    const std::optional<DiskFile> top = disk_file(item.checkpoint.path);
-    return top ? files_below(*top, problems) : std::vector<DiskFile>();
+    return files_of_checkpoint(item.checkpoint.path, problems);
   }
 
   void check(const CleanItem& item) const {

@@ -19,9 +19,9 @@ using Namesakes = std::vector<Member*>;
 bool may_be_save(const Member& member) {
   // A link to elsewhere may be the model that the run started from.
   const bool leads_away = member.shown.link_to.has_parent_path();
-  return member.is_whole() && member.model != 0 && !leads_away && !member.place.is_snapshot &&
-         member.place.run != member.place.top().path && !contains(member.name(), "-of-") &&
-         !member.name().ends_with(".ckpack");
+  return member.is_whole() && !member.is_part && member.model != 0 && !leads_away &&
+         !member.place.is_snapshot && member.place.run != member.place.top().path &&
+         !contains(member.name(), "-of-") && !member.name().ends_with(".ckpack");
 }
 
 /// Loops count from 0 and name their files from 1, or the reverse.

@@ -7,7 +7,9 @@
 #include "folder/file_roles.h"
 #include "io/destination.h"
 #include "layout/numbered_name.h"
+#include "layout/shard_names.h"
 #include "runs/save_names.h"
+#include "shards/shards.h"
 #include "support/parallel.h"
 #include "support/strings.h"
 
@@ -19,9 +21,13 @@ namespace fs = std::filesystem;
 /// The names that show a folder to be one checkpoint.
 const std::set<std::string>& main_file_names() {
   static const std::set<std::string> all = [] {
-    std::set<std::string> names = {"model_index.json", "modules.json",
-                                   ".metadata",        "mp_rank_00_model_states.pt",
-                                   "model.weights.h5", "zero_pp_rank_0_mp_rank_00_model_states.pt"};
+    std::set<std::string> names = {"model_index.json",
+                                   "modules.json",
+                                   ".metadata",
+                                   "mp_rank_00_model_states.pt",
+                                   "model.weights.h5",
+                                   "__0.metadata",
+                                   "zero_pp_rank_0_mp_rank_00_model_states.pt"};
     for (const auto& of_framework : weights_file_names()) {
       std::ranges::copy_if(of_framework, std::inserter(names, names.end()),
                            [](const std::string& name) { return may_hold_tensors(name); });
@@ -76,6 +82,8 @@ class FolderSorter {
       found.add_other(folder_);
     }
     take_shards();
+    take_ranks();
+    note_tracked_save();
     const bool holds_blobs = is_in_repository(real_, "blobs");
     for (DiskFile& file : files_) {
       found.note_link(file);
@@ -92,7 +100,8 @@ class FolderSorter {
   }
 
   bool has_main_file() const {
-    return has_file([](const std::string& name) { return main_file_names().contains(name); });
+    return has_file([](const std::string& name) { return main_file_names().contains(name); }) ||
+           has_own_shards();
   }
 
   bool has_separate_saves() const { return std::ranges::any_of(files_, is_separate_save); }
@@ -112,12 +121,36 @@ class FolderSorter {
     return has_file([&](const std::string& name) { return name == wanted; });
   }
 
+  std::vector<ShardSet> shard_sets() const {
+    std::vector<std::string> names;
+    for (const DiskFile& file : files_) {
+      if (!file.is_folder()) names.push_back(file.name());
+    }
+    std::vector<ShardSet> sets = find_shard_sets(names);
+    std::erase_if(sets, [](const ShardSet& set) { return !set.is_split(); });
+    return sets;
+  }
+
+  /// All but fairseq give the shards of each save a folder of their own.
+  bool has_own_shards() const {
+    std::vector<ShardSet> sets = shard_sets();
+    std::erase_if(sets, [](const ShardSet& set) { return !set.is_model(); });
+    return sets.size() == 1 && sets.front().name.scheme != ShardScheme::fairscale;
+  }
+
+  bool has_subfolder(bool (*is_wanted)(std::string_view)) const {
+    return std::ranges::any_of(
+        files_, [&](const DiskFile& file) { return file.is_folder() && is_wanted(file.name()); });
+  }
+
   /// Whatever else is in the folder of a save was put there for that save.
   bool is_one_save() const {
     const std::string name = real_.filename().string();
     if (name.ends_with(".ckpt") && has("latest")) return true;  // Lightning's, with DeepSpeed
+    if (has_subfolder(names_megatron_rank)) return true;
+    const bool has_actor = has_subfolder([](std::string_view subfolder) { return subfolder == "actor"; });
     return names_save_folder(name) && !has_separate_saves() &&
-           (has_main_file() || has("trainer_state.json") || has_file(is_surely_checkpoint_file));
+           (has_main_file() || has_actor || has("trainer_state.json") || has_file(is_surely_checkpoint_file));
   }
 
   void add_tree(Place& place, const DiskFile& top) {
@@ -137,13 +170,15 @@ class FolderSorter {
   /// A model may lie at the top of anything, so it gets only the subfolders that are known to be its parts.
   void take_model() {
     const bool has_components = has("model_index.json") || has("modules.json");
+    const bool has_shards = has_own_shards();
     Place place{{folder_}, has_separate_saves() ? folder_.path : parent_of(folder_.path)};
     std::erase_if(files_, [&](const DiskFile& file) {
       const std::string inside = file.name() + "/file";
       const FileRole role = role_by_name(inside);
       const bool is_part =
-          !is_separate_save(file) && (!file.is_folder() || (has_components && role == FileRole::other) ||
-                                      role == FileRole::optimizer || names_variant(inside));
+          !is_separate_save(file) &&
+          (!file.is_folder() || (has_components && role == FileRole::other) || role == FileRole::optimizer ||
+           names_variant(inside) || (has_shards && file.name() == "huggingface"));
       if (is_part) {
         add_tree(place, file);
       } else {
@@ -173,6 +208,32 @@ class FolderSorter {
       });
       for (const DiskFile& file : place.files) found.note_link(file);
       found.places.push_back(std::move(place));
+    }
+  }
+
+  /// The files of one save's ranks go or stay together.
+  void take_ranks() {
+    for (const ShardSet& set : shard_sets()) {
+      Place place{.run = folder_.path};
+      if (!has(set.name.set)) place.set = (fs::path(folder_.path) / set.name.set).string();
+      std::erase_if(files_, [&](const DiskFile& file) {
+        const bool is_shard = std::ranges::count(set.files, file.name()) > 0;
+        if (is_shard) place.files.push_back(file);
+        return is_shard;
+      });
+      for (const DiskFile& file : place.files) found.note_link(file);
+      found.places.push_back(std::move(place));
+    }
+  }
+
+  /// Its trainer resumes from that save, as it would through a link.
+  void note_tracked_save() {
+    try {
+      const std::optional<std::string> save = tracked_save(*open_folder(folder_.path));
+      if (const auto target = save ? target_file(fs::path(folder_.path) / *save) : std::nullopt)
+        found.link_targets.emplace(target->id, "latest_checkpointed_iteration.txt");
+    } catch (const Error& error) {
+      found.problems.emplace_back(error.what());
     }
   }
 

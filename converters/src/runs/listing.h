@@ -18,7 +18,11 @@ struct Place {
   /// It is a revision in a Hugging Face cache.
   bool is_snapshot = false;
 
+  /// What names it, if it is the files of several ranks among other files.
+  std::string set;
+
   const DiskFile& top() const { return files.front(); }
+  const std::string& path() const { return set.empty() ? top().path : set; }
 };
 
 /// Every file of some trees is in one of `places`, `shared` and `other_bytes`.

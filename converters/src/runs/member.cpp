@@ -7,7 +7,9 @@
 #include "container/format.h"
 #include "container/json_values.h"
 #include "layout/folder_inventory.h"
+#include "layout/shard_names.h"
 #include "runs/save_names.h"
+#include "shards/shards.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -42,7 +44,7 @@ class PartOfFolder final : public InputFolder {
 
 Checkpoint open_place(const Place& place) {
   const ReadOptions options{.verify_checksums = false};
-  if (place.left_out.empty()) return open_checkpoint(fs::path(place.top().path), options);
+  if (place.left_out.empty()) return open_checkpoint(fs::path(place.path()), options);
   return open_checkpoint(
       candidate_in(std::make_shared<PartOfFolder>(open_folder(place.top().path), place.left_out)), options);
 }
@@ -80,14 +82,17 @@ bool holds_optimizer(const Checkpoint& checkpoint, const Layout& layout) {
 bool is_written_by_trainer(const FolderFile& file, const Checkpoint& checkpoint, const Layout& layout) {
   const FolderFile* main = main_file(checkpoint.source);
   if (file.is_main || (main && file.index == main->name)) return true;
-  if (file.role == FileRole::optimizer) return file.checkpoint != nullptr;
+  if (file.role == FileRole::optimizer) return file.checkpoint || !file.index.empty();
   if (file.role == FileRole::state) return true;
+  // verl keeps them in a subfolder.
+  const std::string name = matches_glob("*huggingface/*", file.name) && is_joined(checkpoint.source)
+                               ? std::string(last_part(file.name, "/"))
+                               : file.name;
   // The Trainer's own files lie beside those of whichever library made the model.
   const Framework& trainer = *std::ranges::find(all_frameworks(), "huggingface", &Framework::name);
   return std::ranges::any_of(std::array{&trainer, layout.framework}, [&](const Framework* framework) {
-    return std::ranges::any_of(split(framework->saved_files, " "), [&](std::string_view glob) {
-      return matches_glob(std::string(glob), file.name);
-    });
+    return std::ranges::any_of(split(framework->saved_files, " "),
+                               [&](std::string_view glob) { return matches_glob(std::string(glob), name); });
   });
 }
 
@@ -108,11 +113,17 @@ Value trainer_state_of(const Source& source) {
 }
 
 void note_needs(const Source& source, Member& member) {
-  if (member.place.top().is_folder() || member.place.top().is_link()) return;
+  if (member.place.top().is_folder() || member.place.top().is_link() || !member.place.set.empty()) return;
   for (const fs::path& path : source.files) {
     const auto file = path == member.place.top().path ? std::nullopt : target_file(path);
     if (file) member.needs.push_back(file->id);
   }
+}
+
+bool is_part_of_model(const Checkpoint& checkpoint, const Inventory& inventory, const std::string& name) {
+  const Framework& framework = *inventory.layout.framework;
+  return parse_shard_name(name) || (framework.is_rank_file && framework.is_rank_file(checkpoint)) ||
+         std::ranges::count(inventory.tensors, Form::shard, &NamedTensor::form) > 0;
 }
 
 /// False if it holds no more than data or settings.
@@ -133,6 +144,7 @@ bool read_contents(const RunOptions& options, Member& member) {
   shown.layout = layout.name;
   shown.has_optimizer = holds_optimizer(checkpoint, layout);
   measure(inventory, source.bytes, member);
+  member.is_part = source.folder.empty() && is_part_of_model(checkpoint, inventory, member.name());
   if (member.name().ends_with(".ckpack") && source.bytes > member.place.top().size) {
     // The roles share the pack as they share what it holds.
     const double kept = static_cast<double>(member.place.top().size) / static_cast<double>(source.bytes);
@@ -171,8 +183,10 @@ std::vector<std::string> optimizer_files_of(const Checkpoint& checkpoint) {
 
 std::optional<Member> read_member(const Place& place, const RunOptions& options) {
   const DiskFile& top = place.top();
-  Member member{.shown = {.path = top.path}, .place = place, .numbered = parse_numbered_name(top.name())};
-  if (std::error_code ignored; top.is_link()) member.shown.link_to = fs::read_symlink(top.path, ignored);
+  Member member{.shown = {.path = place.path()}, .place = place};
+  member.numbered = parse_numbered_name(member.name());
+  if (std::error_code ignored; top.is_link() && place.set.empty())
+    member.shown.link_to = fs::read_symlink(top.path, ignored);
   try {
     return read_contents(options, member) ? std::optional(std::move(member)) : std::nullopt;
   } catch (const Error& error) {
@@ -185,7 +199,7 @@ std::optional<Member> read_member(const Place& place, const RunOptions& options)
     if (std::ranges::none_of(place.files, is_checkpoint_file)) return std::nullopt;
     member.shown.condition =
         dynamic_cast<const Truncated*>(&error) ? Condition::truncated : Condition::unreadable;
-    const bool is_inside = error.names_file() && error.file() != top.path;
+    const bool is_inside = error.names_file() && error.file() != place.path();
     member.shown.problem =
         (is_inside ? fs::path(error.file()).filename().string() + ": " : "") + error.cause();
     return member;

@@ -25,8 +25,10 @@ struct Member {
   std::vector<FileId> needs;
   /// Its place in the run: equal for the copies of one save, and higher for a later one.
   std::optional<std::int64_t> position;
+  /// It is one rank's part of a model, and the other parts are not known.
+  bool is_part = false;
 
-  std::string name() const { return place.top().name(); }
+  std::string name() const { return place.path().substr(place.path().rfind('/') + 1); }
   bool is_whole() const { return shown.condition == Condition::whole; }
 };
 

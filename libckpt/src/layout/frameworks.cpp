@@ -104,7 +104,11 @@ constexpr auto frameworks = std::to_array<Framework>({
      .ema_use = EmaUse::ignored,
      .without_optimizer =
          "It can still be evaluated and finetuned: training from it starts a fresh optimizer and schedule.",
-     .is_rank_file = [](const Checkpoint& c) { return has(c.root, "fsdp_metadata"); },
+     .is_rank_file =
+         [](const Checkpoint& c) {
+           return has(c.root, "fsdp_metadata") &&
+                  c.root.at("cfg/distributed_training/use_sharded_state").boolean() != false;
+         },
      .is_placeholder = is_placeholder,
      .is_version = is_bookkeeping,
      .flags = fairseq_settings,
@@ -143,6 +147,21 @@ constexpr auto frameworks = std::to_array<Framework>({
            return c.source.format != "deepspeed" &&
                   (c.root.at("ds_config/zero_optimization/stage").integer() == 3 ||
                    c.root["mp_world_size"].integer() > 1);
+         }},
+    {.name = "megatron",
+     .matches =
+         [](const Checkpoint& c) {
+           return has(c.root, "checkpoint_version") && has(c.root["args"], "tensor_model_parallel_size") &&
+                  c.root["model"].fields();
+         },
+     .weights = "model",
+     .optimizer = "optimizer",
+     .bookkeeping = "rng_state rerun_state_machine",
+     .step = "iteration",
+     .is_rank_file =
+         [](const Checkpoint& c) {
+           return c.root.at("args/tensor_model_parallel_size").integer() > 1 ||
+                  c.root.at("args/pipeline_model_parallel_size").integer() > 1;
          }},
     {.name = "mmengine",
      .matches =

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
 #include "layout/numbered_name.h"
+#include "layout/shard_names.h"
 #include "layout/training_record.h"
 #include "support/strings.h"
 
@@ -19,7 +21,8 @@ bool may_be_checkpoint(const fs::directory_entry& entry) {
   // The numbers of best-loss files are scores, and those of shards are parts of one model.
   if (name.starts_with('.') || contains(name, "best") || contains(name, "-of-")) return false;
   std::error_code ignored;
-  if (entry.is_directory(ignored)) return name.starts_with("checkpoint") || contains(name, "step");
+  if (entry.is_directory(ignored))
+    return name.starts_with("checkpoint") || name.starts_with("iter_") || contains(name, "step");
   return is_one_of(entry.path().extension().string(),
                    {".pt", ".pth", ".ckpt", ".bin", ".th", ".tar", ".safetensors", ".h5", ".npz"});
 }
@@ -44,10 +47,15 @@ std::int64_t recorded_step(const fs::path& path) {
 std::vector<fs::path> last_checkpoints(const fs::path& folder, std::size_t count) {
   std::error_code error;
   std::map<std::string, std::vector<Saved>> all_series;
+  std::set<std::string> seen;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (!may_be_checkpoint(entry)) continue;
-    const NumberedName parsed = parse_numbered_name(entry.path().filename().string());
-    if (parsed.has_number) all_series[parsed.pattern].push_back({parsed.counters, entry.path()});
+    // The ranks' files are one save, under the name of their set.
+    const std::optional<ShardName> shard = parse_shard_name(entry.path().filename().string());
+    const std::string name = shard ? shard->set : entry.path().filename().string();
+    const NumberedName parsed = parse_numbered_name(name);
+    if (parsed.has_number && seen.insert(name).second)
+      all_series[parsed.pattern].push_back({parsed.counters, folder / name});
   }
   if (error) throw Error(folder, "--last needs a folder of checkpoints: " + error.message());
 
