@@ -9,6 +9,7 @@
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
 #include "container/parts.h"
+#include "ggml/blocks.h"
 #include "io/cursor.h"
 #include "model/storages.h"
 #include "model/views.h"
@@ -19,13 +20,6 @@
 namespace ckpt {
 namespace {
 
-struct BlockType {
-  std::uint32_t id;
-  std::string_view name;
-  std::uint64_t values;
-  std::uint64_t bytes;
-};
-
 constexpr auto plain_types = std::to_array<std::pair<std::uint32_t, DType>>({
     {0, DType::float32},
     {1, DType::float16},
@@ -35,16 +29,6 @@ constexpr auto plain_types = std::to_array<std::pair<std::uint32_t, DType>>({
     {27, DType::int64},
     {28, DType::float64},
     {30, DType::bfloat16},
-});
-
-constexpr auto block_types = std::to_array<BlockType>({
-    {2, "Q4_0", 32, 18},      {3, "Q4_1", 32, 20},     {6, "Q5_0", 32, 22},      {7, "Q5_1", 32, 24},
-    {8, "Q8_0", 32, 34},      {9, "Q8_1", 32, 36},     {10, "Q2_K", 256, 84},    {11, "Q3_K", 256, 110},
-    {12, "Q4_K", 256, 144},   {13, "Q5_K", 256, 176},  {14, "Q6_K", 256, 210},   {15, "Q8_K", 256, 292},
-    {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74}, {18, "IQ3_XXS", 256, 98}, {19, "IQ1_S", 256, 50},
-    {20, "IQ4_NL", 32, 18},   {21, "IQ3_S", 256, 110}, {22, "IQ2_S", 256, 82},   {23, "IQ4_XS", 256, 136},
-    {29, "IQ1_M", 256, 56},   {34, "TQ1_0", 256, 54},  {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},
-    {40, "NVFP4", 64, 36},    {41, "Q1_0", 128, 18},
 });
 
 struct TensorHeader {
@@ -160,12 +144,11 @@ class Parser {
   Value tensor(const TensorHeader& header, std::uint64_t start, std::uint64_t limit) const {
     const auto* plain =
         std::ranges::find(plain_types, header.type, [](const auto& entry) { return entry.first; });
-    const auto* block = std::ranges::find(block_types, header.type, &BlockType::id);
+    const ggml::BlockType* block = ggml::block_type_numbered(header.type);
     const std::uint64_t elements = element_count(header.shape);
     const std::uint64_t size = plain != plain_types.end() ? checked_multiply(elements, size_of(plain->second))
-                               : block != block_types.end()
-                                   ? checked_multiply(elements / block->values, block->bytes)
-                                   : limit - start;
+                               : block ? checked_multiply(elements / block->values, block->bytes)
+                                       : limit - start;
     if (size > 0 && checked_add(start, size) > file_->size()) {
       throw Truncated(fmt::format("truncated after {} bytes: what lies before {} is intact; copy it again",
                                   format_count(file_->size()), header.name));
@@ -175,9 +158,10 @@ class Parser {
     if (plain != plain_types.end())
       return make_tensor(plain->second, header.shape,
                          byte_swapped(bytes, big_endian_ ? size_of(plain->second) : 1));
+    const std::string name = block ? std::string(block->name) : fmt::format("GGML_TYPE_{}", header.type);
+    // Its scales are swapped, so no decoder must take it for the usual type.
     return TensorRecord{.tensor = make_tensor(DType::uint8, {static_cast<std::int64_t>(size)}, bytes),
-                        .encoding = block != block_types.end() ? std::string(block->name)
-                                                               : fmt::format("GGML_TYPE_{}", header.type),
+                        .encoding = big_endian_ ? name + "_BIG_ENDIAN" : name,
                         .encoded_shape = header.shape};
   }
 
