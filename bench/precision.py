@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import workloads
 from measure import HERE, build, print_table
@@ -81,26 +82,25 @@ def validation_loss(folder: Path, flags: str) -> float:
 
 def training(folder: Path) -> None:
     flags = {"fp32": "", "bf16": "--bf16"}
-    rates: dict[str, list[float]] = {kind: [] for kind in flags}
-    for _, kind in itertools.product(range(2), flags):
-        rates[kind] += training_rate(folder, flags[kind])
-    rate = {kind: statistics.median(rates[kind]) for kind in flags}
-    print_table(
-        ["Training", "Tokens a second", "Beside fp32", "Validation loss after 3 epochs"],
-        [
-            [
-                kind,
-                f"{rate[kind]:,.0f}",
-                f"{rate[kind] / rate['fp32']:.2f}x",
-                f"{validation_loss(folder, own):.3f}",
-            ]
-            for kind, own in flags.items()
-        ],
-    )
+    rows = []
+    for label, capability, target in (("as it is", "", 1.5), ("kept to AVX2", "avx2", 0.9)):
+        rates: dict[str, list[float]] = {kind: [] for kind in flags}
+        with mock.patch.dict(os.environ, {"ATEN_CPU_CAPABILITY": capability} if capability else {}):
+            for _, kind in itertools.product(range(2), flags):
+                rates[kind] += training_rate(folder, flags[kind])
+        fp32, bf16 = (statistics.median(rates[kind]) for kind in flags)
+        wanted = target if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else 0.9
+        rows.append([label, f"{fp32:,.0f}", f"{bf16:,.0f}", judged(f"{bf16 / fp32:.2f}x", bf16 / fp32 >= wanted)])
+    print_table(["Tokens a second, with the processor", "fp32", "--bf16", "Ratio"], rows)
+
+
+def quality(folder: Path) -> None:
+    losses = [f"{validation_loss(folder, flags):.3f}" for flags in ("", "--bf16")]
+    print_table(["", "fp32", "--bf16"], [["Validation loss after 3 epochs", *losses]])
 
 
 def run(work: Path, *flags: str) -> None:
-    cases = {"search": search, "training": training}
+    cases = {"search": search, "training": training, "quality": quality}
     options = case_parser("precision", __doc__, cases).parse_args(flags)
     build("ckpt_cli", "ckpt_train")
     folder = work.resolve() / "speed"

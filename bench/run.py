@@ -21,10 +21,11 @@ BENCHMARKS = {
     "fitting": "the memory options beside fairseq, the --dry-run estimate, and memory over 2,000 updates",
     "kernels": "the inner loops on each instruction set",
     "operations": "the operations that one update asks of a GPU, counted on the CPU, beside fairseq",
+    "gpu": "training transformer-big on a GPU, beside PyTorch",
     "gui": "the time until the window shows the 3 GB file, and a keystroke among 100,000 tensors",
 }
 # These take flags after their name, such as --help, and `run` gets them too.
-WITH_FLAGS = ("speed", "precision", "fitting")
+WITH_FLAGS = ("speed", "precision", "fitting", "gpu")
 
 
 def main() -> None:

@@ -19,7 +19,8 @@ target_link_libraries(batch_probe PRIVATE train_plain)
 # Two programs, because loading LibTorch takes half a second for each test.
 ckpt_train_tests(train_plain_tests train_plain batching_test.cpp files_test.cpp options_test.cpp streaming_test.cpp text_test.cpp)
 ckpt_train_tests(train_tensor_tests ckpt::train_internal
-  divergence_test.cpp gpu_path_test.cpp gradient_sum_test.cpp library_test.cpp optim_test.cpp seeded_main.cpp story_model_test.cpp tensors_test.cpp twins_test.cpp)
+  device_test.cpp divergence_test.cpp gpu_path_test.cpp gradient_sum_test.cpp library_test.cpp optim_test.cpp
+  seeded_main.cpp story_model_test.cpp tensors_test.cpp twins_test.cpp)
 
 foreach(probe IN ITEMS logits_probe operation_probe)
   add_executable(${probe} ${probe}.cpp)

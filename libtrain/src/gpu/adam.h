@@ -4,27 +4,30 @@
 
 namespace ckpt::train::gpu {
 
-inline constexpr std::int64_t adam_block_weights = 8 * block_threads;
-
-inline std::int64_t count_blocks(const AdamUpdate& update) {
-  return (update.count + adam_block_weights - 1) / adam_block_weights;
-}
+inline std::int64_t count_blocks(const AdamUpdate& update) { return count_tiles(count_packs(update.count)); }
 
 template <typename Number, typename Block>
 CKPT_DEVICE void execute(const AdamUpdate& update, const Block& block) {
   const kernels::AdamStep& step = update.step;
-  for_each_column(block, adam_block_weights, [&](std::int64_t offset) {
-    const std::int64_t at = block.index * adam_block_weights + offset;
-    if (at >= update.count) return;
-    const float gradient = update.gradient_factor * load<Number>(update.gradient, at);
-    const float mean = update.mean[at] + step.mean_share * (gradient - update.mean[at]);
-    const float square = update.square[at] + step.square_share * (gradient * gradient - update.square[at]);
-    const float old = update.master_weights ? update.master_weights[at] : load<Number>(update.weights, at);
-    const float weight = old - update.decay * old - step.rate * mean / (sqrtf(square) + step.epsilon);
-    update.mean[at] = mean;
-    update.square[at] = square;
-    store<float>(update.master_weights, at, weight);
-    store<Number>(update.weights, at, weight);
+  const Row<Number> rounded(update.weights);
+  const Row<float> masters(update.master_weights), means(update.mean), squares(update.square);
+  block.run([&](int thread) {
+    const Columns columns(block.index * block_threads + thread, update.count);
+    if (columns.count <= 0) return;
+    const Pack scaled = Row<Number>(update.gradient).load(columns);
+    Pack weight = update.master_weights ? masters.load(columns) : rounded.load(columns);
+    Pack mean = means.load(columns), square = squares.load(columns);
+    columns.for_each_lane([&](int lane) {
+      const float gradient = update.gradient_factor * scaled[lane];
+      mean[lane] += step.mean_share * (gradient - mean[lane]);
+      square[lane] += step.square_share * (gradient * gradient - square[lane]);
+      weight[lane] = weight[lane] - update.decay * weight[lane] -
+                     step.rate * mean[lane] / (sqrtf(square[lane]) + step.epsilon);
+    });
+    means.store(columns, mean);
+    squares.store(columns, square);
+    masters.store(columns, weight);
+    rounded.store(columns, weight);
   });
 }
 

@@ -47,39 +47,48 @@ inline std::int64_t count_blocks(const BiasActivation& pass) { return pass.rows;
 
 template <typename Number, typename Block>
 CKPT_DEVICE void execute(const BiasActivation& pass, const Block& block) {
+  const auto row_of = [&](const void* matrix) { return Row<Number>(matrix, block.index, pass.width); };
   const RowDropout drop(pass.mask, block.index);
-  for_each_column(block, pass.width, [&](std::int64_t column) {
-    const std::int64_t at = block.index * pass.width + column;
-    const float x = load<Number>(pass.input, at) + load<Number>(pass.bias, column);
-    store<Number>(pass.output, at,
-                  load<Number>(pass.residual, at) + drop(activate(x, pass.activation).value, column));
+  for_each_pack(block, pass.width, [&](Columns columns) {
+    const Pack input = row_of(pass.input).load(columns), bias = Row<Number>(pass.bias).load(columns);
+    Pack output = row_of(pass.residual).load(columns);
+    columns.for_each_lane([&](int lane) {
+      output[lane] += drop(activate(input[lane] + bias[lane], pass.activation).value, columns.first + lane);
+    });
+    row_of(pass.output).store(columns, output);
   });
 }
 
 inline std::int64_t count_blocks(const BiasActivationBackward& pass) {
-  return count_tiles(count_bands(pass.forward.rows) * pass.forward.width);
+  return count_tiles(count_bands(pass.forward.rows) * count_packs(pass.forward.width));
 }
 
-/// A thread walks down one column of one band.
+/// A thread walks down one pack of one band.
 template <typename Number, typename Block>
 CKPT_DEVICE void execute(const BiasActivationBackward& pass, const Block& block) {
   const BiasActivation& forward = pass.forward;
+  const void* const inputs = forward.activation == Activation::linear ? nullptr : forward.input;
   block.run([&](int thread) {
     const std::int64_t place = block.index * block_threads + thread;
-    const std::int64_t column = place % forward.width;
-    const Band band(place / forward.width, forward.rows);
+    const std::int64_t band_index = place / count_packs(forward.width);
+    const Columns columns(place % count_packs(forward.width), forward.width);
+    const Band band(band_index, forward.rows);
     if (band.first >= forward.rows) return;
-    const float bias = load<Number>(forward.bias, column);
-    float sum = 0;
+    const Pack bias = Row<Number>(forward.bias).load(columns);
+    Pack sum;
     for (std::int64_t row = band.first; row < band.end; ++row) {
-      const std::int64_t at = row * forward.width + column;
-      float gradient = RowDropout(forward.mask, row)(load<Number>(pass.of_output, at), column);
-      if (forward.activation != Activation::linear)
-        gradient *= activate(load<Number>(forward.input, at) + bias, forward.activation).slope;
-      store<Number>(pass.of_input, at, gradient);
-      sum += gradient;
+      const auto row_of = [&](const void* matrix) { return Row<Number>(matrix, row, forward.width); };
+      const Pack input = row_of(inputs).load(columns);
+      Pack gradient = row_of(pass.of_output).load(columns);
+      const RowDropout drop(forward.mask, row);
+      columns.for_each_lane([&](int lane) {
+        const float slope = activate(input[lane] + bias[lane], forward.activation).slope;
+        gradient[lane] = drop(gradient[lane], columns.first + lane) * slope;
+        sum[lane] += gradient[lane];
+      });
+      row_of(pass.of_input).store(columns, gradient);
     }
-    store<float>(pass.bands, place, sum);
+    Row<float>(pass.bands, band_index, forward.width).store(columns, sum);
   });
 }
 

@@ -20,12 +20,13 @@ struct HostBlock {
   }
 
   template <typename Work, typename Combine>
-  float reduce(Work work, Combine combine) const {
-    std::array<float, block_threads> values{};
+  auto reduce(Work work, Combine combine) const {
+    std::array<decltype(work(0)), block_threads> values{};
     run([&](int thread) { values[thread] = work(thread); });
     for (int half = block_threads / 2; half > 0; half /= 2)
       for (int thread = 0; thread < half; ++thread)
-        values[thread] = combine(values[thread], values[thread + half]);
+        for (int lane = 0; lane < values[thread].count; ++lane)
+          values[thread][lane] = combine(values[thread][lane], values[thread + half][lane]);
     return values[0];
   }
 };
@@ -41,6 +42,8 @@ void emulate(const Kernel& kernel, DType dtype) {
 }
 
 #ifndef CKPT_HAS_CUDA
+bool can_launch() { return false; }
+
 void launch(const Kernel& /*kernel*/, DType /*dtype*/) {
   throw std::runtime_error("this build has no CUDA kernels");
 }

@@ -15,7 +15,7 @@ namespace ckpt::train::gpu {
 enum class DType { fp32, fp16, bf16 };
 
 /// A backward kernel sums a parameter's gradient over each band of so many rows, and AddBands does the rest.
-inline constexpr std::int64_t band_rows = 16;
+inline constexpr std::int64_t band_rows = 8;
 
 constexpr std::int64_t count_bands(std::int64_t rows) { return (rows + band_rows - 1) / band_rows; }
 
@@ -110,6 +110,9 @@ struct AdamUpdate {
 
 using Kernel = std::variant<BiasActivation, BiasActivationBackward, ResidualNorm, ResidualNormBackward,
                             AddBands, SmoothedLoss, AdamUpdate>;
+
+/// Whether this build has kernels for the current GPU.
+bool can_launch();
 
 /// Queues it on the default stream of the current GPU. Throws if that fails, or if this build has no CUDA.
 void launch(const Kernel& kernel, DType dtype);

@@ -15,8 +15,6 @@ constexpr int block_warps = block_threads / warp_threads;
 struct DeviceBlock {
   std::int64_t index;
   std::int64_t count;
-  /// In shared memory, one for each warp.
-  float* partials;
 
   template <typename Work>
   CKPT_DEVICE void run(Work work) const {
@@ -24,23 +22,29 @@ struct DeviceBlock {
   }
 
   template <typename Work, typename Combine>
-  CKPT_DEVICE float reduce(Work work, Combine combine) const {
-    float value = work(static_cast<int>(threadIdx.x));
-    for (int distance = warp_threads / 2; distance > 0; distance /= 2)
-      value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, distance));
-    if (threadIdx.x % warp_threads == 0) partials[threadIdx.x / warp_threads] = value;
+  CKPT_DEVICE auto reduce(Work work, Combine combine) const {
+    auto values = work(static_cast<int>(threadIdx.x));
+    __shared__ float partials[values.count][block_warps];
+    CKPT_UNROLL
+    for (int lane = 0; lane < values.count; ++lane) {
+      for (int distance = warp_threads / 2; distance > 0; distance /= 2)
+        values[lane] = combine(values[lane], __shfl_xor_sync(0xFFFFFFFF, values[lane], distance));
+      if (threadIdx.x % warp_threads == 0) partials[lane][threadIdx.x / warp_threads] = values[lane];
+    }
     __syncthreads();
-    value = partials[0];
-    for (int warp = 1; warp < block_warps; ++warp) value = combine(value, partials[warp]);
-    __syncthreads();  // the next reduction writes them again
-    return value;
+    CKPT_UNROLL
+    for (int lane = 0; lane < values.count; ++lane) {
+      values[lane] = partials[lane][0];
+      for (int warp = 1; warp < block_warps; ++warp) values[lane] = combine(values[lane], partials[lane][warp]);
+    }
+    __syncthreads();  // the next reduction may write them again
+    return values;
   }
 };
 
 template <typename Number, typename Arguments>
 __global__ void __launch_bounds__(block_threads) run_block(const __grid_constant__ Arguments arguments) {
-  __shared__ float partials[block_warps];
-  execute<Number>(arguments, DeviceBlock{blockIdx.x, gridDim.x, partials});
+  execute<Number>(arguments, DeviceBlock{blockIdx.x, gridDim.x});
 }
 
 struct Launcher {
@@ -52,6 +56,12 @@ struct Launcher {
 };
 
 }  // namespace
+
+bool can_launch() {
+  cudaFuncAttributes attributes{};
+  cudaFuncGetAttributes(&attributes, run_block<float, AddBands>);
+  return cudaGetLastError() == cudaSuccess;
+}
 
 void launch(const Kernel& kernel, DType dtype) {
   dispatch(kernel, dtype, Launcher());

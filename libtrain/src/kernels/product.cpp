@@ -8,6 +8,8 @@
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>
 
+#include <type_traits>
+
 #include "kernels/panels-inl.h"
 
 // NOLINTBEGIN(bugprone-suspicious-include, readability-identifier-naming)
@@ -83,9 +85,27 @@ View copy_words(Bf16View block, Scratch& room) {
   return room.view().transposed();
 }
 
+/// The same block in fp32, in `room`. It is contiguous along the same axis.
+View widen(Bf16View block, Scratch& room) {
+  const Bf16View lines = block.column_stride == 1 ? block : block.transposed();
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  room.reshape(lines.rows, lines.columns);
+  for (std::size_t row = 0; row < lines.rows; ++row) {
+    const auto* const from = reinterpret_cast<const hwy::bfloat16_t*>(lines.data + row * lines.row_stride);
+    std::size_t first = 0;
+    for (; first + lanes <= lines.columns; first += lanes)
+      Whole{first}.store(hn::PromoteTo(Floats(), hn::LoadU(narrow, from + first)), room.row(row));
+    if (const std::size_t rest = lines.columns - first; rest > 0)
+      Whole{first}.store(hn::PromoteTo(Floats(), hn::LoadN(narrow, from + first, rest)), room.row(row));
+  }
+  return block.column_stride == 1 ? room.view() : room.view().transposed();
+}
+
+/// With FloatDot, blocks of bf16 are widened on their way into the cache.
 template <typename Dot, typename Element>
 void multiply_blocks(MatrixView<Element> left, MatrixView<Element> right, Destination product) {
-  constexpr std::size_t depth = block_depth * sizeof(float) / sizeof(Element);
+  constexpr bool widens = std::is_same_v<Dot, FloatDot> && !std::is_same_v<Element, float>;
+  constexpr std::size_t depth = widens ? block_depth : block_depth * sizeof(float) / sizeof(Element);
   thread_local hwy::AlignedVector<float> packed(block_depth * block_columns);
   thread_local Scratch room;
   const auto block_at = [&](std::size_t row, std::size_t column) {
@@ -93,24 +113,33 @@ void multiply_blocks(MatrixView<Element> left, MatrixView<Element> right, Destin
                                   : MatrixView<Element>();
   };
 
+  const auto in_place = [](MatrixView<Element> block) { return widens ? View() : words_in(block); };
+  const auto copied = [](MatrixView<Element> block) {
+    if constexpr (widens) {
+      return widen(block, room);
+    } else {
+      return copy_words(block, room);
+    }
+  };
+
   for (std::size_t column = 0; column < right.columns; column += block_columns) {
     Destination part = product.from(0, column);
     for (std::size_t inner = 0; inner < right.rows; inner += depth, part.adds = true) {
-      View block = words_in(block_at(inner, column));
-      if (!block.data) block = copy_words(block_at(inner, column), room);
+      View block = in_place(block_at(inner, column));
+      if (!block.data) block = copied(block_at(inner, column));
       pack_panels(block, packed.data());
       const Panels panels{packed.data(), block.columns, block.rows};
       Prefetcher next(words_in(inner + depth < right.rows ? block_at(inner + depth, column)
                                                           : block_at(0, column + block_columns)));
 
       const MatrixView<Element> rows = left.slice_columns(inner, depth);
-      if (const View words = words_in(rows.transposed()); words.data && rows.column_stride == 1) {
+      if (const View words = in_place(rows.transposed()); words.data && rows.column_stride == 1) {
         panels.multiply(words.transposed(), part, next, Dot());
         continue;
       }
       // The columns of a transpose lie so far apart that they would evict each other from the cache.
       for (std::size_t row = 0; row < rows.rows; row += strip_rows)
-        panels.multiply(copy_words(rows.slice(row, strip_rows).transposed(), room).transposed(),
+        panels.multiply(copied(rows.slice(row, strip_rows).transposed()).transposed(),
                         part.from(row, 0), next, Dot());
     }
   }
@@ -121,7 +150,7 @@ void multiply_fp32(View left, View right, Destination product) {
 }
 
 void multiply_bf16(Bf16View left, Bf16View right, Destination product) {
-  multiply_blocks<Bf16Dot>(left, right, product);
+  multiply_blocks<std::conditional_t<HWY_NATIVE_DOT_BF16, Bf16Dot, FloatDot>>(left, right, product);
 }
 
 }  // namespace ckpt::train::kernels::HWY_NAMESPACE

@@ -134,8 +134,25 @@ ProductGradients epilogue_backward(const at::Tensor& upstream, const at::Tensor&
 /// Undefined if it went straight into the weight's own gradient.
 at::Tensor weight_gradient(const at::Tensor& weight, const at::Tensor& upstream, const at::Tensor& input) {
   const at::Tensor standing = standing_gradient(weight);
-  if (!standing.defined() || standing.scalar_type() != at::kFloat) return multiplied(upstream.t(), input);
-  multiply_into(standing, upstream.t(), input, Write::adding);
+  if (!standing.defined()) return multiplied(upstream.t(), input);
+  if (standing.scalar_type() == at::kFloat) {
+    multiply_into(standing, upstream.t(), input, Write::adding);
+    return {};
+  }
+  // In one pass, where autograd would round the product and then add it.
+  const at::Tensor product = multiplied(upstream.t(), input);
+  const FloatRows products(product);
+  for_each_row_block(product, [&](std::int64_t, std::int64_t first, std::int64_t end) {
+    RowBuffer sums(standing);
+    for (std::int64_t row = first; row < end; ++row) {
+      kernels::apply_epilogue({.width = static_cast<std::size_t>(product.size(1)),
+                               .input = products[row],
+                               .residual = sums.read(row),
+                               .output = sums.room_for(row)},
+                              FusedActivation::none, {});
+      sums.write(row);
+    }
+  });
   return {};
 }
 

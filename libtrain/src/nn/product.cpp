@@ -1,14 +1,22 @@
 #include "nn/product.h"
 
+#include <ATen/Version.h>
+#include <hwy/targets.h>
+
 #include "kernels/product.h"
 #include "nn/parallel.h"
 
 namespace ckpt::train {
 namespace {
 
+bool uses_avx512() {
+  static const bool uses = at::get_cpu_capability() == "AVX512";
+  return uses;
+}
+
 bool has_bf16_instructions() {
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
+  return uses_avx512() && __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif
@@ -73,6 +81,11 @@ at::Tensor with_a_contiguous_axis(const at::Tensor& matrix) {
 
 }  // namespace
 
+void follow_cpu_capability() {
+  // Each bit is an instruction set, and the lower the bit the newer.
+  if (!uses_avx512()) hwy::DisableTargets(HWY_AVX2 - 1);
+}
+
 // MKL and oneDNN keep their best code for Intel's processors. docs/performance.md compares them on AMD's.
 bool kernel_is_faster() {
 #ifdef __x86_64__
@@ -84,7 +97,7 @@ bool kernel_is_faster() {
 
 at::ScalarType operand_type(const at::Tensor& tensor) {
   const bool is_native =
-      !tensor.is_cpu() || (tensor.scalar_type() == at::kBFloat16 && has_bf16_instructions());
+      !tensor.is_cpu() || (tensor.scalar_type() == at::kBFloat16 && (has_bf16_instructions() || kernel_is_faster()));
   return is_native ? tensor.scalar_type() : at::kFloat;
 }
 

@@ -9,7 +9,7 @@ namespace ckpt::train {
 enum class Write { over, adding };
 
 /// The type in which to multiply matrices of this tensor's kind: its own if the device has instructions for
-/// that. Otherwise fp32, as widening is ten times as fast as emulating them.
+/// that, or our kernel widens it block by block. Otherwise fp32, which is ten times as fast as emulating them.
 at::ScalarType operand_type(const at::Tensor& tensor);
 
 /// A matrix product by whichever is faster here, LibTorch or our kernel. It records nothing for autograd.
@@ -24,6 +24,9 @@ void multiply_by_kernel(const at::Tensor& product, const at::Tensor& left, const
 /// LibTorch gives bf16 to oneDNN, which uses AMX where there is any.
 void multiply_by_library(const at::Tensor& product, const at::Tensor& left, const at::Tensor& right,
                          Write write);
+
+/// Keeps our kernels from AVX-512 if LibTorch does without it, as under ATEN_CPU_CAPABILITY=avx2.
+void follow_cpu_capability();
 
 /// Whether our kernel is faster than the library on this processor.
 bool kernel_is_faster();

@@ -9,6 +9,7 @@
 
 #include "ckpt/error.h"
 #include "ckpt/text.h"
+#include "nn/product.h"
 #include "report/host_memory.h"
 
 namespace ckpt::train {
@@ -46,6 +47,7 @@ Runtime start_runtime(const RuntimeOptions& options, std::int64_t local_rank,
   if (fp16) runtime.dtype = at::kHalf;
   if (bf16) runtime.dtype = at::kBFloat16;
   if (count_gpus(options) > 0) runtime.device = claim_gpu(local_rank);
+  follow_cpu_capability();
   if (options.threads) {
     at::set_num_threads(static_cast<int>(*options.threads));
   } else if (cores && !std::getenv("OMP_NUM_THREADS")) {
