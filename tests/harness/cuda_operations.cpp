@@ -24,7 +24,8 @@ struct Layout {
   std::string name() const { return std::format("{} x {}, dropout {}", rows, width, dropout); }
 };
 
-constexpr Layout layouts[] = {{1, 5, true, 0}, {16, 256, false, 0}, {37, 523, true, 0.3F}, {9, 1040, true, 0.1F}, {1031, 8, true, 0}};
+constexpr Layout layouts[] = {
+    {1, 5, true, 0}, {16, 256, false, 0}, {37, 523, true, 0.3F}, {9, 1040, true, 0.1F}, {1031, 8, true, 0}};
 
 /// By the CPU's kernel, since both must drop the same elements.
 Doubles row_factors(Trial& trial, const Layout& layout) {

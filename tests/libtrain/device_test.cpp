@@ -18,7 +18,9 @@ class OnGpu : public testing::TestWithParam<at::ScalarType> {
     if (!at::hasCUDA()) GTEST_SKIP() << "there is no GPU";
   }
 
-  static double tolerance() { return GetParam() == at::kFloat ? 2e-5 : GetParam() == at::kHalf ? 4e-3 : 3e-2; }
+  static double tolerance() {
+    return GetParam() == at::kFloat ? 2e-5 : GetParam() == at::kHalf ? 4e-3 : 3e-2;
+  }
   static at::Tensor on_gpu(const at::Tensor& tensor) { return tensor.to(at::kCUDA, GetParam()); }
 
   static void expect_as_on_cpu(const Operation& operation, const Tensors& inputs) {
@@ -45,13 +47,15 @@ class OnGpu : public testing::TestWithParam<at::ScalarType> {
 TEST_P(OnGpu, ABlockAndItsLossAreTheCpus) {
   const at::Tensor targets = at::randint(1001, {38}, at::kLong);
   const Operation model = [&](const Tensors& x) {
-    const at::Tensor wide = train::linear(train::layer_norm(x[0], {x[4], x[5]}), x[1], x[2], {Activation::gelu, 0.1});
+    const at::Tensor wide =
+        train::linear(train::layer_norm(x[0], {x[4], x[5]}), x[1], x[2], {Activation::gelu, 0.1});
     const at::Tensor hidden =
         train::linear(wide, x[3], x[5], {Activation::linear, 0.3, x[0], NormWeights{x[4], x[5]}});
     return projected_cross_entropy(hidden, x[6], x[7], targets.to(hidden.device()), 0.1).loss / 100;
   };
-  expect_as_on_cpu(model, {at::randn({38, 64}), at::randn({1040, 64}) / 8, at::randn({1040}), at::randn({64, 1040}) / 30,
-                           at::randn({64}), at::randn({64}), at::randn({1001, 64}) / 8, at::randn({1001})});
+  expect_as_on_cpu(
+      model, {at::randn({38, 64}), at::randn({1040, 64}) / 8, at::randn({1040}), at::randn({64, 1040}) / 30,
+              at::randn({64}), at::randn({64}), at::randn({1001, 64}) / 8, at::randn({1001})});
 }
 
 TEST_P(OnGpu, PackedAttentionIsTheCpus) {
@@ -76,9 +80,11 @@ TEST_P(OnGpu, PackedAttentionSkipsTheKeysOfFinishedSentences) {
 TEST_P(OnGpu, AttentionDropsTheSameWeightsForwardAndBackward) {
   const Tensors x = heads_of(180);
   const at::Tensor values = on_gpu(x[2]).requires_grad_();
-  const at::Tensor output = attend(on_gpu(x[0]), {on_gpu(x[1]), values}, SequencePairs{queries, keys}, 2, 0.5);
+  const at::Tensor output =
+      attend(on_gpu(x[0]), {on_gpu(x[1]), values}, SequencePairs{queries, keys}, 2, 0.5);
   output.backward(output.detach());
-  expect_close({(values.grad().to(at::kFloat) * values).sum()}, {output.to(at::kFloat).square().sum()}, tolerance());
+  expect_close({(values.grad().to(at::kFloat) * values).sum()}, {output.to(at::kFloat).square().sum()},
+               tolerance());
 }
 
 INSTANTIATE_TEST_SUITE_P(, OnGpu, testing::Values(at::kFloat, at::kHalf, at::kBFloat16),

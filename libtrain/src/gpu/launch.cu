@@ -35,7 +35,8 @@ struct DeviceBlock {
     CKPT_UNROLL
     for (int lane = 0; lane < values.count; ++lane) {
       values[lane] = partials[lane][0];
-      for (int warp = 1; warp < block_warps; ++warp) values[lane] = combine(values[lane], partials[lane][warp]);
+      for (int warp = 1; warp < block_warps; ++warp)
+        values[lane] = combine(values[lane], partials[lane][warp]);
     }
     __syncthreads();  // the next reduction may write them again
     return values;

@@ -48,7 +48,8 @@ class Row {
       const Aligned whole = *reinterpret_cast<const Aligned*>(numbers_ + columns.first);
       columns.for_each_lane([&](int lane) { pack[lane] = static_cast<float>(whole.lanes[lane]); });
     } else {
-      columns.for_each_lane([&](int lane) { pack[lane] = static_cast<float>(numbers_[columns.first + lane]); });
+      columns.for_each_lane(
+          [&](int lane) { pack[lane] = static_cast<float>(numbers_[columns.first + lane]); });
     }
     return pack;
   }
@@ -60,7 +61,8 @@ class Row {
       columns.for_each_lane([&](int lane) { whole.lanes[lane] = static_cast<Number>(pack[lane]); });
       *reinterpret_cast<Aligned*>(numbers_ + columns.first) = whole;
     } else {
-      columns.for_each_lane([&](int lane) { numbers_[columns.first + lane] = static_cast<Number>(pack[lane]); });
+      columns.for_each_lane(
+          [&](int lane) { numbers_[columns.first + lane] = static_cast<Number>(pack[lane]); });
     }
   }
 

@@ -17,7 +17,8 @@ CKPT_DEVICE void execute(const ResidualNorm& pass, const Block& block) {
     for_each_pack(block, pass.width, [&](Columns columns) {
       const Pack input = row_of(pass.input).load(columns), bias = Row<Number>(pass.bias).load(columns);
       Pack sum = row_of(pass.residual).load(columns);
-      columns.for_each_lane([&](int lane) { sum[lane] += drop(input[lane] + bias[lane], columns.first + lane); });
+      columns.for_each_lane(
+          [&](int lane) { sum[lane] += drop(input[lane] + bias[lane], columns.first + lane); });
       row_of(pass.sum).store(columns, sum);
     });
   }
@@ -36,7 +37,8 @@ CKPT_DEVICE void execute(const ResidualNorm& pass, const Block& block) {
   for_each_pack(block, pass.width, [&](Columns columns) {
     const Pack sum = sums.load(columns), gain = Row<Number>(pass.gain).load(columns);
     Pack output = Row<Number>(pass.shift).load(columns);
-    columns.for_each_lane([&](int lane) { output[lane] += gain[lane] * ((sum[lane] - mean) * inverse_deviation); });
+    columns.for_each_lane(
+        [&](int lane) { output[lane] += gain[lane] * ((sum[lane] - mean) * inverse_deviation); });
     row_of(pass.output).store(columns, output);
     if (columns.first > 0) return;
     pass.statistics[2 * block.index] = mean;
@@ -51,7 +53,9 @@ template <typename Number, typename Block>
 CKPT_DEVICE void execute(const ResidualNormBackward& pass, const Block& block) {
   const ResidualNorm& forward = pass.forward;
   const Band band(block.index, forward.rows);
-  const auto row_of = [&](const void* matrix, std::int64_t row) { return Row<Number>(matrix, row, forward.width); };
+  const auto row_of = [&](const void* matrix, std::int64_t row) {
+    return Row<Number>(matrix, row, forward.width);
+  };
   const auto for_each_row = [&](Columns columns, auto visit) {
     CKPT_UNROLL
     for (int offset = 0; offset < band_rows; ++offset) {
@@ -59,7 +63,8 @@ CKPT_DEVICE void execute(const ResidualNormBackward& pass, const Block& block) {
       if (row >= band.end) break;
       const float mean = forward.statistics[2 * row], inverse_deviation = forward.statistics[2 * row + 1];
       Pack normalized = row_of(forward.sum ? forward.sum : forward.input, row).load(columns);
-      columns.for_each_lane([&](int lane) { normalized[lane] = (normalized[lane] - mean) * inverse_deviation; });
+      columns.for_each_lane(
+          [&](int lane) { normalized[lane] = (normalized[lane] - mean) * inverse_deviation; });
       visit(offset, normalized, row_of(pass.of_output, row).load(columns));
     }
   };

@@ -139,8 +139,8 @@ void multiply_blocks(MatrixView<Element> left, MatrixView<Element> right, Destin
       }
       // The columns of a transpose lie so far apart that they would evict each other from the cache.
       for (std::size_t row = 0; row < rows.rows; row += strip_rows)
-        panels.multiply(copied(rows.slice(row, strip_rows).transposed()).transposed(),
-                        part.from(row, 0), next, Dot());
+        panels.multiply(copied(rows.slice(row, strip_rows).transposed()).transposed(), part.from(row, 0),
+                        next, Dot());
     }
   }
 }

@@ -96,8 +96,8 @@ bool kernel_is_faster() {
 }
 
 at::ScalarType operand_type(const at::Tensor& tensor) {
-  const bool is_native =
-      !tensor.is_cpu() || (tensor.scalar_type() == at::kBFloat16 && (has_bf16_instructions() || kernel_is_faster()));
+  const bool is_native = !tensor.is_cpu() || (tensor.scalar_type() == at::kBFloat16 &&
+                                              (has_bf16_instructions() || kernel_is_faster()));
   return is_native ? tensor.scalar_type() : at::kFloat;
 }
 

@@ -9,7 +9,8 @@ namespace ckpt::train {
 enum class Write { over, adding };
 
 /// The type in which to multiply matrices of this tensor's kind: its own if the device has instructions for
-/// that, or our kernel widens it block by block. Otherwise fp32, which is ten times as fast as emulating them.
+/// that, or our kernel widens it block by block. Otherwise fp32, which is ten times as fast as emulating
+/// them.
 at::ScalarType operand_type(const at::Tensor& tensor);
 
 /// A matrix product by whichever is faster here, LibTorch or our kernel. It records nothing for autograd.
