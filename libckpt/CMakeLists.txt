@@ -11,6 +11,8 @@ add_library(ckpt STATIC ${sources})
 add_library(ckpt::ckpt ALIAS ckpt)
 ckpt_target(ckpt)
 ckpt_unite_by_folder(ckpt)
+# Fused products would make the quantized bytes depend on the CPU.
+set_property(SOURCE src/ggml/grids.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 target_include_directories(ckpt PUBLIC include PRIVATE src)
 target_link_libraries(ckpt PRIVATE
   Deflate::Deflate fmt::fmt Highway::Highway TBB::tbb XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)  # loaded on need
 
 # What a tokenizer is, and its files. The toolkit links this, so it must need no library that is slow to load.
-file(GLOB sources CONFIGURE_DEPENDS src/vocabulary/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/vocabulary/*.cpp src/gguf/*.cpp)
 add_library(ckpt_vocabulary STATIC ${sources})
 add_library(ckpt::vocabulary ALIAS ckpt_vocabulary)
 ckpt_target(ckpt_vocabulary)

@@ -18,6 +18,7 @@ CommandLine::CommandLine() {
   add_diff(*this);
   add_verify(*this);
   add_size_commands(*this);
+  add_quantize(*this);
   add_average(*this);
   add_edit_and_recover(*this);
   add_pack_and_unpack(*this);

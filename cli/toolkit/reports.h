@@ -4,6 +4,7 @@
 
 #include "ckpt/config.h"
 #include "ckpt/fit.h"
+#include "ckpt/quantize.h"
 #include "converters/verify.h"
 #include "invocation.h"
 
@@ -16,6 +17,8 @@ struct Written {
   std::optional<std::vector<std::string>> lost;
   /// Only `fit` has this. Its `rewrite` has gone into the report.
   std::optional<Fitting> fitting;
+  /// Only `quantize` has this, and likewise.
+  std::optional<Quantization> quantization;
 };
 
 /// What `verify` reports of one path.

@@ -1,4 +1,5 @@
 #include "json_document.h"
+#include "quantize_report.h"
 #include "reports.h"
 
 namespace ckpt::cli {
@@ -29,6 +30,7 @@ void print_json(const Written& written, const Invocation&) {
         return Json{{"path", text(file.path.string())}, {"bytes", file.bytes}, {"sha256", file.sha256}};
       });
   if (written.lost) out.add_list("lost", *written.lost, text);
+  if (written.quantization) add_quantization(out, *written.quantization);
   if (const auto& fitting = written.fitting) {
     out.add_list("copied", fitting->copied, text)
         .add_list("renamed", fitting->renamed,

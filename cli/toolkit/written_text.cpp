@@ -2,6 +2,7 @@
 
 #include "ckpt/text.h"
 #include "fit_report.h"
+#include "quantize_report.h"
 #include "reports.h"
 #include "terminal.h"
 
@@ -19,7 +20,7 @@ std::string describe(const CastOutcome& cast) {
 
 }  // namespace
 
-void print_text(const Written& written, const Invocation&) {
+void print_text(const Written& written, const Invocation& invocation) {
   const SaveReport& report = written.report;
   print_line(
       fmt::format("{} {}: {}{} ({} bytes), {:.1f}% of the {}'s {}", report.dry_run ? "Would write" : "Wrote",
@@ -34,6 +35,7 @@ void print_text(const Written& written, const Invocation&) {
   if (!report.steps.empty()) print_line();
   table.print();
   if (written.fitting) print_fitting(*written.fitting);
+  if (written.quantization) print_quantization(*written.quantization, invocation.all);
 
   if (report.cast || !report.notes.empty()) print_line();
   if (report.cast) print_paragraph(describe(*report.cast), 0);

@@ -78,6 +78,12 @@ std::span<const Writer> all_writers() {
        .weights_only = true,
        .quantizes = true,
        .maps_model = true},
+      {.name = "gguf",
+       .extensions = ".gguf",
+       .description = "GGUF, for llama.cpp",
+       .write = write_gguf,
+       .weights_only = true,
+       .maps_model = true},
   });
   return writers;
 }

@@ -68,7 +68,7 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
   if (path.extension() == ".ckpack")
     throw Error(path, "only `ckpt pack` writes a pack", Hint{"write a checkpoint, and then pack that"});
   const bool is_foreign = is_one_of(lower_case(path.extension().string()),
-                                    {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
+                                    {".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
   if (same && !is_foreign) return *same;
   throw Error(path, "its name gives no format that ckpt writes",
               Hint{"add --to with one of " + writer_names()});

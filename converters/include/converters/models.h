@@ -24,8 +24,12 @@ Dict model_settings(const Value& root);
 /// `config`. save() does this itself for the format `huggingface`, and adds the tokenizer.
 Rewrite to_huggingface(Rewrite draft);
 
-/// Readies two checkpoints for diff(). If one is fairseq's and the other a Hugging Face folder, the folder is
-/// mapped to fairseq's names. Returns what the user should know of that.
+/// From a Hugging Face folder to GGUF's tensors, with its keys and the tokenizer as the metadata. save() does
+/// this itself for the format `gguf`.
+Rewrite to_gguf(Rewrite draft);
+
+/// Readies two checkpoints for diff(). If one is a Hugging Face folder and the other is fairseq's or GGUF,
+/// the folder is mapped to the other's names. Returns what the user should know of that.
 std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second);
 
 }  // namespace ckpt

@@ -8,6 +8,7 @@
 #include "container/json_values.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
+#include "gguf/gguf.h"
 #include "layout/folder_inventory.h"
 #include "layout/recognise.h"
 #include "layout/tied_names.h"
@@ -216,6 +217,7 @@ void leave_other_files(Rewrite& draft, bool warns) {
 
 std::uint64_t write_model_folder(WriteJob& job) {
   const Checkpoint& checkpoint = job.draft.checkpoint;
+  if (is_gguf_model(checkpoint)) return export_gguf_to_huggingface(job);
   const bool keeps_layout =
       is_model_tree(checkpoint.source) && (job.options.format.empty() || !framework_of(checkpoint).flags);
   if (!keeps_layout && !checkpoint.source.metadata["config"].dict()) {

@@ -6,6 +6,7 @@
 #include "ckpt/fairseq.h"
 #include "container/json_values.h"
 #include "fairseq/groups.h"
+#include "gguf/gguf.h"
 #include "io/input_folder.h"
 #include "layout/layout.h"
 #include "models/generation.h"
@@ -317,15 +318,20 @@ Rewrite to_fairseq(Rewrite draft) {
 }
 
 std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second) {
-  const bool first_is_folder = family_named(model_type_of(first)) != nullptr;
+  const bool first_is_folder = !model_type_of(first).empty();
   Checkpoint& folder = first_is_folder ? first : second;
-  if (!family_named(model_type_of(folder)) || !is_fairseq(first_is_folder ? second : first)) return {};
+  const Checkpoint& other = first_is_folder ? second : first;
+  const bool is_to_gguf = is_gguf_model(other) && !model_type_of(folder).empty();
+  if (!is_to_gguf && (!family_named(model_type_of(folder)) || !is_fairseq(other))) return {};
   const std::string name = folder.source.path.string();
   try {
-    Rewrite mapped = to_fairseq({folder});
+    Rewrite mapped = is_to_gguf ? to_gguf({folder}) : to_fairseq({folder});
     folder = std::move(mapped.checkpoint);
-    mapped.warnings.insert(mapped.warnings.begin(),
-                           coded("comparison", "it is compared as `convert --to fairseq` would write it"));
+    folder.source.folder.clear();
+    mapped.warnings.insert(
+        mapped.warnings.begin(),
+        coded("comparison", fmt::format("it is compared as `convert --to {}` would write it",
+                                        is_to_gguf ? "gguf" : "fairseq")));
     for (std::string& warning : mapped.warnings) warning = fmt::format("{}: {}", name, warning);
     return std::move(mapped.warnings);
   } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "ggml/decoders.h"
+#include "ggml/encoders.h"
 #include "model/storages.h"
 #include "model/views.h"
 #include "support/bytes.h"
@@ -23,11 +24,20 @@ constexpr BlockType decodable(std::uint32_t id, std::string_view name) {
           }};
 }
 
+template <typename Block>
+constexpr BlockType encodable(std::uint32_t id, std::string_view name) {
+  BlockType type = decodable<Block>(id, name);
+  type.encode = [](Batch batch, std::byte* out) {
+    return encode_blocks(batch, reinterpret_cast<Block*>(out));
+  };
+  return type;
+}
+
 constexpr auto block_types = std::to_array<BlockType>({
-    decodable<Q40>(2, "Q4_0"),  decodable<Q41>(3, "Q4_1"),      decodable<Q50>(6, "Q5_0"),
-    decodable<Q51>(7, "Q5_1"),  decodable<Q80>(8, "Q8_0"),      {9, "Q8_1", 32, 36},
-    decodable<Q2K>(10, "Q2_K"), decodable<Q3K>(11, "Q3_K"),     decodable<Q4K>(12, "Q4_K"),
-    decodable<Q5K>(13, "Q5_K"), decodable<Q6K>(14, "Q6_K"),     {15, "Q8_K", 256, 292},
+    encodable<Q40>(2, "Q4_0"),  encodable<Q41>(3, "Q4_1"),      encodable<Q50>(6, "Q5_0"),
+    encodable<Q51>(7, "Q5_1"),  encodable<Q80>(8, "Q8_0"),      {9, "Q8_1", 32, 36},
+    decodable<Q2K>(10, "Q2_K"), decodable<Q3K>(11, "Q3_K"),     encodable<Q4K>(12, "Q4_K"),
+    encodable<Q5K>(13, "Q5_K"), encodable<Q6K>(14, "Q6_K"),     {15, "Q8_K", 256, 292},
     {16, "IQ2_XXS", 256, 66},   {17, "IQ2_XS", 256, 74},        {18, "IQ3_XXS", 256, 98},
     {19, "IQ1_S", 256, 50},     decodable<IQ4NL>(20, "IQ4_NL"), {21, "IQ3_S", 256, 110},
     {22, "IQ2_S", 256, 82},     decodable<IQ4XS>(23, "IQ4_XS"), {29, "IQ1_M", 256, 56},

@@ -6,7 +6,13 @@
 
 #include "ckpt/value.h"
 
+namespace ckpt {
+struct QuantizationError;
+}
+
 namespace ckpt::ggml {
+
+struct Batch;
 
 /// One of ggml's quantized types, which store each run of `values` numbers of a row in `bytes` bytes.
 struct BlockType {
@@ -18,6 +24,8 @@ struct BlockType {
   std::size_t bytes;
   /// Turns `count` blocks, at any alignment, into floats. Null for a type that ckpt cannot decode.
   void (*decode)(const std::byte* blocks, std::size_t count, float* out) = nullptr;
+  /// The reverse, into blocks at an even address. Null for a type that ckpt does not write.
+  QuantizationError (*encode)(Batch batch, std::byte* blocks) = nullptr;
 };
 
 // Both are null for a type that is not in the table.

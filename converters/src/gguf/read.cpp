@@ -10,6 +10,7 @@
 #include "ckpt/warning.h"
 #include "container/parts.h"
 #include "ggml/blocks.h"
+#include "gguf/types.h"
 #include "io/cursor.h"
 #include "model/storages.h"
 #include "model/views.h"
@@ -20,16 +21,8 @@
 namespace ckpt {
 namespace {
 
-constexpr auto plain_types = std::to_array<std::pair<std::uint32_t, DType>>({
-    {0, DType::float32},
-    {1, DType::float16},
-    {24, DType::int8},
-    {25, DType::int16},
-    {26, DType::int32},
-    {27, DType::int64},
-    {28, DType::float64},
-    {30, DType::bfloat16},
-});
+using gguf::plain_types;
+using gguf::ValueType;
 
 struct TensorHeader {
   std::string name;
@@ -52,12 +45,7 @@ class Parser {
     Checkpoint checkpoint = checkpoint_from(*file_, "gguf");
     const std::uint64_t tensor_count = count();
     check_tensor_names(tensor_count);
-    Dict metadata;
-    for (std::uint64_t left = count(); left > 0; --left) {
-      std::string key = string();
-      metadata.entries.emplace_back(std::move(key), value(number<std::uint32_t>(), 0));
-    }
-    checkpoint.source.metadata = std::move(metadata);
+    checkpoint.source.metadata = metadata();
 
     std::vector<TensorHeader> headers;
     while (headers.size() < tensor_count) headers.push_back(tensor_header());
@@ -78,32 +66,47 @@ class Parser {
 
   std::string string() { return cursor_.read_string(count()); }
 
-  Value value(std::uint32_t type, std::size_t depth) {
+  Dict metadata() {
+    Dict keys;
+    Dict unusual_types;
+    for (std::uint64_t left = count(); left > 0; --left) {
+      const Value key = string();
+      auto type = number<ValueType>();
+      const bool is_array = type == ValueType::array;
+      if (is_array) type = number<ValueType>();
+      const Value& given = keys.entries.emplace_back(key, is_array ? array(type, 0) : value(type, 0)).second;
+      if (type != gguf::usual_type(given) && !key.text()->starts_with("split."))
+        unusual_types.entries.emplace_back(key, static_cast<std::uint32_t>(type));
+    }
+    if (!unusual_types.entries.empty()) keys.set(gguf::unusual_types_key, std::move(unusual_types));
+    return keys;
+  }
+
+  Value value(ValueType type, std::size_t depth) {
     if (++values_ > max_pickle_values)
       throw Error("its metadata holds more values than the limit of 20 million");
     switch (type) {
-      case 0: return number<std::uint8_t>();
-      case 1: return number<std::int8_t>();
-      case 2: return number<std::uint16_t>();
-      case 3: return number<std::int16_t>();
-      case 4: return number<std::uint32_t>();
-      case 5: return number<std::int32_t>();
-      case 6: return static_cast<double>(number<float>());
-      case 7: return number<std::uint8_t>() != 0;
-      case 8: return string();
-      case 9: return array(depth);
-      case 10: return integer_from_unsigned(number<std::uint64_t>());
-      case 11: return number<std::int64_t>();
-      case 12: return number<double>();
+      case ValueType::uint8: return number<std::uint8_t>();
+      case ValueType::int8: return number<std::int8_t>();
+      case ValueType::uint16: return number<std::uint16_t>();
+      case ValueType::int16: return number<std::int16_t>();
+      case ValueType::uint32: return number<std::uint32_t>();
+      case ValueType::int32: return number<std::int32_t>();
+      case ValueType::float32: return static_cast<double>(number<float>());
+      case ValueType::boolean: return number<std::uint8_t>() != 0;
+      case ValueType::string: return string();
+      case ValueType::array: return array(number<ValueType>(), depth);
+      case ValueType::uint64: return integer_from_unsigned(number<std::uint64_t>());
+      case ValueType::int64: return number<std::int64_t>();
+      case ValueType::float64: return number<double>();
       default:
-        throw Error(fmt::format("its metadata has the unknown value type {} before byte {}", type,
-                                cursor_.position()));
+        throw Error(fmt::format("its metadata has the unknown value type {} before byte {}",
+                                static_cast<std::uint32_t>(type), cursor_.position()));
     }
   }
 
-  Value array(std::size_t depth) {
+  Value array(ValueType type, std::size_t depth) {
     check_nesting(depth + 2);
-    const auto type = number<std::uint32_t>();
     std::vector<Value> items;
     for (std::uint64_t left = count(); left > 0; --left) items.push_back(value(type, depth + 1));
     return make_list(std::move(items));
@@ -142,11 +145,10 @@ class Parser {
 
   /// `limit` is where the next tensor starts. It also gives the size of a type that is newer than the tables.
   Value tensor(const TensorHeader& header, std::uint64_t start, std::uint64_t limit) const {
-    const auto* plain =
-        std::ranges::find(plain_types, header.type, [](const auto& entry) { return entry.first; });
+    const auto* plain = std::ranges::find(plain_types, header.type, &gguf::PlainType::id);
     const ggml::BlockType* block = ggml::block_type_numbered(header.type);
     const std::uint64_t elements = element_count(header.shape);
-    const std::uint64_t size = plain != plain_types.end() ? checked_multiply(elements, size_of(plain->second))
+    const std::uint64_t size = plain != plain_types.end() ? checked_multiply(elements, size_of(plain->dtype))
                                : block ? checked_multiply(elements / block->values, block->bytes)
                                        : limit - start;
     if (size > 0 && checked_add(start, size) > file_->size()) {
@@ -156,8 +158,8 @@ class Parser {
     if (size > limit - start) throw Error(header.name + " overlaps the next tensor; the file is damaged");
     const StoragePtr bytes = size == 0 ? make_storage("") : slice(file_, start, size);
     if (plain != plain_types.end())
-      return make_tensor(plain->second, header.shape,
-                         byte_swapped(bytes, big_endian_ ? size_of(plain->second) : 1));
+      return make_tensor(plain->dtype, header.shape,
+                         byte_swapped(bytes, big_endian_ ? size_of(plain->dtype) : 1));
     const std::string name = block ? std::string(block->name) : fmt::format("GGML_TYPE_{}", header.type);
     // Its scales are swapped, so no decoder must take it for the usual type.
     return TensorRecord{.tensor = make_tensor(DType::uint8, {static_cast<std::int64_t>(size)}, bytes),
