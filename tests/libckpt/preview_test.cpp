@@ -67,6 +67,16 @@ TEST(Preview, ValuesThatAreNotFiniteLeaveHolesAndAreInNoBin) {
   EXPECT_TRUE(preview(doubles({}, {infinity}))->histogram.empty());
 }
 
+TEST(Preview, SeveralShareTheirBins) {
+  const std::vector<Tensor> tensors = {doubles({3}, {0, 1, 3}), Tensor(), doubles({2}, {8, 8})};
+  const auto results = previews(tensors, {.bins = 4});
+  EXPECT_EQ(results[0]->histogram, (Counts{2, 1, 0, 0}));
+  EXPECT_FALSE(results[1]);
+  EXPECT_EQ(results[2]->histogram, (Counts{0, 0, 0, 2}));
+  EXPECT_EQ(results[2]->low, 0);
+  EXPECT_EQ(results[2]->statistics.min, 8);
+}
+
 TEST(Preview, AConstantHasOneBin) { EXPECT_EQ(preview(doubles({3}, {0, 0, 0}))->histogram, Counts{3}); }
 
 TEST(Preview, TheWidestRangeDoesNotOverflow) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ckpt/inspect.h"
@@ -23,10 +24,13 @@ struct HeatMap {
 /// What a tensor's values look like, in a size that does not depend on the tensor's.
 struct Preview {
   Statistics statistics;
-  /// How many values fall into each of equal bins from `statistics.min` to `statistics.max`, both included.
+  /// How many values fall into each of equal bins from `low` to `high`, both included.
   /// One bin if those are equal, and none if no value is finite.
   std::vector<std::uint64_t> histogram;
   HeatMap heat_map;
+  /// The smallest and the largest finite value, of this tensor and of any that was previewed with it.
+  double low = 0;
+  double high = 0;
 };
 
 struct PreviewOptions {
@@ -39,5 +43,10 @@ struct PreviewOptions {
 /// repeats a small storage too often to be read.
 std::optional<Preview> preview(const Tensor& tensor, const PreviewOptions& options = {},
                                Progress& progress = Progress::unwatched());
+
+/// A preview of each, on bins that they share, so that one histogram can be laid over another.
+std::vector<std::optional<Preview>> previews(std::span<const Tensor> tensors,
+                                             const PreviewOptions& options = {},
+                                             Progress& progress = Progress::unwatched());
 
 }  // namespace ckpt

@@ -6,6 +6,7 @@
 #include "analysis/digests.h"
 #include "analysis/findings.h"
 #include "analysis/statistics.h"
+#include "ckpt/streaming.h"
 #include "layout/numeric_order.h"
 #include "model/meta.h"
 #include "model/views.h"
@@ -45,7 +46,7 @@ std::vector<std::size_t> add_sections(const Survey& survey, Inspection& result) 
   return positions;
 }
 
-void add_sizes(const Survey& survey, bool list_tensors, Inspection& result) {
+void add_sizes(const Survey& survey, const TensorVisitor& visit, Inspection& result) {
   const std::vector<std::size_t> section_positions = add_sections(survey, result);
   const std::vector<std::uint64_t> shares = file_shares(survey.inventory, survey.ledger);
   std::map<std::pair<std::size_t, std::string>, std::size_t> module_positions;
@@ -66,17 +67,18 @@ void add_sizes(const Survey& survey, bool list_tensors, Inspection& result) {
     const std::optional<std::size_t> copy_of = survey.quick ? std::nullopt : survey.facts[index].copy_of;
     if (named.is_weight() && survey.ledger.names[index].first == index && !copy_of)
       result.parameters += named.parameters();
-    if (!list_tensors) continue;
-    result.tensors.push_back({.path = named.path,
-                              .name = named.name,
-                              .section = section_position,
-                              .dtype = dtype,
-                              .shape = named.shape(),
-                              .device = named.record().device,
-                              .bytes = shares[index],
-                              .tied_to = survey.tied_to(index),
-                              .copy_of = copy_of ? survey[*copy_of].path : "",
-                              .values = holds_its_values(named) ? named.tensor() : Tensor()});
+    if (!visit) continue;
+    visit({.path = named.path,
+           .name = named.name,
+           .section = section_position,
+           .dtype = dtype,
+           .shape = named.shape(),
+           .device = named.record().device,
+           .bytes = shares[index],
+           .tied_to = survey.tied_to(index),
+           .copy_of = copy_of ? survey[*copy_of].path : "",
+           .values = holds_its_values(named) ? named.tensor() : Tensor()},
+          named.value);
   }
   sort_numerically(result.modules,
                    [](const ModuleSize& module) { return module.section + '.' + module.name; });
@@ -116,28 +118,44 @@ void add_contents(const Survey& survey, const InspectOptions& options, Inspectio
   }
 }
 
+Inspection summarize(const Survey& survey, const TensorVisitor& visit) {
+  const Source& source = survey.checkpoint.source;
+  Inspection result{.format = source.format,
+                    .layout = survey.inventory.layout.name,
+                    .file_bytes = survey.ledger.file_bytes,
+                    .overhead_bytes = survey.ledger.overhead};
+  parallel_for(2, [&](std::size_t job) {
+    if (job == 0) result.findings = find_findings(survey);
+    if (job == 1) add_sizes(survey, visit, result);
+  });
+  if (survey.quick) result.unconfirmed = open_questions(survey);
+  for (const FolderFile& file : source.folder) result.files.push_back({file.name, file.role, file.size()});
+  result.other_file_bytes = std::min(other_file_bytes(source), result.overhead_bytes);
+  result.warnings = source.warnings;
+  return result;
+}
+
 }  // namespace
 
 Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options, Progress& progress) {
   return blaming(checkpoint.source.path, [&] {
     const Survey survey(checkpoint, options.quick, true, progress);
-    Inspection result{.format = checkpoint.source.format,
-                      .layout = survey.inventory.layout.name,
-                      .file_bytes = survey.ledger.file_bytes,
-                      .overhead_bytes = survey.ledger.overhead};
     const bool reads_contents = options.hashes || options.statistics;
-    parallel_for(2, [&](std::size_t job) {
-      if (job == 0) result.findings = find_findings(survey);
-      if (job == 1) add_sizes(survey, options.tensors || reads_contents, result);
-    });
+    if (!options.tensors && !reads_contents) return summarize(survey, nullptr);
+    std::vector<TensorInfo> tensors;
+    tensors.reserve(survey.size());
+    Inspection result =
+        summarize(survey, [&](TensorInfo info, const Value&) { tensors.push_back(std::move(info)); });
+    result.tensors = std::move(tensors);
     if (reads_contents) add_contents(survey, options, result, progress);
-    if (options.quick) result.unconfirmed = open_questions(survey);
-    for (const FolderFile& file : checkpoint.source.folder)
-      result.files.push_back({file.name, file.role, file.size()});
-    result.other_file_bytes = std::min(other_file_bytes(checkpoint.source), result.overhead_bytes);
-    result.warnings = checkpoint.source.warnings;
     return result;
   });
+}
+
+Inspection inspect_streaming(const Checkpoint& checkpoint, bool quick, const TensorVisitor& visit,
+                             Progress& progress) {
+  return blaming(checkpoint.source.path,
+                 [&] { return summarize(Survey(checkpoint, quick, true, progress), visit); });
 }
 
 }  // namespace ckpt

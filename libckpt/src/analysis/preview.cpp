@@ -42,11 +42,10 @@ class Band {
         counts_(preview.histogram.size()),
         pooled_(preview.heat_map.pooled),
         // In units of the largest magnitude, neither a square nor the width of the range can overflow.
-        unit_(
-            std::max({std::numeric_limits<double>::min(), -preview.statistics.min, preview.statistics.max})),
-        low_(preview.statistics.min / unit_),
+        unit_(std::max({std::numeric_limits<double>::min(), -preview.low, preview.high})),
+        low_(preview.low / unit_),
         left_in_cell_(across.extent(0)) {
-    const double width = preview.statistics.max / unit_ - low_;
+    const double width = preview.high / unit_ - low_;
     bins_per_unit_ = width > 0 ? static_cast<double>(counts_.size()) / width : 0;
   }
 
@@ -102,22 +101,18 @@ class Band {
   std::uint64_t left_in_cell_;
 };
 
-}  // namespace
-
-std::optional<Preview> preview(const Tensor& tensor, const PreviewOptions& options, Progress& progress) {
-  if (options.bins == 0 || options.cells == 0) throw Error("a preview needs at least one bin and one cell");
-  if (!tensor.storage || tensor.element_count() == 0 || is_vastly_expanded(tensor)) return std::nullopt;
-  const std::optional<Statistics> summary = statistics(tensor, progress);
-  if (!summary) return std::nullopt;
-
+Preview preview_between(double low, double high, const Tensor& tensor, const Statistics& summary,
+                        const PreviewOptions& options, Progress& progress) {
   const Axis down(matrix_rows(tensor.shape), options.cells);
   const Axis across(tensor.element_count() / down.length, options.cells);
   const std::size_t cell_count = down.parts * across.parts;
-  const std::size_t bins = std::isnan(summary->min) ? 0 : summary->min == summary->max ? 1 : options.bins;
+  const std::size_t bins = std::isnan(low) ? 0 : low == high ? 1 : options.bins;
   Preview result{
-      *summary,
+      summary,
       std::vector<std::uint64_t>(bins),
-      {down.parts, across.parts, cell_count < tensor.element_count(), std::vector<double>(cell_count)}};
+      {down.parts, across.parts, cell_count < tensor.element_count(), std::vector<double>(cell_count)},
+      low,
+      high};
 
   progress.begin("reading values", tensor.byte_count());
   std::mutex histogram_mutex;
@@ -134,6 +129,33 @@ std::optional<Preview> preview(const Tensor& tensor, const PreviewOptions& optio
     for (std::size_t bin = 0; bin < bins; ++bin) result.histogram[bin] += band.counts()[bin];
   });
   return result;
+}
+
+}  // namespace
+
+std::vector<std::optional<Preview>> previews(std::span<const Tensor> tensors, const PreviewOptions& options,
+                                             Progress& progress) {
+  if (options.bins == 0 || options.cells == 0) throw Error("a preview needs at least one bin and one cell");
+  std::vector<std::optional<Statistics>> summaries;
+  double low = nan;
+  double high = nan;
+  for (const Tensor& tensor : tensors) {
+    const bool is_readable = tensor.storage && tensor.element_count() > 0 && !is_vastly_expanded(tensor);
+    const auto& summary = summaries.emplace_back(is_readable ? statistics(tensor, progress) : std::nullopt);
+    if (!summary) continue;
+    low = std::fmin(low, summary->min);
+    high = std::fmax(high, summary->max);
+  }
+  std::vector<std::optional<Preview>> results(tensors.size());
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    if (summaries[index])
+      results[index] = preview_between(low, high, tensors[index], *summaries[index], options, progress);
+  }
+  return results;
+}
+
+std::optional<Preview> preview(const Tensor& tensor, const PreviewOptions& options, Progress& progress) {
+  return std::move(previews({&tensor, 1}, options, progress).front());
 }
 
 }  // namespace ckpt

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/digests.h"
+#include "ckpt/streaming.h"
 #include "ckpt/text.h"
 #include "diff/causes.h"
 #include "diff/comparison.h"
@@ -97,19 +98,28 @@ TensorChange describe(const Survey& before, const Survey& after, const Match& ma
   return change;
 }
 
-/// Goes through the pairs in one order for both sides, so that reordered names are no change.
-void mark_ties(const Survey& before, const Survey& after, const std::vector<Match>& matches,
-               std::vector<TensorChange>& changes) {
+/// Hands each change to `visit`, and returns the paths of the pairs whose values were not compared.
+std::vector<std::string> visit_changes(const Survey& before, const Survey& after,
+                                       const std::vector<Match>& matches,
+                                       const std::vector<Comparison>& comparisons,
+                                       const ChangeVisitor& visit) {
+  // Ties are marked in one order for both sides, so that reordered names are no change.
   std::vector<bool> old_seen(before.size());
   std::vector<bool> new_seen(after.size());
+  std::vector<std::string> uncompared;
   for (std::size_t index = 0; index < matches.size(); ++index) {
-    if (!matches[index].before || !matches[index].after) continue;
-    auto was_shared = old_seen[before.ledger.names[*matches[index].before].first];
-    auto is_shared = new_seen[after.ledger.names[*matches[index].after].first];
-    changes[index].tied = is_shared && !was_shared;
-    changes[index].untied = was_shared && !is_shared;
-    was_shared = is_shared = true;
+    TensorChange change = describe(before, after, matches[index], comparisons[index]);
+    if (change.before && change.after) {
+      auto was_shared = old_seen[before.ledger.names[*matches[index].before].first];
+      auto is_shared = new_seen[after.ledger.names[*matches[index].after].first];
+      change.tied = is_shared && !was_shared;
+      change.untied = was_shared && !is_shared;
+      was_shared = is_shared = true;
+      if (change.status != Status::reshaped && !change.equal) uncompared.push_back(change.path);
+    }
+    visit(std::move(change));
   }
+  return uncompared;
 }
 
 /// Counters, such as BatchNorm's `num_batches_tracked`, are no weights that could move.
@@ -167,15 +177,10 @@ void keep_only(const std::vector<std::string>& globs, const Survey& before, cons
   });
 }
 
-std::vector<std::string> left_open(const Difference& difference) {
+std::vector<std::string> left_open(const Difference& difference, std::vector<std::string> names) {
   if (difference.options.quick) {
     return {"which tensors are equal or copies, which rests on the files' checksums where they have any",
             "how far the weights moved"};
-  }
-  std::vector<std::string> names;
-  for (const TensorChange& change : difference.tensors) {
-    if (change.before && change.after && change.status != Status::reshaped && !change.equal)
-      names.push_back(change.path);
   }
   for (const FileChange& change : difference.files) {
     if (change.status == Status::unknown) names.push_back(change.name);
@@ -218,6 +223,15 @@ bool Difference::differs() const {
 
 Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOptions& options,
                 Progress& progress) {
+  std::vector<TensorChange> tensors;
+  const auto list = [&](TensorChange change) { tensors.push_back(std::move(change)); };
+  Difference difference = diff_streaming(before, after, options, list, progress);
+  difference.tensors = std::move(tensors);
+  return difference;
+}
+
+Difference diff_streaming(const Checkpoint& before, const Checkpoint& after, const DiffOptions& options,
+                          const ChangeVisitor& visit, Progress& progress) {
   const auto survey = [&](const Checkpoint& checkpoint) {
     return blaming(checkpoint.source.path,
                    [&] { return Survey(checkpoint, options.quick, false, progress); });
@@ -235,12 +249,9 @@ Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOpt
     keep_only(options.only, old_side, new_side, matches);
   }
   const std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
-  for (std::size_t index = 0; index < matches.size(); ++index) {
-    difference.tensors.push_back(describe(old_side, new_side, matches[index], comparisons[index]));
-  }
-  mark_ties(old_side, new_side, matches, difference.tensors);
+  std::vector<std::string> uncompared = visit_changes(old_side, new_side, matches, comparisons, visit);
   if (!options.quick) difference.modules = roll_up(old_side, new_side, matches, comparisons);
-  difference.unconfirmed = left_open(difference);
+  difference.unconfirmed = left_open(difference, std::move(uncompared));
   return difference;
 }
 
