@@ -1,4 +1,8 @@
-"""How soon the window shows a large file, and how fast its filter is. It paints offscreen, at 1280x800."""
+"""How soon the window shows a large file, and how fast its filter is. It paints offscreen, at 1280x800.
+
+A keystroke counts until its rows are painted. A stall is the processor time that one event takes the window's
+own thread, while it opens, filters and sorts.
+"""
 
 import json
 import os
@@ -23,6 +27,7 @@ class Visit:
     seconds_until: dict[str, float] = field(default_factory=dict)
     keystroke_ms: list[float] = field(default_factory=list)
     peak_mib: float = 0
+    stall_ms: float = 0
 
 
 def visit(paths: Sequence[Path], typed: Sequence[str]) -> Visit:
@@ -40,6 +45,8 @@ def visit(paths: Sequence[Path], typed: Sequence[str]) -> Visit:
         if event == "key":
             result.keystroke_ms.append(int(details[0]) / 1e6)
             tallies.add(details[1])
+        elif event == "stall":
+            result.stall_ms = int(details[0]) / 1e6
         elif event == "peak_kib":
             result.peak_mib = int(details[0]) / 1024
         else:
@@ -74,6 +81,7 @@ def row(name: str, paths: Sequence[Path], typed: Sequence[str]) -> list[str]:
         ),
         f"{max(each.peak_mib for each in visits):.0f} MiB",
         f"{statistics.median(keys):.0f} ms, {max(keys):.0f} ms",
+        f"{statistics.median(each.stall_ms for each in visits):.0f} ms",
     ]
 
 
@@ -85,7 +93,7 @@ def run(work: Path) -> None:
     flat = write_safetensors(work / "flat.safetensors", (f"tensor_{n}" for n in range(TENSORS)))
     single = write_safetensors(work / "single.safetensors", ["other"])
     print_table(
-        ["File", "First view painted", "All values read", "Peak memory", "Keystroke: median, slowest"],
+        ["File", "First view painted", "All values read", "Peak memory", "Keystroke: median, slowest", "Longest stall"],
         [
             row("175m finetuned.pt, 2.94 GiB", [finetuned], ["decoder fc1"]),
             row("100,000 tensors, in 25,000 groups", [nested], ["experts.17 proj_2", "weight"]),

@@ -1,14 +1,20 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp src/*.h)
-add_library(ckpt_widgets STATIC ${sources})
-ckpt_target(ckpt_widgets)
-ckpt_unite_by_folder(ckpt_widgets)
-set_target_properties(ckpt_widgets PROPERTIES AUTOMOC ON)
-target_include_directories(ckpt_widgets PUBLIC src)
-target_link_libraries(ckpt_widgets PUBLIC ckpt::converters Qt6::Widgets PRIVATE Qt6::Svg)
-target_precompile_headers(ckpt_widgets PRIVATE
-  <QtWidgets/QApplication> <QtWidgets/QBoxLayout> <QtWidgets/QCheckBox> <QtWidgets/QComboBox> <QtWidgets/QFileDialog>
-  <QtWidgets/QHeaderView> <QtWidgets/QLabel> <QtWidgets/QLineEdit> <QtWidgets/QMenu> <QtWidgets/QPushButton>
-  <QtGui/QPainter> <QtGui/QtEvents> <filesystem> <map> <set>)
+# The window's code as a library. The tests make a second one, with sanitizers.
+function(ckpt_add_widgets target)
+  set(folder "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/src")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.h")
+  add_library(${target} STATIC ${sources})
+  ckpt_target(${target})
+  ckpt_unite_by_folder(${target})
+  set_target_properties(${target} PROPERTIES AUTOMOC ON)
+  target_include_directories(${target} PUBLIC "${folder}")
+  target_link_libraries(${target} PUBLIC ckpt::converters Qt6::Widgets PRIVATE Qt6::Svg)
+  target_precompile_headers(${target} PRIVATE
+    <QtWidgets/QApplication> <QtWidgets/QBoxLayout> <QtWidgets/QCheckBox> <QtWidgets/QComboBox> <QtWidgets/QFileDialog>
+    <QtWidgets/QHeaderView> <QtWidgets/QLabel> <QtWidgets/QLineEdit> <QtWidgets/QMenu> <QtWidgets/QPushButton>
+    <QtGui/QPainter> <QtGui/QtEvents> <filesystem> <map> <set>)
+endfunction()
+
+ckpt_add_widgets(ckpt_widgets)
 
 add_executable(ckpt_gui main.cpp)
 ckpt_target(ckpt_gui)

@@ -1,14 +1,19 @@
 // Drives the real window for bench/gui.py, and prints a line at each moment that it wants to time.
 // usage: ckpt_gui_probe FILE [FILE] -- [TEXT...]
 // Each TEXT is typed into the filter of the tree, or with two files of the comparison, and erased again.
+// Then its rows are sorted by each column.
 
 #include <QApplication>
 #include <QElapsedTimer>
+#include <QHeaderView>
 #include <QKeyEvent>
 #include <QLabel>
 #include <QLineEdit>
 #include <QTabWidget>
 #include <QTableView>
+#include <QThread>
+#include <QTreeView>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 
@@ -18,6 +23,35 @@
 namespace {
 
 using ckpt::gui::MainWindow;
+
+/// Finds the event that took the window's thread longest, in processor time.
+class TimedApplication : public QApplication {
+ public:
+  using QApplication::QApplication;
+
+  bool notify(QObject* receiver, QEvent* event) override {
+    if (QThread::currentThread() != thread() || is_timing_) return QApplication::notify(receiver, event);
+    is_timing_ = true;
+    const std::int64_t start = thread_nanoseconds();
+    const bool is_handled = QApplication::notify(receiver, event);
+    longest_ = std::max(longest_, thread_nanoseconds() - start);
+    is_timing_ = false;
+    return is_handled;
+  }
+
+  /// In nanoseconds, since the last call.
+  std::int64_t take_longest() { return std::exchange(longest_, 0); }
+
+ private:
+  static std::int64_t thread_nanoseconds() {
+    timespec time{};
+    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  }
+
+  bool is_timing_ = false;
+  std::int64_t longest_ = 0;
+};
 
 /// Lets the views lay themselves out, and then paints the whole window.
 void paint(MainWindow& window) {
@@ -29,6 +63,24 @@ void wait_while(const std::function<bool()>& condition) {
   while (condition()) QApplication::processEvents(QEventLoop::WaitForMoreEvents);
 }
 
+void settle(MainWindow& window) {
+  wait_while([&] { return window.is_busy(); });
+  paint(window);
+}
+
+void sort_by_each_column(MainWindow& window) {
+  QHeaderView* header = window.workspace().comparison()
+                            ? window.findChild<QTableView*>("tensor_changes")->horizontalHeader()
+                            : window.findChild<QTreeView*>("tree")->header();
+  for (int column = 0; column < header->count(); ++column) {
+    // As an event, so that it is timed.
+    QMetaObject::invokeMethod(
+        header, [=] { header->setSortIndicator(column, Qt::AscendingOrder); }, Qt::QueuedConnection);
+    QApplication::processEvents();
+    settle(window);
+  }
+}
+
 void type_and_erase(MainWindow& window, const QString& text) {
   const QWidget* page = window.findChild<QTabWidget*>("tabs")->currentWidget();
   auto* filter = page->findChild<QLineEdit*>("filter");
@@ -38,7 +90,7 @@ void type_and_erase(MainWindow& window, const QString& text) {
     timer.start();
     QKeyEvent event(QEvent::KeyPress, key, {}, letter);
     QApplication::sendEvent(filter, &event);
-    paint(window);
+    settle(window);
     std::cout << "key\t" << timer.nsecsElapsed() << '\t'
               << (table ? QString::number(table->model()->rowCount())
                         : page->findChild<QLabel*>("tally")->text())
@@ -60,7 +112,7 @@ void print_peak_memory() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const QApplication application(argc, argv);
+  TimedApplication application(argc, argv);
   const QStringList arguments = QApplication::arguments();
   const qsizetype dashes = arguments.indexOf("--");
   if (dashes < 2) qFatal("usage: ckpt_gui_probe FILE [FILE] -- [TEXT...]");
@@ -73,16 +125,18 @@ int main(int argc, char** argv) {
     });
     window.open({argv + 1, argv + dashes});
     window.show();
+    application.take_longest();  // of building the window, which no file has a part in
     wait_while([&] { return window.is_busy() && !window.workspace().current(); });
     paint(window);
     std::cout << "overview\n" << std::flush;
-    wait_while([&] { return window.is_busy(); });
-    paint(window);
+    settle(window);
     std::cout << "findings\n" << std::flush;
 
     if (!window.workspace().comparison()) window.show_view(ckpt::gui::View::explore);
     paint(window);
     for (const QString& text : arguments.mid(dashes + 1)) type_and_erase(window, text);
+    sort_by_each_column(window);
+    std::cout << "stall\t" << application.take_longest() << '\n';
   }
   ckpt::gui::Job::wait_for_all();
   print_peak_memory();

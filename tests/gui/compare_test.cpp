@@ -1,6 +1,7 @@
 #include <QComboBox>
 #include <QTableView>
 
+#include "charts/value_charts.h"
 #include "charts/waterfall.h"
 #include "driver.h"
 #include "support/text.h"
@@ -41,14 +42,54 @@ class CompareTest : public Driver {
     QCOMPARE(column_of(table->model(), 0), QStringList{"model/layers.2.fc.weight"});
     QCOMPARE(column_of(table->model(), 4), QStringList{"0.5"});
     click("with_unchanged");
+    settle();
     QCOMPARE(table->model()->rowCount(), 9);
-    table->sortByColumn(4, Qt::DescendingOrder);
+    {
+      const Holdup holdup;
+      table->sortByColumn(4, Qt::DescendingOrder);
+      QVERIFY2(column_of(table->model(), 0).front() == "model/embed.weight", "it sorts in the background");
+    }
+    settle();
     QCOMPARE(column_of(table->model(), 0).front(), "model/layers.2.fc.weight");
     const QImage layers = find("layers")->grab().toImage();
     int filled = 0;
     for (int y = 0; y < layers.height(); ++y)
-      filled += layers.pixelColor(layers.width() / 2, y) == colours::green;
+      filled += layers.pixelColor(layers.width() * 2 / 3, y) == colours::green;
     QVERIFY2(filled > 5 && filled < 30, "one layer has a bar, and the others are frozen");
+  }
+
+  void the_histogram_before_lies_over_that_after_on_the_same_bins() {
+    // 1 to 1024, and then 1025 to 2048.
+    open({write_sample("a.pt"), write_sample("b.pt", 1024)});
+    QCOMPARE(text_of("overlay_title"), "model/layers.2.fc.weight");
+    QVERIFY(text_of("overlay_statistics").startsWith("Mean|512.5 → 153"));
+    auto* overlay = find<HistogramChart>("overlay");
+    HistogramChart::Counts lower_half(64);
+    std::fill_n(lower_half.begin(), 32, 32);
+    QCOMPARE(overlay->outline(), lower_half);
+    QCOMPARE(overlay->bars(), HistogramChart::Counts(lower_half.rbegin(), lower_half.rend()));
+
+    click("with_unchanged");
+    settle();
+    auto* table = find<QTableView>("tensor_changes");
+    QCOMPARE(table->currentIndex().data().toString(), "model/layers.2.fc.weight");
+    table->selectRow(0);
+    settle();
+    QCOMPARE(text_of("overlay_title"), "model/embed.weight");
+    QCOMPARE(overlay->outline(), overlay->bars());
+  }
+
+  void a_tensor_that_one_side_lacks_has_one_histogram() {
+    write_torch(Dict{{"old.weight", ramp({8}, 0)}}, temporary("a.pt"));
+    write_torch(Dict{{"new.weight", ramp({9}, 0)}}, temporary("b.pt"));
+    open({temporary("a.pt"), temporary("b.pt")});
+    const auto* overlay = find<HistogramChart>("overlay");
+    for (const int row : {0, 1}) {
+      find<QTableView>("tensor_changes")->selectRow(row);
+      settle();
+      QCOMPARE(overlay->outline().empty(), text_of("overlay_title") == "new.weight");
+      QCOMPARE(overlay->bars().empty(), text_of("overlay_title") == "old.weight");
+    }
   }
 
   void changed_settings_stand_side_by_side() {

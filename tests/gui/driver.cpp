@@ -7,6 +7,7 @@
 #include <QProcess>
 #include <QThreadPool>
 #include <numeric>
+#include <set>
 
 #include "support/job.h"
 #include "support/text.h"
@@ -113,6 +114,12 @@ fs::path Driver::write_sample(const char* name, float shift) const {
 }
 
 QByteArray Driver::bytes_of(const fs::path& path) {
+  if (fs::is_directory(path)) {
+    QByteArray all;
+    for (const fs::path& entry : std::set<fs::path>(fs::directory_iterator(path), {}))
+      all += entry.filename().c_str() + bytes_of(entry);
+    return all;
+  }
   QFile file(path);
   if (!file.open(QIODevice::ReadOnly)) throw Error(path, "cannot read it");
   return file.readAll();

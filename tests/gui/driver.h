@@ -53,6 +53,7 @@ class Driver : public QObject {
   /// Weights with a tied name and a separate copy, and the state of an optimizer.
   std::filesystem::path write_sample(const char* name = "sample.pt", float shift = 0) const;
   static Tensor ramp(Shape shape, float start);
+  /// Of a folder, the names and bytes of all that is in it.
   static QByteArray bytes_of(const std::filesystem::path& path);
   /// Runs a command line with the built programs on PATH, and with no display.
   Exit shell(const QString& command) const;

@@ -8,6 +8,7 @@
 #include "charts/squarify.h"
 #include "driver.h"
 #include "explore/treemap.h"
+#include "support/theme.h"
 
 namespace ckpt::gui {
 
@@ -23,7 +24,7 @@ class ExploreTest : public Driver {
   }
 
   NodeId node(const std::string& name) {
-    const TensorTree& tree = window->workspace().current()->tree;
+    const TensorTree& tree = window->workspace().current()->tree();
     for (NodeId id = 1; id < tree.size(); ++id) {
       if (tree.full_name(id) == name) return id;
     }
@@ -43,16 +44,14 @@ class ExploreTest : public Driver {
  private slots:
   void the_tree_accounts_for_every_byte_and_marks_shared_tensors() {
     explore_sample();
-    QCOMPARE(window->workspace().current()->tree[TensorTree::root].bytes,
+    QCOMPARE(window->workspace().current()->tree()[TensorTree::root].bytes,
              std::filesystem::file_size(temporary("sample.pt")));
     QCOMPARE(column_of(tree_->model(), 0), (QStringList{"model", "optimizer", "(overhead)"}));
     QCOMPARE(column_under("model", 0),
              (QStringList{"layers", "embed.weight", "output.weight", "shared.weight"}));
-    QCOMPARE(column_under("model", TreeModel::size_column),
-             (QStringList{"10.2 KiB", "8.0 KiB", "8.0 KiB", "0 B"}));
-    QCOMPARE(column_under("model", TreeModel::dtype_column),
-             (QStringList{"mixed", "float32", "float32", "float32"}));
-    QCOMPARE(column_under("model", TreeModel::note_column), (QStringList{"", "", "duplicate", "tied"}));
+    QCOMPARE(column_under("model", size_column), (QStringList{"10.2 KiB", "8.0 KiB", "8.0 KiB", "0 B"}));
+    QCOMPARE(column_under("model", dtype_column), (QStringList{"mixed", "float32", "float32", "float32"}));
+    QCOMPARE(column_under("model", note_column), (QStringList{"", "", "duplicate", "tied"}));
   }
 
   void a_click_in_the_treemap_selects_in_the_tree_and_shows_the_values() {
@@ -123,15 +122,19 @@ class ExploreTest : public Driver {
     press("Ctrl+F");
     auto* filter = qobject_cast<QLineEdit*>(QApplication::focusWidget());
     QTest::keyClicks(filter, "BIAS layers");
+    settle();
     QCOMPARE(text_of("tally"), "2 of 9 tensors, 224 B");
     QCOMPARE(column_under("model", 0), QStringList{"layers"});
     QCOMPARE(selected(), node("model/layers.2.fc.bias"));
     QVERIFY(treemap_->tile_of(node("model/embed.weight")).isEmpty());
     filter->setText("duplicate");
+    settle();
     QCOMPARE(column_under("model", 0), QStringList{"output.weight"});
     filter->setText("no such thing");
+    settle();
     QCOMPARE(tree_->model()->rowCount(), 0);
     filter->clear();
+    settle();
     QCOMPARE(text_of("tally"), "9 tensors");
   }
 
@@ -139,8 +142,27 @@ class ExploreTest : public Driver {
     explore_sample();
     window->select("model/layers.2.fc.bias");
     QCOMPARE(column_under("model/layers", 0), (QStringList{"10.fc", "2.fc"}));
-    tree_->sortByColumn(TreeModel::name_column, Qt::AscendingOrder);
+    tree_->sortByColumn(name_column, Qt::AscendingOrder);
+    settle();
     QCOMPARE(column_under("model/layers", 0), (QStringList{"2.fc", "10.fc"}));
+    QCOMPARE(selected(), node("model/layers.2.fc.bias"));
+  }
+
+  void sorting_and_filtering_happen_in_the_background_and_the_last_request_counts() {
+    explore_sample();
+    const QStringList before = column_under("model", 0);
+    {
+      const Holdup holdup;
+      find<QLineEdit>("filter", find("explore"))->setText("bias");
+      find<QLineEdit>("filter", find("explore"))->setText("[64,");
+      tree_->sortByColumn(name_column, Qt::DescendingOrder);
+      QApplication::processEvents();
+      QCOMPARE(column_under("model", 0), before);
+    }
+    settle();
+    QCOMPARE(column_under("model", 0), (QStringList{"shared.weight", "output.weight", "embed.weight"}));
+    QVERIFY(window->select("model/layers.2.fc.bias"));
+    settle();
     QCOMPARE(selected(), node("model/layers.2.fc.bias"));
   }
 
@@ -151,10 +173,10 @@ class ExploreTest : public Driver {
     write_torch(weights, temporary("dots.pt"));
     open({temporary("dots.pt")});
     const Document& document = *window->workspace().current();
-    QCOMPARE(document.tree[TensorTree::root].tensor_count, 10U);
-    for (NodeId id = 1; id < document.tree.size(); ++id) {
-      if (const auto tensor = document.tree[id].tensor)
-        QCOMPARE(document.tree.full_name(id, 1), document.inspection.tensors[*tensor].name);
+    QCOMPARE(document.tree()[TensorTree::root].tensor_count, 10U);
+    for (NodeId id = 1; id < document.tree().size(); ++id) {
+      if (const TensorRow* tensor = document.tree()[id].tensor)
+        QCOMPARE(document.tree().full_name(id, 1), std::string(tensor->name));
     }
   }
 

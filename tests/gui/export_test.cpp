@@ -2,6 +2,7 @@
 #include <QClipboard>
 #include <QComboBox>
 #include <QLineEdit>
+#include <QTabBar>
 #include <fstream>
 
 #include "charts/waterfall.h"
@@ -35,6 +36,22 @@ class ExportTest : public Driver {
   void export_now() {
     click("export", dialog());
     settle();
+  }
+
+  void choose_task(Task task) { find<QTabBar>("tasks")->setCurrentIndex(static_cast<int>(task)); }
+
+  /// Exports, and returns the output, which the command on show must then write again byte for byte.
+  fs::path export_both_ways() {
+    const fs::path output = to_path(find<QLineEdit>("output")->text());
+    predicted_size();
+    export_now();
+    if (!headline().startsWith("Wrote")) throw Error(text_of("export_error").toStdString());
+    const QByteArray written = bytes_of(output);
+    fs::remove_all(output);
+    const Exit exit = shell(text_of("command"));
+    if (exit.status != 0 || bytes_of(output) != written)
+      throw Error("the command disagrees: " + (text_of("command") + '\n' + exit.errors).toStdString());
+    return output;
   }
 
   QStringList files() {
@@ -91,6 +108,33 @@ class ExportTest : public Driver {
     fs::remove(output);
     QCOMPARE(shell(command).status, 0);
     QVERIFY(bytes_of(output) == written);
+  }
+
+  void converting_changes_no_value() {
+    begin_export(fixture("mt_fp32"));
+    choose_task(Task::convert);
+    find<QComboBox>("format")->setCurrentText("safetensors");
+    QCOMPARE(export_both_ways(), temporary("checkpoint_last.converted.safetensors"));
+    click("compare_result");
+    settle();
+    QVERIFY(!window->workspace().comparison()->most_moved);
+  }
+
+  void a_pack_is_written_against_a_base_opened_and_unpacked() {
+    const fs::path input = write_sample("tuned.pt", 1);
+    begin_export(input);
+    choose_task(Task::pack);
+    find<QLineEdit>("base")->setText(from_path(write_sample("base.pt")));
+    const fs::path packed = export_both_ways();
+    QCOMPARE(packed, temporary("tuned.ckpack"));
+    delete dialog();
+
+    begin_export(packed);
+    QCOMPARE(text_of("file_size"), bytes_text(fs::file_size(input)));
+    QCOMPARE(text_of("packed"), bytes_text(fs::file_size(packed)));
+    QVERIFY(text_of("overview").contains("needs its base base.pt"));
+    choose_task(Task::unpack);
+    QVERIFY(bytes_of(export_both_ways()) == bytes_of(input));
   }
 
   void the_prediction_follows_the_choices_and_writes_nothing() {

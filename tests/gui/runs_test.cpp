@@ -4,6 +4,7 @@
 #include <QSpinBox>
 #include <QTableView>
 
+#include "converters/pack.h"
 #include "driver.h"
 #include "runs/metric_curve.h"
 #include "runs/run_treemap.h"
@@ -57,6 +58,7 @@ class RunsTest : public Driver {
     const std::filesystem::path checkpoint = temporary("runs/short/epoch_2.pt");
     const QPoint middle = treemap->tile_of(checkpoint).center().toPoint();
     QTest::mouseClick(treemap, Qt::LeftButton, {}, middle);
+    settle();
     QCOMPARE(find<QTableView>("run_checkpoints")->model()->rowCount(), 2);
     QTest::mouseDClick(treemap, Qt::LeftButton, {}, middle);
     settle();
@@ -66,6 +68,16 @@ class RunsTest : public Driver {
     settle();
     QVERIFY(treemap->isVisible());
     QCOMPARE(find<QTableView>("run_checkpoints")->model()->rowCount(), 2);
+  }
+
+  void a_run_is_packed_whole() {
+    open({write_runs()});
+    click("pack_run");
+    click("export", window->findChild<QDialog*>());
+    settle();
+    unpack(temporary("runs/long.ckpack"), temporary("again"));
+    QCOMPARE(files_of("again"), files_of("runs/long"));
+    QVERIFY(bytes_of(temporary("again/epoch_3.pt")) == bytes_of(temporary("runs/long/epoch_3.pt")));
   }
 
   void cleaning_shows_its_plan_and_waits_for_the_button() {

@@ -100,7 +100,7 @@ class WindowTest : public Driver {
     open({write_sample()});
     QCOMPARE(text_of("parameters"), "6,736");
     QVERIFY(text_of("unconfirmed").contains("copies"));
-    press("F5");
+    click("read_values");
     settle();
     QCOMPARE(text_of("parameters"), "4,688");
     QVERIFY(!window->findChild<QLabel*>("unconfirmed"));
@@ -142,9 +142,11 @@ class WindowTest : public Driver {
     const QAbstractItemModel* table = find<QTableView>("settings")->model();
     press("Ctrl+F");
     QTest::keyClicks(QApplication::focusWidget(), "OPTIMIZER adam");
+    settle();
     QCOMPARE(column_of(table, 0), QStringList{"optimizer"});
     QCOMPARE(column_of(table, 1), QStringList{"'adam'"});
     click("everything");
+    settle();
     QVERIFY(column_of(table, 0).contains("optimizer_history/0/optimizer_name"));
   }
 

@@ -76,7 +76,8 @@ Flags:
   --screenshot OUT.png            Save a picture of the loaded window and exit. Needs no display
   --version                       Print the version
 
-Each FILE is a checkpoint's file or folder. Two are compared. A folder of runs shows as `ckpt du` sees it.
+Each FILE is a checkpoint's file, folder, pack or URL. Two are compared. A folder of runs shows as
+`ckpt du` sees it.
 )";
 
 Launch parse_launch(std::span<char* const> arguments) {

@@ -26,10 +26,11 @@
 namespace ckpt::gui {
 namespace {
 
-Workspace::Paths local_paths(const QMimeData& dropped) {
+Workspace::Paths dropped_paths(const QMimeData& dropped) {
   Workspace::Paths paths;
   for (const QUrl& url : dropped.urls()) {
-    if (url.isLocalFile()) paths.push_back(to_path(url.toLocalFile()));
+    const auto path = to_path(url.isLocalFile() ? url.toLocalFile() : url.toString(QUrl::FullyEncoded));
+    if (url.isLocalFile() || is_remote(path)) paths.push_back(path);
   }
   return paths;
 }
@@ -59,11 +60,11 @@ MainWindow::MainWindow(Preferences preferences)
 
 void MainWindow::add_pages() {
   error_ = named("error", new Banner(colours::vermilion, true));
-  welcome_ = named("welcome", new WelcomePage(action("open"), action("open_folder")));
-  overview_ = named("overview", new OverviewPage);
+  welcome_ = named("welcome", new WelcomePage({action("open"), action("open_folder"), action("open_url")}));
+  overview_ = named("overview", new OverviewPage(action("read_values")));
   explore_ = named("explore", new ExplorePage);
   settings_ = named("settings_page", new SettingsPage);
-  compare_ = named("compare_page", new ComparePage(action("compare"), action("swap")));
+  compare_ = named("compare_page", new ComparePage(action("compare"), action("swap"), action("read_values")));
 
   runs_ = named("runs_page", new RunsPage);
 
@@ -97,17 +98,19 @@ void MainWindow::add_pages() {
 
   connect(welcome_, &WelcomePage::recent_chosen, this,
           [this](const QString& path) { open({to_path(path)}); });
-  connect(overview_, &OverviewPage::fix_chosen, this, &MainWindow::open_export);
+  connect(overview_, &OverviewPage::fix_chosen, this, &MainWindow::export_current);
   connect(runs_, &RunsPage::open_requested, this,
           [this](const std::filesystem::path& path) { open({path}, false); });
   connect(runs_, &RunsPage::clean_requested, this, &MainWindow::open_clean);
+  connect(runs_, &RunsPage::pack_requested, this,
+          [this](const std::filesystem::path& run) { open_export({run}, {}); });
   connect(chooser_, &QComboBox::activated, workspace_, &Workspace::choose);
 }
 
 void MainWindow::add_status_bar() {
-  std::vector<Job*> jobs = workspace_->jobs();
-  jobs.push_back(explore_->job());
-  auto* progress = new JobBar(jobs);
+  for (const Job* job : workspace_->jobs())
+    connect(job, &Job::running_changed, this, &MainWindow::offer_reading);
+  auto* progress = new JobBar(reading_jobs());
   connect(progress, &JobBar::cancel_requested, this, &MainWindow::cancel);
   statusBar()->setSizeGripEnabled(false);
   location_ = muted(plain_label());
@@ -137,12 +140,23 @@ bool MainWindow::select(std::string_view path) { return explore_->select(path); 
 
 bool MainWindow::is_busy() const { return std::ranges::any_of(findChildren<Job*>(), &Job::is_running); }
 
+std::vector<Job*> MainWindow::reading_jobs() const {
+  std::vector<Job*> jobs = workspace_->jobs();
+  jobs.insert(jobs.end(), {explore_->job(), compare_->job()});
+  return jobs;
+}
+
+void MainWindow::offer_reading() {
+  action("read_values")
+      ->setEnabled(workspace_->has_unread_values() &&
+                   std::ranges::none_of(workspace_->jobs(), &Job::is_running));
+}
+
 void MainWindow::cancel() {
-  if (!is_busy()) return;
+  if (std::ranges::none_of(reading_jobs(), &Job::is_running)) return;
   workspace_->cancel();
-  explore_->job()->request_stop();
-  statusBar()->showMessage(workspace_->current() ? "Cancelled. F5 reads the open file again." : "Cancelled.",
-                           8000);
+  for (Job* job : {explore_->job(), compare_->job()}) job->request_stop();
+  statusBar()->showMessage("Cancelled.", 8000);
 }
 
 void MainWindow::show_files() {
@@ -167,6 +181,7 @@ void MainWindow::show_files() {
   }
   action("back")->setEnabled(!runs_folder_.empty() && !workspace_->runs());
   action("swap")->setEnabled(is_pair);
+  offer_reading();
 
   welcome_->show_recent(preferences_.recent);
   stack_->setCurrentIndex(paths.empty() ? 0 : workspace_->runs() ? 2 : 1);
@@ -176,7 +191,7 @@ void MainWindow::show_files() {
 
 void MainWindow::show_current() {
   const DocumentPtr document = workspace_->current();
-  location_->setText(document ? shown(document->path().string()) : QString());
+  location_->setText(document ? shown(without_secrets(document->path()).string()) : QString());
   if (document) overview_->show_document(*document);
   explore_->show_document(document);
   settings_->show_document(document);
@@ -190,12 +205,16 @@ void MainWindow::show_comparison() {
   }
 }
 
-void MainWindow::open_export(const RewriteOptions& preset) {
-  auto* dialog = new ExportDialog(workspace_->current(), preset, this);
+void MainWindow::export_current(const RewriteOptions& preset) {
+  open_export({workspace_->current()->path(), workspace_->current()}, preset);
+}
+
+void MainWindow::open_export(const ExportInput& input, const RewriteOptions& preset) {
+  auto* dialog = new ExportDialog(input, preset, this);
   dialog->setAttribute(Qt::WA_DeleteOnClose);
   connect(dialog, &ExportDialog::compare_requested, this,
-          [this](const std::filesystem::path& input, const std::filesystem::path& output) {
-            open({input, output});
+          [this](const std::filesystem::path& original, const std::filesystem::path& output) {
+            open({original, output});
           });
   dialog->open();
 }
@@ -212,14 +231,14 @@ void MainWindow::open_clean(const std::filesystem::path& folder) {
 void MainWindow::back_to_runs() { open({runs_folder_}); }
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-  if (local_paths(*event->mimeData()).empty()) return;
+  if (dropped_paths(*event->mimeData()).empty()) return;
   // Never a move, after which the sender may delete the file.
   event->setDropAction(Qt::CopyAction);
   event->accept();
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
-  const Workspace::Paths paths = local_paths(*event->mimeData());
+  const Workspace::Paths paths = dropped_paths(*event->mimeData());
   if (compare_->isVisible()) {
     compare_with(paths);
   } else {

@@ -18,6 +18,7 @@ class OverviewPage;
 class RunsPage;
 class SettingsPage;
 class WelcomePage;
+struct ExportInput;
 
 /// In the order of the tabs.
 enum class View { overview, explore, settings, compare };
@@ -56,6 +57,7 @@ class MainWindow : public QMainWindow {
   QAction* action(const char* name) const;
   void fill_recent_menu(QMenu* menu);
   Workspace::Paths ask_for(const QString& title, bool folder);
+  void ask_for_url(const QString& title, const std::function<void(const std::filesystem::path&)>& use);
   void focus_filter();
   void save_chart();
 
@@ -65,9 +67,13 @@ class MainWindow : public QMainWindow {
   void show_current();
   void show_comparison();
   void compare_with(const Workspace::Paths& paths);
-  void open_export(const RewriteOptions& preset);
+  void export_current(const RewriteOptions& preset);
+  void open_export(const ExportInput& input, const RewriteOptions& preset);
   void open_clean(const std::filesystem::path& folder);
   void back_to_runs();
+  /// Those that the status bar shows, and Esc cancels.
+  std::vector<Job*> reading_jobs() const;
+  void offer_reading();
   void cancel();
 
   Preferences preferences_;

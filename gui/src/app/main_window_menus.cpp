@@ -1,6 +1,7 @@
 #include <QActionGroup>
 #include <QApplication>
 #include <QFileDialog>
+#include <QInputDialog>
 #include <QLineEdit>
 #include <QMenuBar>
 #include <QMessageBox>
@@ -43,19 +44,25 @@ void MainWindow::add_file_menu() {
   add("open", "&Open File…", "Ctrl+O", [this] { open(ask_for("Open One Checkpoint, or Two", false)); });
   add("open_folder", "Open &Folder…", "Ctrl+Shift+O",
       [this] { open(ask_for("Open a Model, or a Folder of Runs", true)); });
+  add("open_url", "Open &URL…", "Ctrl+L",
+      [this] { ask_for_url("Open a URL", [this](const auto& url) { open({url}); }); });
   QMenu* recent = named("recent_menu", menu->addMenu("Open &Recent"));
   connect(recent, &QMenu::aboutToShow, this, [this, recent] { fill_recent_menu(recent); });
   add("reload", "Re&load", "F5", [this] { open(workspace_->paths(), workspace_->runs() != nullptr); });
+  add("read_values", "Read the &Values", "Ctrl+R", [this] { workspace_->read_values(); });
   add("back", "&Back to the Runs", "Alt+Left", [this] { back_to_runs(); });
   menu->addSeparator();
-  file_actions_ << add("compare", "&Compare with File…", "Ctrl+M",
-                       [this] { compare_with(ask_for("Compare With", false)); })
-                << add("compare_folder", "Compare with Fol&der…", "Ctrl+Shift+M",
-                       [this] { compare_with(ask_for("Compare With", true)); });
+  file_actions_ << add("compare", "&Compare with File…", "Ctrl+M", [this] {
+    compare_with(ask_for("Compare With", false));
+  }) << add("compare_folder", "Compare with Fol&der…", "Ctrl+Shift+M", [this] {
+    compare_with(ask_for("Compare With", true));
+  }) << add("compare_url", "Co&mpare with URL…", "Ctrl+Shift+L", [this] {
+    ask_for_url("Compare With", [this](const auto& url) { compare_with({url}); });
+  });
   add("swap", "S&wap Before and After", "Ctrl+T",
       [this] { open({workspace_->paths().back(), workspace_->paths().front()}); });
   menu->addSeparator();
-  file_actions_ << add("export", "&Export…", "Ctrl+S", [this] { open_export(shrink_options()); });
+  file_actions_ << add("export", "&Export…", "Ctrl+S", [this] { export_current(shrink_options()); });
   add("save_chart", "&Save Chart…", "Ctrl+Shift+S", [this] { save_chart(); });
   menu->addSeparator();
   add("close", "Close", "Ctrl+W", [this] { workspace_->close(); });
@@ -112,7 +119,8 @@ void MainWindow::fill_recent_menu(QMenu* menu) {
 }
 
 Workspace::Paths MainWindow::ask_for(const QString& title, bool folder) {
-  QFileDialog dialog(this, title, QFileInfo(preferences_.recent.value(0)).path());
+  const QString last = preferences_.recent.value(0);
+  QFileDialog dialog(this, title, is_remote(to_path(last)) ? QString() : QFileInfo(last).path());
   dialog.setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFiles);
   // A model in Hugging Face's cache is links, whose targets have no telling names.
   dialog.setOption(QFileDialog::DontResolveSymlinks);
@@ -120,6 +128,20 @@ Workspace::Paths MainWindow::ask_for(const QString& title, bool folder) {
   if (dialog.exec() != QDialog::Accepted) return paths;
   for (const QString& path : dialog.selectedFiles()) paths.push_back(to_path(path));
   return paths;
+}
+
+void MainWindow::ask_for_url(const QString& title,
+                             const std::function<void(const std::filesystem::path&)>& use) {
+  auto* dialog = named("url_dialog", new QInputDialog(this));
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setWindowTitle(title);
+  dialog->setLabelText(
+      "The URL of a file, or hf://OWNER/NAME for a model on Hugging Face.\nOnly its metadata is fetched, "
+      "until you ask for values.");
+  connect(dialog, &QInputDialog::textValueSelected, this, [use](const QString& text) {
+    if (!text.trimmed().isEmpty()) use(to_path(text.trimmed()));
+  });
+  dialog->open();
 }
 
 void MainWindow::focus_filter() {

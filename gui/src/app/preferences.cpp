@@ -29,7 +29,8 @@ void Preferences::store() const {
 }
 
 void Preferences::add_recent(const std::filesystem::path& path) {
-  const QString absolute = QFileInfo(from_path(path)).absoluteFilePath();
+  if (without_secrets(path) != path) return;
+  const QString absolute = is_remote(path) ? from_path(path) : QFileInfo(from_path(path)).absoluteFilePath();
   recent.removeAll(absolute);
   recent.prepend(absolute);
   recent = recent.mid(0, most_recent);

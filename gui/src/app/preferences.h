@@ -17,6 +17,7 @@ struct Preferences {
 
   static Preferences load();
   void store() const;
+  /// A URL that may hold a secret is left out.
   void add_recent(const std::filesystem::path& path);
 };
 

@@ -10,13 +10,12 @@
 
 namespace ckpt::gui {
 
-WelcomePage::WelcomePage(QAction* open_file, QAction* open_folder) : recent_(new QVBoxLayout) {
+WelcomePage::WelcomePage(const QList<QAction*>& ways) : recent_(new QVBoxLayout) {
   auto* icon = new QLabel;
   icon->setPixmap(QApplication::windowIcon().pixmap(88));
   auto* buttons = new QHBoxLayout;
   buttons->addStretch();
-  buttons->addWidget(button_for(open_file));
-  buttons->addWidget(button_for(open_folder));
+  for (QAction* way : ways) buttons->addWidget(button_for(way));
   buttons->addStretch();
   recent_->setSpacing(0);
 
@@ -28,8 +27,8 @@ WelcomePage::WelcomePage(QAction* open_file, QAction* open_folder) : recent_(new
            plain_label("Drop a checkpoint here", 1.8, QFont::DemiBold),
            plain_label("See where its bytes went, and write a smaller one. Drop two to compare them, or a "
                        "folder of runs."),
-           muted(plain_label(
-               "PyTorch, fairseq, safetensors, Hugging Face folders and more. No code from a file is run.")),
+           muted(plain_label("PyTorch, fairseq, safetensors, GGUF, Hugging Face folders, packs and more. No "
+                             "code from a file is run.")),
        }) {
     column->addWidget(label, 0, Qt::AlignHCenter);
   }

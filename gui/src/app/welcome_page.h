@@ -11,7 +11,8 @@ class WelcomePage : public QWidget {
   Q_OBJECT
 
  public:
-  WelcomePage(QAction* open_file, QAction* open_folder);
+  /// Each of the ways to open something gets a button.
+  explicit WelcomePage(const QList<QAction*>& ways);
   void show_recent(const QStringList& paths);
 
  signals:

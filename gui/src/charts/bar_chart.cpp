@@ -2,27 +2,12 @@
 
 #include <QPainter>
 #include <cmath>
-#include <limits>
-#include <numeric>
-
-#include "support/text.h"
 
 namespace ckpt::gui {
 
-void BarChart::show_bars(std::vector<Bar> bars, std::size_t most, const QString& if_empty) {
-  std::vector<std::size_t> kept(bars.size());
-  std::iota(kept.begin(), kept.end(), 0);
-  footnote_ = bars.empty() ? if_empty : QString();
-  if (bars.size() > most) {
-    std::ranges::stable_sort(kept, std::greater(), [&](std::size_t index) {
-      return std::isnan(bars[index].value) ? std::numeric_limits<double>::infinity() : bars[index].value;
-    });
-    kept.resize(most);
-    std::ranges::sort(kept);
-    footnote_ = QString("The %1 largest of %2").arg(count_text(most), count_text(bars.size()));
-  }
-  bars_.clear();
-  for (const std::size_t index : kept) bars_.push_back(std::move(bars[index]));
+void BarChart::show_bars(std::vector<Bar> bars, const QString& footnote) {
+  bars_ = std::move(bars);
+  footnote_ = footnote;
   setMinimumHeight(static_cast<int>(bars_.size() + !footnote_.isEmpty()) * (fontMetrics().height() + 2));
   update();
 }

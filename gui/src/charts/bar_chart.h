@@ -17,8 +17,8 @@ class BarChart : public Chart {
   };
 
   using Chart::Chart;
-  /// Of more than `most` bars, shows the largest, in their order, and says so.
-  void show_bars(std::vector<Bar> bars, std::size_t most, const QString& if_empty);
+  /// The footnote says what is left out, or why there are none.
+  void show_bars(std::vector<Bar> bars, const QString& footnote);
 
  protected:
   void draw(QPainter& painter) override;

@@ -1,5 +1,6 @@
 #include "charts/value_charts.h"
 
+#include <QCheckBox>
 #include <QPainter>
 #include <cmath>
 #include <limits>
@@ -21,44 +22,78 @@ double position_of(double value, double low, double high) {
 HistogramChart::HistogramChart() : Chart("Histogram") { setMinimumHeight(6 * line_height()); }
 
 void HistogramChart::show_preview(const Preview& preview) {
-  counts_ = preview.histogram;
-  low_ = preview.statistics.min;
-  high_ = preview.statistics.max;
+  show_pair(std::nullopt, preview);
+  is_pair_ = false;
+}
+
+void HistogramChart::show_pair(const std::optional<Preview>& before, const std::optional<Preview>& after) {
+  outline_ = before ? before->histogram : Counts();
+  bars_ = after ? after->histogram : Counts();
+  low_ = (after ? after : before)->low;
+  high_ = (after ? after : before)->high;
+  is_pair_ = true;
   update();
 }
 
-void HistogramChart::set_logarithmic(bool logarithmic) {
-  logarithmic_ = logarithmic;
-  update();
+QWidget* HistogramChart::scale_box() {
+  auto* box = new QCheckBox("Log scale");
+  connect(box, &QCheckBox::toggled, this, [this](bool logarithmic) {
+    logarithmic_ = logarithmic;
+    update();
+  });
+  return box;
+}
+
+int HistogramChart::x_of(std::size_t bin) const {
+  return bin_count() == 1 ? width() / 2 + (bin == 0 ? -6 : 6) : qRound(width() * fraction(bin, bin_count()));
+}
+
+QString HistogramChart::describe_bin(std::size_t bin) const {
+  const auto edge = [&](std::size_t at) {
+    return number_text(std::lerp(low_, high_, fraction(at, bin_count())));
+  };
+  QString text = QString("From %1 to %2").arg(edge(bin), edge(bin + 1));
+  if (!outline_.empty()) text += '\n' + count_text(outline_[bin], "value") + " before";
+  if (!bars_.empty()) text += '\n' + count_text(bars_[bin], "value") + (is_pair_ ? " after" : "");
+  return text;
 }
 
 void HistogramChart::draw(QPainter& painter) {
-  if (counts_.empty()) {
+  if (bin_count() == 0) {
     draw_text(painter, rect(), "No value is finite.", Qt::AlignHCenter, muted_colour());
     return;
   }
+  const int top = is_pair_ ? line_height() + 2 : 0;
   const QRectF axis(0, height() - line_height(), width(), line_height());
   const auto measure = [&](std::uint64_t count) {
     return logarithmic_ ? std::log1p(count) : static_cast<double>(count);
   };
-  const auto edge = [&](std::size_t bin) { return std::lerp(low_, high_, fraction(bin, counts_.size())); };
-  const auto x_of = [&](std::size_t bin) {
-    return counts_.size() == 1 ? width() / 2 + (bin == 0 ? -6 : 6)
-                               : qRound(width() * fraction(bin, counts_.size()));
-  };
-  const double tallest = measure(std::ranges::max(counts_));
-  for (std::size_t bin = 0; bin < counts_.size(); ++bin) {
-    const QRectF column(x_of(bin), 0, x_of(bin + 1) - x_of(bin), axis.top());
-    // Even one outlier among millions leaves a mark.
-    const double tall =
-        counts_[bin] == 0 ? 0 : std::max(2.0, column.height() * measure(counts_[bin]) / tallest);
-    painter.fillRect(column.adjusted(0, column.height() - tall, -1, 0), colours::blue);
-    add_hint(column,
-             QString("%1 from %2 to %3")
-                 .arg(count_text(counts_[bin], "value"), number_text(edge(bin)), number_text(edge(bin + 1))));
+  std::uint64_t tallest = 1;
+  for (const Counts* counts : {&bars_, &outline_}) {
+    if (!counts->empty()) tallest = std::max(tallest, std::ranges::max(*counts));
   }
+  const auto y_of = [&](std::uint64_t count) {
+    // Even one outlier among millions leaves a mark.
+    return axis.top() -
+           (count == 0 ? 0 : std::max(2.0, (axis.top() - top) * measure(count) / measure(tallest)));
+  };
+  QPolygonF steps;
+  for (std::size_t bin = 0; bin < bin_count(); ++bin) {
+    const QRectF column(x_of(bin), top, x_of(bin + 1) - x_of(bin), axis.top() - top);
+    if (!bars_.empty()) painter.fillRect(column.adjusted(0, y_of(bars_[bin]) - top, -1, 0), colours::blue);
+    if (!outline_.empty())
+      steps << QPointF(column.left(), y_of(outline_[bin])) << QPointF(column.right(), y_of(outline_[bin]));
+    add_hint(column, describe_bin(bin));
+  }
+  draw_axis(painter, axis);
+  painter.setPen(QPen(colours::orange, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
+  painter.drawPolyline(steps);
+  if (is_pair_) draw_legend(painter);
+}
+
+void HistogramChart::draw_axis(QPainter& painter, const QRectF& axis) const {
   painter.fillRect(QRectF(0, axis.top(), width(), 1), palette().mid());
-  if (counts_.size() == 1) {
+  if (bin_count() == 1) {
     draw_text(painter, axis, number_text(low_), Qt::AlignHCenter, muted_colour());
     return;
   }
@@ -68,6 +103,19 @@ void HistogramChart::draw(QPainter& painter) {
   if (const int clearance = text_width("-0.0000000"); zero > clearance && zero < width() - clearance)
     draw_text(painter, QRectF(zero - 10, axis.top(), 20, axis.height()), "0", Qt::AlignHCenter,
               muted_colour());
+}
+
+void HistogramChart::draw_legend(QPainter& painter) const {
+  QRect room(0, 0, width(), line_height());
+  const int middle = room.center().y();
+  if (!outline_.empty()) {
+    painter.fillRect(0, middle, 12, 2, colours::orange);
+    draw_text(painter, room.adjusted(17, 0, 0, 0), "Before", Qt::AlignLeft, muted_colour());
+    room.setLeft(text_width("Before") + 30);
+  }
+  if (bars_.empty()) return;
+  painter.fillRect(room.x(), middle - 4, 10, 10, colours::blue);
+  draw_text(painter, room.adjusted(15, 0, 0, 0), "After", Qt::AlignLeft, muted_colour());
 }
 
 HeatMapChart::HeatMapChart() : Chart("Heat map") { setMinimumHeight(7 * line_height()); }

@@ -1,6 +1,5 @@
 #include "compare/change_tables.h"
 
-#include "ckpt/text.h"
 #include "support/text.h"
 
 namespace ckpt::gui {
@@ -8,29 +7,26 @@ namespace {
 
 enum class TensorColumn { path, status, dtype, shape, max_abs, rel_l2, cosine };
 
-bool is_unchanged(const TensorChange& change) {
-  return change.status == Status::same && !change.tied && !change.untied &&
-         change.before->dtype == change.after->dtype;
-}
-
-std::string status_of(const TensorChange& change) {
+std::string status_of(const ChangeRow& change) {
   return std::string(name_of(change.status)) + (change.tied ? ", tied" : change.untied ? ", untied" : "");
 }
 
 /// `old → new`, or just the one if they agree or a side is missing.
-std::string transition(const TensorChange& change, std::string (*describe)(const TensorSide&)) {
-  const std::string first = describe(change.before ? *change.before : *change.after);
-  const std::string second = describe(change.after ? *change.after : *change.before);
-  return first == second ? first : first + " → " + second;
+std::string transition(const ChangeRow& change, std::string_view (*describe)(const TensorRow&)) {
+  const std::string first(describe(change.before ? *change.before : *change.after));
+  const std::string_view second = describe(change.after ? *change.after : *change.before);
+  return first == second ? first : (first + " → ").append(second);
 }
 
-Table::Cell tensor_cell(const TensorChange& change, TensorColumn column) {
+Table::Cell tensor_cell(const ChangeRow& change, TensorColumn column) {
   using enum TensorColumn;
-  if (column == path) return {transition(change, [](const TensorSide& side) { return side.path; })};
+  if (column == path) return {transition(change, [](const TensorRow& side) { return side.path; })};
   if (column == status) return {status_of(change)};
-  if (column == dtype) return {transition(change, [](const TensorSide& side) { return side.dtype; })};
+  if (column == dtype)
+    return {transition(change, [](const TensorRow& side) { return std::string_view(side.type->dtype); })};
   if (column == shape)
-    return {transition(change, [](const TensorSide& side) { return format_shape(side.shape); })};
+    return {
+        transition(change, [](const TensorRow& side) { return std::string_view(side.type->shape_text); })};
   if (!change.movement) return {};
   const Movement& moved = *change.movement;
   if (column == cosine) return {QString::number(moved.cosine, 'f', 6).toStdString(), moved.cosine};
@@ -38,11 +34,10 @@ Table::Cell tensor_cell(const TensorChange& change, TensorColumn column) {
   return {number_text(number).toStdString(), number};
 }
 
-std::string searchable(const TensorChange& change) {
+std::string searchable(const ChangeRow& change) {
   std::string text = status_of(change);
-  text.reserve(2 * change.path.size() + 48);
-  for (const std::optional<TensorSide>* side : {&change.before, &change.after}) {
-    if (*side) text.append(" ").append((*side)->path).append(" ").append((*side)->dtype);
+  for (const TensorRow* side : {change.before, change.after}) {
+    if (side) text.append(" ").append(side->path).append(" ").append(side->type->dtype);
   }
   return text;
 }
@@ -73,16 +68,15 @@ Table* make_tensor_table() {
 }
 
 Table::Rows tensor_rows(const ComparisonPtr& comparison, bool with_unchanged) {
-  auto listed = std::make_shared<std::vector<const TensorChange*>>();
-  for (const TensorChange& change : comparison->difference.tensors) {
-    if (with_unchanged || !is_unchanged(change)) listed->push_back(&change);
-  }
+  const auto change = [comparison, with_unchanged](std::size_t row) -> const ChangeRow& {
+    return comparison->tensors[with_unchanged ? row : comparison->changed[row]];
+  };
   return {
-      listed->size(),
-      [comparison, listed](std::size_t row, int column) {
-        return tensor_cell(*(*listed)[row], static_cast<TensorColumn>(column));
+      with_unchanged ? comparison->tensors.size() : comparison->changed.size(),
+      [change](std::size_t row, int column) {
+        return tensor_cell(change(row), static_cast<TensorColumn>(column));
       },
-      [listed](std::size_t row) { return searchable(*(*listed)[row]); },
+      [change](std::size_t row) { return searchable(change(row)); },
       "No tensor differs.",
   };
 }

@@ -12,14 +12,13 @@
 #include "charts/bar_chart.h"
 #include "charts/waterfall.h"
 #include "compare/change_tables.h"
+#include "compare/overlay_card.h"
 #include "support/text.h"
 #include "support/theme.h"
 #include "support/widgets.h"
 
 namespace ckpt::gui {
 namespace {
-
-constexpr std::size_t most_layers = 200;
 
 QWidget* make_invitation(QAction* compare) {
   auto* page = new QWidget;
@@ -44,8 +43,15 @@ QString headline_of(const Comparison& comparison, const QString& before, const Q
       smaller == larger
           ? QString("%1 is the same size as %2").arg(after, before)
           : QString("%1 is %2 %3 than %4").arg(after, bytes_text(larger - smaller), relation, before);
-  return difference.unconfirmed.empty() && !difference.differs() ? size + ", and its contents are the same"
-                                                                 : size;
+  return comparison.is_same() ? size + ", and its contents are the same" : size;
+}
+
+QString footnote_of(const Comparison& comparison) {
+  const std::size_t listed = comparison.difference.modules.size();
+  if (comparison.depth == Depth::metadata) return "The values have not been read yet.";
+  if (listed == 0) return "The two have no weights in common.";
+  if (listed == comparison.module_count) return {};
+  return QString("The %1 largest of %2").arg(count_text(listed), count_text(comparison.module_count));
 }
 
 std::vector<BarChart::Bar> movement_bars(const std::vector<ModuleChange>& modules) {
@@ -70,11 +76,13 @@ std::vector<BarChart::Bar> movement_bars(const std::vector<ModuleChange>& module
 
 }  // namespace
 
-ComparePage::ComparePage(QAction* compare, QAction* swap)
-    : headline_(named("headline", new Paragraph)),
+ComparePage::ComparePage(QAction* compare, QAction* swap, QAction* read_values)
+    : read_values_(named("compare_values", button_for(read_values))),
+      headline_(named("headline", new Paragraph)),
       unconfirmed_(new Paragraph),
       waterfall_(named("waterfall", new Waterfall("Why the size differs"))),
-      layers_(named("layers", new BarChart("Weight change by layer"))),
+      layers_(named("layers", new BarChart("Change by layer"))),
+      overlay_(new OverlayCard),
       table_tabs_(named("table_tabs", new QTabBar)),
       with_unchanged_(named("with_unchanged", new QCheckBox("&Unchanged too"))),
       tensors_(named("tensor_changes", make_tensor_table())),
@@ -88,6 +96,7 @@ QWidget* ComparePage::make_results(QAction* swap) {
   auto* heading = new QHBoxLayout;
   heading->setContentsMargins(4, 0, 0, 0);
   heading->addWidget(headline_, 1);
+  heading->addWidget(read_values_);
   heading->addWidget(button_for(swap));
 
   Card* layers = layers_->in_card(scrolling(layers_));
@@ -98,6 +107,7 @@ QWidget* ComparePage::make_results(QAction* swap) {
   side_by_side->setSpacing(10);
   side_by_side->addWidget(waterfall_->in_card(), 6);
   side_by_side->addWidget(layers, 5);
+  side_by_side->addWidget(overlay_, 5);
 
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->addWidget(charts);
@@ -127,6 +137,13 @@ QWidget* ComparePage::make_tables() {
     with_unchanged_->setEnabled(tables->currentWidget() == tensors_);
   });
   connect(with_unchanged_, &QCheckBox::toggled, this, &ComparePage::show_tensors);
+  connect(tensors_->model(), &QAbstractItemModel::modelReset, this, &ComparePage::highlight_selection);
+  connect(tensors_->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
+          [this](const QModelIndex& index) {
+            if (!index.isValid()) return;
+            const std::size_t row = tensors_->row_at(index);
+            select(with_unchanged_->isChecked() ? row : comparison_->changed[row]);
+          });
 
   auto* card = new Card;
   card->heading()->setSpacing(12);
@@ -140,6 +157,8 @@ QWidget* ComparePage::make_tables() {
 void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString& before,
                                   const QString& after) {
   comparison_ = comparison;
+  selected_.reset();
+  overlay_->clear();
   setCurrentIndex(comparison ? 1 : 0);
   if (!comparison) {
     tensors_->show_rows({});
@@ -156,10 +175,10 @@ void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString
                 open_questions);
   waterfall_->show_change({before, difference.bytes_before}, difference.causes,
                           {after, difference.bytes_after});
-  layers_->show_bars(movement_bars(difference.modules), most_layers,
-                     comparison->depth == Depth::values ? "The two have no weights in common."
-                                                        : "The values have not been read yet.");
+  layers_->show_bars(movement_bars(difference.modules), footnote_of(*comparison));
+  read_values_->setVisible(comparison->depth == Depth::metadata);
   show_tensors();
+  if (comparison->most_moved) select(*comparison->most_moved);
   Table::Rows settings = setting_rows(comparison);
   table_tabs_->setTabText(1, QString("Changed settings (%1)").arg(count_text(settings.count)));
   settings_->show_rows(std::move(settings));
@@ -170,5 +189,19 @@ void ComparePage::show_tensors() {
   table_tabs_->setTabText(0, QString("Tensors (%1)").arg(count_text(rows.count)));
   tensors_->show_rows(std::move(rows));
 }
+
+void ComparePage::select(std::size_t position) {
+  if (std::exchange(selected_, position) != position) overlay_->show_change(comparison_, position);
+}
+
+void ComparePage::highlight_selection() {
+  if (!selected_) return;
+  const auto& changed = comparison_->changed;
+  const std::size_t among_changed = std::ranges::find(changed, *selected_) - changed.begin();
+  const QModelIndex index = tensors_->index_of(with_unchanged_->isChecked() ? *selected_ : among_changed);
+  if (index.isValid()) tensors_->setCurrentIndex(index);
+}
+
+Job* ComparePage::job() const { return overlay_->job(); }
 
 }  // namespace ckpt::gui

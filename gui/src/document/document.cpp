@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ckpt/streaming.h"
+#include "converters/formats.h"
 #include "support/text.h"
 #include "support/theme.h"
 
@@ -23,9 +25,23 @@ std::map<std::string, QColor> colours_for(const Inspection& inspection) {
   return result;
 }
 
+/// Of its modules, which may be as many as the tensors, it keeps the largest, largest first.
+Inspection inspect_briefly(const Checkpoint& checkpoint, Depth depth, const TensorVisitor& visit,
+                           Progress& progress) {
+  constexpr std::size_t most_modules = 10;
+  Inspection inspection = inspect_streaming(checkpoint, depth == Depth::metadata, visit, progress);
+  std::vector<ModuleSize> largest(std::min(most_modules, inspection.modules.size()));
+  std::ranges::partial_sort_copy(
+      inspection.modules, largest, [](const ModuleSize& left, const ModuleSize& right) {
+        return left.bytes != right.bytes ? left.bytes > right.bytes : natural_less(left.name, right.name);
+      });
+  inspection.modules = std::move(largest);
+  return inspection;
+}
+
 /// The parts of a path, last first.
 QStringList parts_of(const fs::path& path) {
-  QStringList parts = shown(path.lexically_normal().string()).split('/', Qt::SkipEmptyParts);
+  QStringList parts = shown(without_secrets(path).lexically_normal().string()).split('/', Qt::SkipEmptyParts);
   std::ranges::reverse(parts);
   constexpr int commit_digits = 40;
   if (parts.size() > 2 && parts[1] == "snapshots" && parts[2].startsWith("models--"))
@@ -35,13 +51,40 @@ QStringList parts_of(const fs::path& path) {
 
 }  // namespace
 
-Document::Document(Checkpoint opened, Depth how_deep, Progress& progress)
-    : checkpoint(std::move(opened)),
-      depth(how_deep),
-      inspection(inspect(checkpoint, {.quick = depth == Depth::metadata, .tensors = true}, progress)),
+OpenFile::OpenFile(const fs::path& path, Progress& progress)
+    // Views read most tensors only in part. An export opens the file again, and checks it.
+    : checkpoint(open_checkpoint(path, {.verify_checksums = false})),
+      inspection(inspect_briefly(
+          checkpoint, Depth::metadata,
+          [this](const TensorInfo& info, const Value& record) { tensors.add(info, record); }, progress)),
       configuration(ckpt::configuration(checkpoint)),
-      tree(inspection),
-      dtype_colours(colours_for(inspection)) {}
+      tree(tensors, inspection),
+      dtype_colours(colours_for(inspection)),
+      pack(summarize_pack(path)) {}
+
+Tensor OpenFile::values_of(const TensorRow& tensor) const {
+  return tensor.holds_values ? *tensor.record.tensor() : Tensor();
+}
+
+Document::Document(OpenFilePtr opened, Depth how_deep, Progress& progress)
+    : file(std::move(opened)), depth(how_deep), inspection(file->inspection) {
+  if (depth == Depth::metadata) return;
+  auto row = file->tensors.rows().begin();
+  const auto note_copy = [&](const TensorInfo& info, const Value&) {
+    if (!info.copy_of.empty()) copies.emplace(&*row, info.copy_of);
+    ++row;
+  };
+  inspection = inspect_briefly(checkpoint(), depth, note_copy, progress);
+}
+
+std::string_view Document::copy_of(const TensorRow* tensor) const {
+  const auto found = copies.find(tensor);
+  return found == copies.end() ? std::string_view() : found->second;
+}
+
+std::string_view Document::mark_of(const TensorRow* tensor) const {
+  return tensor && !tensor->tied_to.empty() ? "tied" : copies.contains(tensor) ? "duplicate" : "";
+}
 
 std::uint64_t Document::bytes_of(Role role) const {
   std::uint64_t total = 0;

@@ -1,14 +1,13 @@
 #include "document/workspace.h"
 
-#include "converters/formats.h"
 #include "support/job.h"
+#include "support/text.h"
 
 namespace ckpt::gui {
 namespace {
 
 ComparisonPtr compare(const std::vector<DocumentPtr>& pair, Depth depth, Progress& progress) {
-  return std::make_shared<Comparison>(Comparison{
-      depth, diff(pair[0]->checkpoint, pair[1]->checkpoint, {.quick = depth == Depth::metadata}, progress)});
+  return Job::make_bulky<Comparison>(pair[0]->file, pair[1]->file, depth, progress);
 }
 
 }  // namespace
@@ -34,9 +33,8 @@ void Workspace::open(const Paths& paths, bool may_be_runs) {
             return std::tuple(documents, ComparisonPtr(), Runs{paths.front(), std::move(usage)});
         }
         for (const std::filesystem::path& path : paths) {
-          // Views read most tensors only in part. An export opens the file again, and checks it.
-          Checkpoint checkpoint = open_checkpoint(path, {.verify_checksums = false});
-          documents.push_back(std::make_shared<Document>(std::move(checkpoint), Depth::metadata, progress));
+          documents.push_back(std::make_shared<Document>(Job::make_bulky<OpenFile>(path, progress),
+                                                         Depth::metadata, progress));
         }
         return std::tuple(documents,
                           documents.size() == 2 ? compare(documents, Depth::metadata, progress) : nullptr,
@@ -79,10 +77,15 @@ void Workspace::replace(std::vector<DocumentPtr> documents, ComparisonPtr compar
   documents_ = std::move(documents);
   comparison_ = std::move(comparison);
   current_ = comparison_ ? 1 : 0;
-  read_values();
+  // Reading the values of a remote file downloads it, which is for the user to ask.
+  if (std::ranges::none_of(paths(), is_remote)) read_values();
   emit current_changed();
   emit comparison_changed();
   emit files_changed();
+}
+
+bool Workspace::has_unread_values() const {
+  return std::ranges::count(documents_, Depth::metadata, &Document::depth) > 0;
 }
 
 void Workspace::read_values() {
@@ -102,8 +105,8 @@ void Workspace::read_values() {
     if (documents_[index]->depth == Depth::values) continue;
     reading_->start(
         name_of(index),
-        [checkpoint = documents_[index]->checkpoint](Progress& progress) {
-          return std::make_shared<const Document>(checkpoint, Depth::values, progress);
+        [file = documents_[index]->file](Progress& progress) {
+          return std::make_shared<const Document>(file, Depth::values, progress);
         },
         [this, index](const DocumentPtr& document) {
           documents_[index] = document;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "converters/runs.h"
-#include "document/document.h"
+#include "document/comparison.h"
 
 namespace ckpt::gui {
 
@@ -24,6 +24,8 @@ class Workspace : public QObject {
   void open(const Paths& paths, bool may_be_runs = true);
   void close();
   void cancel();
+  /// Reads whatever so far rests on metadata alone. Opening does that by itself, unless a file is remote.
+  void read_values();
   /// Chooses the checkpoint that current() gives.
   void choose(std::size_t index);
 
@@ -36,6 +38,7 @@ class Workspace : public QObject {
   const ComparisonPtr& comparison() const { return comparison_; }
   /// Null unless a folder of runs is open.
   const std::shared_ptr<const DiskUsage>& runs() const { return runs_.usage; }
+  bool has_unread_values() const;
   QString name_of(std::size_t index) const;
   std::vector<Job*> jobs() const { return {opening_, reading_}; }
 
@@ -53,8 +56,6 @@ class Workspace : public QObject {
   };
 
   void replace(std::vector<DocumentPtr> documents, ComparisonPtr comparison, Runs runs);
-  /// Starts on the next thing that so far rests on metadata alone.
-  void read_values();
 
   std::vector<DocumentPtr> documents_;
   std::size_t current_ = 0;

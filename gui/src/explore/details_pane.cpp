@@ -1,10 +1,10 @@
 #include "explore/details_pane.h"
 
 #include <QBoxLayout>
-#include <QCheckBox>
+#include <numeric>
 
 #include "charts/value_charts.h"
-#include "ckpt/text.h"
+#include "ckpt/diff.h"
 #include "support/job.h"
 #include "support/text.h"
 #include "support/theme.h"
@@ -17,25 +17,18 @@ FactList::Facts facts_of(const Document& document, const TensorTree::Node& node)
   FactList::Facts facts = {{"Size", bytes_text(node.bytes) + ", " +
                                         percent_text(node.bytes, inspection.file_bytes) + " of the file"}};
   if (node.section) facts.emplace_back("Role", shown(name_of(inspection.sections[*node.section].role)));
-  if (node.typical) facts.emplace_back("Dtype", shown(inspection.tensors[*node.typical].dtype));
+  if (node.dtype) facts.emplace_back("Dtype", shown(*node.dtype));
   if (!node.tensor) {
     facts.emplace_back("Holds", node.children.empty() ? shown(describe_code("overhead"))
                                                       : count_text(node.tensor_count, "tensor"));
     return facts;
   }
-  const TensorInfo& tensor = inspection.tensors[*node.tensor];
-  facts.emplace_back("Shape", shown(format_shape(tensor.shape)));
-  if (tensor.device != "cpu") facts.emplace_back("Device", shown(tensor.device));
+  const TensorRow& tensor = *node.tensor;
+  facts.emplace_back("Shape", shown(tensor.type->shape_text));
+  if (tensor.type->device != "cpu") facts.emplace_back("Device", shown(tensor.type->device));
   if (!tensor.tied_to.empty()) facts.emplace_back("Tied to", shown(tensor.tied_to));
-  if (!tensor.copy_of.empty()) facts.emplace_back("Copy of", shown(tensor.copy_of));
+  if (document.copies.contains(&tensor)) facts.emplace_back("Copy of", shown(document.copy_of(&tensor)));
   return facts;
-}
-
-bool is_same_view(const Tensor& one, const Tensor& other) {
-  const auto view = [](const Tensor& of) {
-    return std::tie(of.storage, of.offset, of.dtype, of.shape, of.strides, of.negated);
-  };
-  return one.storage && view(one) == view(other);
 }
 
 void add_chart(QBoxLayout* column, Chart* chart, int stretch, QWidget* control = nullptr) {
@@ -60,13 +53,11 @@ DetailsPane::DetailsPane()
       heat_map_(named("heat_map", new HeatMapChart)) {
   title_->setFont(scaled(font(), 1.05, QFont::DemiBold));
   muted(message_);
-  auto* logarithmic = new QCheckBox("Log scale");
-  connect(logarithmic, &QCheckBox::toggled, histogram_, &HistogramChart::set_logarithmic);
 
   auto* value_column = new QVBoxLayout(values_);
   value_column->setContentsMargins({});
   value_column->addWidget(statistics_);
-  add_chart(value_column, histogram_, 1, logarithmic);
+  add_chart(value_column, histogram_, 1, histogram_->scale_box());
   add_chart(value_column, heat_map_, 2);
 
   auto* column = new QVBoxLayout(this);
@@ -80,37 +71,38 @@ DetailsPane::DetailsPane()
 
   connect(job_, &Job::failed, message_, &Paragraph::show_text);
   connect(job_, &Job::stopped, this, [this] {
-    previewed_ = {};
+    previewed_ = nullptr;
     message_->show_text("Cancelled. Select it again to read its values.");
   });
 }
 
 void DetailsPane::show_node(const DocumentPtr& document, NodeId id) {
-  const TensorInfo* tensor = nullptr;
+  const TensorRow* tensor = document ? document->tree()[id].tensor : nullptr;
   if (document) {
-    const TensorTree::Node& node = document->tree[id];
-    if (node.tensor) tensor = &document->inspection.tensors[*node.tensor];
     title_->setText(id == TensorTree::root ? short_name(document->path())
-                                           : shown(tensor ? tensor->path : document->tree.full_name(id)));
-    facts_->show_facts(facts_of(*document, node));
+                    : tensor               ? shown(tensor->path)
+                                           : shown(document->tree().full_name(id)));
+    facts_->show_facts(facts_of(*document, document->tree()[id]));
   }
-  if (tensor && is_same_view(tensor->values, previewed_)) return;
+  if (tensor && tensor == previewed_.get()) return;
   values_->hide();
-  previewed_ = tensor ? tensor->values : Tensor();
   if (tensor) {
-    read_values(document, *tensor);
+    previewed_ = {document->file, tensor};
+    read_values(document->file, *tensor);
   } else {
+    previewed_ = nullptr;
     job_->abandon();
     message_->show_text("Select a tensor to see its statistics, histogram and heat map.");
   }
 }
 
-void DetailsPane::read_values(const DocumentPtr& document, const TensorInfo& tensor) {
+void DetailsPane::read_values(const OpenFilePtr& file, const TensorRow& tensor) {
   message_->show_text("Reading its values…");
   job_->start(
       shown(tensor.name),
-      [document, values = tensor.values](Progress& progress) {
-        return blaming(document->path(), [&] { return preview(values, {}, progress); });
+      [file, &tensor](Progress& progress) {
+        return blaming(file->checkpoint.source.path,
+                       [&] { return preview(file->values_of(tensor), {}, progress); });
       },
       [this](const std::optional<Preview>& result) { show_preview(result); });
 }
@@ -121,7 +113,8 @@ void DetailsPane::show_preview(const std::optional<Preview>& preview) {
     return;
   }
   const Statistics& summary = preview->statistics;
-  const std::uint64_t count = previewed_.element_count();
+  const std::uint64_t count =
+      std::reduce(preview->histogram.begin(), preview->histogram.end(), summary.nans + summary.infinities);
   statistics_->show_facts({
       {"Values", count_text(count)},
       {"Range", number_text(summary.min) + " to " + number_text(summary.max)},

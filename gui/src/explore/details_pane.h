@@ -20,12 +20,12 @@ class DetailsPane : public QWidget {
   Job* job() const { return job_; }
 
  private:
-  void read_values(const DocumentPtr& document, const TensorInfo& tensor);
+  void read_values(const OpenFilePtr& file, const TensorRow& tensor);
   void show_preview(const std::optional<Preview>& preview);
 
   Job* job_;
   /// The tensor whose values are shown or on their way.
-  Tensor previewed_;
+  std::shared_ptr<const TensorRow> previewed_;
   Paragraph* title_;
   FactList* facts_;
   Paragraph* message_;

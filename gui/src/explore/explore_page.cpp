@@ -15,6 +15,7 @@
 
 #include "explore/details_pane.h"
 #include "explore/treemap.h"
+#include "support/text.h"
 #include "support/theme.h"
 
 namespace ckpt::gui {
@@ -77,12 +78,13 @@ ExplorePage::ExplorePage()
   auto* page = new QHBoxLayout(this);
   page->addWidget(split(Qt::Horizontal, left, right, {2800, 1100}));
 
-  connect(filter_, &QLineEdit::textChanged, this,
-          [this](const QString& words) { keeping_selection([&] { model_->set_filter(words); }); });
+  connect(filter_, &QLineEdit::textChanged, model_, &TreeModel::set_filter);
   connect(filter_, &QLineEdit::returnPressed, tree_, qOverload<>(&QWidget::setFocus));
   connect(model_, &TreeModel::modelReset, this, &ExplorePage::expand_first_rows);
+  connect(model_, &TreeModel::rows_replaced, this, &ExplorePage::show_rows);
   connect(tree_->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
           [this](const QModelIndex& index) {
+            selected_ = TreeModel::node_at(index);
             if (index.isValid()) tree_->scrollTo(index);
             show_details();
           });
@@ -96,22 +98,20 @@ QWidget* ExplorePage::make_tree_card() {
   tree_->setAllColumnsShowFocus(true);
   tree_->setTextElideMode(Qt::ElideMiddle);
   tree_->setIndentation(16);
-  tree_->setItemDelegateForColumn(TreeModel::share_column, new ShareDelegate(this));
-  tree_->sortByColumn(TreeModel::size_column, Qt::DescendingOrder);
+  tree_->setItemDelegateForColumn(share_column, new ShareDelegate(this));
+  tree_->sortByColumn(size_column, Qt::DescendingOrder);
   tree_->setSortingEnabled(true);
   tree_->setContextMenuPolicy(Qt::ActionsContextMenu);
   tree_->addAction("Copy Path", this, [this] {
-    const Document& document = *model_->document();
-    const NodeId id = TreeModel::node_at(tree_->currentIndex());
-    const auto tensor = document.tree[id].tensor;
-    QApplication::clipboard()->setText(
-        shown(tensor ? document.inspection.tensors[*tensor].path : document.tree.full_name(id)));
+    const TensorTree& tree = model_->document()->tree();
+    const TensorRow* tensor = tree[selected_].tensor;
+    QApplication::clipboard()->setText(tensor ? shown(tensor->path) : shown(tree.full_name(selected_)));
   });
 
   QHeaderView* header = tree_->header();
   header->setStretchLastSection(false);
   fill_with_first_column(header);
-  for (int column = TreeModel::size_column; const int digits : {12, 17, 11, 18, 10})
+  for (int column = size_column; const int digits : {12, 17, 11, 18, 10})
     header->resizeSection(column++, digits * fontMetrics().horizontalAdvance('0'));
 
   auto* card = new Card;
@@ -133,9 +133,9 @@ QWidget* ExplorePage::make_treemap_card() {
 
   const auto refresh = [=, this] {
     const bool is_zoomed = treemap_->top() != TensorTree::root;
-    place->setText(is_zoomed               ? shown(model_->document()->tree.full_name(treemap_->top()))
-                   : model_->is_filtered() ? "All matches"
-                                           : "Whole file");
+    place->setText(is_zoomed ? shown(model_->document()->tree().full_name(treemap_->top()))
+                   : model_->rows() && model_->rows()->is_filtered() ? "All matches"
+                                                                     : "Whole file");
     zoom_in->setEnabled(treemap_->can_zoom_in());
     zoom_out->setEnabled(is_zoomed);
   };
@@ -158,56 +158,58 @@ QWidget* ExplorePage::make_treemap_card() {
 Job* ExplorePage::job() const { return details_->job(); }
 
 void ExplorePage::show_document(const DocumentPtr& document) {
-  if (!document || !model_->document() || !document->is_same_file(*model_->document())) {
-    tree_->selectionModel()->clear();
+  if (!document || !model_->document() || document->file != model_->document()->file) {
+    selected_ = TensorTree::root;
     filter_->clear();
   }
-  keeping_selection([&] { model_->set_document(document); });
+  model_->set_document(document);
+  show_details();
 }
 
 bool ExplorePage::select(std::string_view path) {
-  const DocumentPtr document = model_->document();
-  for (NodeId id = 0; document && id < document->tree.size(); ++id) {
-    const auto tensor = document->tree[id].tensor;
-    if (!tensor || document->inspection.tensors[*tensor].path != path) continue;
-    if (!model_->is_shown(id)) filter_->clear();
-    tree_->setCurrentIndex(model_->index_of(id));
-    return true;
+  const auto id = model_->document() ? model_->document()->tree().find_tensor(path) : std::nullopt;
+  if (!id) return false;
+  selected_ = *id;
+  if (model_->is_shown(*id) && !model_->is_behind()) {
+    tree_->setCurrentIndex(model_->index_of(*id));
+  } else {
+    filter_->clear();
   }
-  return false;
+  return true;
 }
 
-void ExplorePage::keeping_selection(const std::function<void()>& change) {
-  const NodeId selected = TreeModel::node_at(tree_->currentIndex());
-  change();
-  if (const QModelIndex index = model_->index_of(selected); index.isValid()) tree_->setCurrentIndex(index);
+void ExplorePage::show_rows() {
+  const TreeRows* rows = model_->rows();
+  if (!rows) return tally_->clear();
+  if (!rows->is_shown(selected_)) selected_ = TensorTree::root;
+  if (selected_ != TreeModel::node_at(tree_->currentIndex()))
+    tree_->setCurrentIndex(model_->index_of(selected_));
   show_details();
-  if (!model_->document()) return;
-  const QString all = count_text(model_->document()->inspection.tensors.size(), "tensor");
-  tally_->setText(model_->is_filtered() ? QString("%1 of %2, %3")
-                                              .arg(count_text(model_->tensors_in(TensorTree::root)), all,
-                                                   bytes_text(model_->bytes_of(TensorTree::root)))
-                                        : all);
+  const QString all = count_text(rows->document()->tree()[TensorTree::root].tensor_count, "tensor");
+  tally_->setText(rows->is_filtered() ? QString("%1 of %2, %3")
+                                            .arg(count_text(rows->tensors_in(TensorTree::root)), all,
+                                                 bytes_text(rows->bytes_of(TensorTree::root)))
+                                      : all);
 }
 
 /// Opens the groups level by level while the rows fit: in the window, or for matches in a short scroll.
 void ExplorePage::expand_first_rows() {
-  if (!model_->document()) return;
-  const std::size_t most_rows = model_->is_filtered() ? 300 : 16;
-  std::vector<NodeId> rows = model_->children_of(TensorTree::root);
+  const TreeRows* all = model_->rows();
+  if (!all) return;
+  const std::size_t most_rows = all->is_filtered() ? 300 : 16;
+  const auto sections = all->children_of(TensorTree::root);
+  std::vector<NodeId> rows(sections.begin(), sections.end());
   for (std::size_t next = 0; next < rows.size() && rows.size() < most_rows; ++next) {
     const NodeId id = rows[next];
-    const std::vector<NodeId>& children = model_->children_of(id);
+    const auto children = all->children_of(id);
     if (children.empty()) continue;
-    const bool leads = next == 0 || (model_->is_filtered() && rows.size() == next + 1);
+    const bool leads = next == 0 || (all->is_filtered() && rows.size() == next + 1);
     if (!leads && rows.size() + children.size() > most_rows) return;
     tree_->expand(model_->index_of(id));
     rows.insert(rows.end(), children.begin(), children.end());
   }
 }
 
-void ExplorePage::show_details() {
-  details_->show_node(model_->document(), TreeModel::node_at(tree_->currentIndex()));
-}
+void ExplorePage::show_details() { details_->show_node(model_->document(), selected_); }
 
 }  // namespace ckpt::gui

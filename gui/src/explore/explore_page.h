@@ -28,8 +28,8 @@ class ExplorePage : public QWidget {
  private:
   QWidget* make_tree_card();
   QWidget* make_treemap_card();
-  /// Makes a change that may reset the model, and then brings back the selection if it is still shown.
-  void keeping_selection(const std::function<void()>& change);
+  /// Brings the selection to the new rows, if it is among them.
+  void show_rows();
   void expand_first_rows();
   void show_details();
 
@@ -39,6 +39,8 @@ class ExplorePage : public QWidget {
   QTreeView* tree_;
   Treemap* treemap_ = nullptr;
   DetailsPane* details_;
+  /// It outlasts a reset of the model, and may be waiting for its row. The root stands for none.
+  NodeId selected_ = TensorTree::root;
 };
 
 }  // namespace ckpt::gui

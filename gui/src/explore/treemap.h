@@ -69,7 +69,8 @@ class Treemap : public Chart {
   void draw_selection(QPainter& painter);
   void draw_legend(QPainter& painter) const;
 
-  const TensorTree& tree() const { return model_->document()->tree; }
+  const TensorTree& tree() const { return model_->document()->tree(); }
+  const TreeRows& rows() const { return *model_->rows(); }
   NodeId selected() const;
   void select(NodeId id);
   void follow_selection();

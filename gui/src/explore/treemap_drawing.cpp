@@ -1,8 +1,8 @@
 #include <QPainter>
 
 #include "charts/squarify.h"
-#include "ckpt/text.h"
 #include "explore/treemap.h"
+#include "support/text.h"
 #include "support/theme.h"
 
 namespace ckpt::gui {
@@ -30,11 +30,11 @@ const std::vector<Treemap::Tile>& Treemap::tiles() {
 }
 
 void Treemap::place(NodeId id, const QRectF& area, NodeId heading, int titles) {
-  Tile tile{Tile::Kind::solid,      id,     snapped(area), colour_of(id), model_->bytes_of(id),
-            model_->tensors_in(id), heading};
+  Tile tile{Tile::Kind::solid,     id,     snapped(area), colour_of(id), rows().bytes_of(id),
+            rows().tensors_in(id), heading};
   QRectF inner = tile.box;
   if (!tree()[id].children.empty() && pixels_in(area) >= 4 * smallest_tile) {
-    const bool is_nearly_all = titles > 0 && fraction(tile.bytes, model_->bytes_of(heading)) > 0.95;
+    const bool is_nearly_all = titles > 0 && fraction(tile.bytes, rows().bytes_of(heading)) > 0.95;
     const bool has_title =
         titles < titled_levels && !is_nearly_all && area.width() > 70 && area.height() > 4 * line_height();
     tile.kind = has_title ? Tile::Kind::titled : Tile::Kind::frame;
@@ -50,20 +50,20 @@ void Treemap::place_children(NodeId id, const QRectF& area, NodeId heading, int 
   std::vector<NodeId> large;
   Tile rest{Tile::Kind::rest, id};
   for (const NodeId child : tree()[id].children) {
-    const std::uint64_t bytes = model_->bytes_of(child);
-    if (pixels_in(area) * fraction(bytes, model_->bytes_of(id)) >= smallest_tile) {
+    const std::uint64_t bytes = rows().bytes_of(child);
+    if (pixels_in(area) * fraction(bytes, rows().bytes_of(id)) >= smallest_tile) {
       large.push_back(child);
     } else if (bytes > 0) {
       if (rest.colour != colours::grey)
         rest.colour = rest.bytes == 0 || rest.colour == colour_of(child) ? colour_of(child) : colours::grey;
       rest.bytes += bytes;
-      rest.tensors += model_->tensors_in(child);
+      rest.tensors += rows().tensors_in(child);
     }
   }
-  std::ranges::stable_sort(large, std::greater(), [&](NodeId child) { return model_->bytes_of(child); });
+  std::ranges::stable_sort(large, std::greater(), [&](NodeId child) { return rows().bytes_of(child); });
   std::vector<double> weights;
   weights.reserve(large.size() + 1);
-  for (const NodeId child : large) weights.push_back(static_cast<double>(model_->bytes_of(child)));
+  for (const NodeId child : large) weights.push_back(static_cast<double>(rows().bytes_of(child)));
   if (rest.bytes > 0) weights.push_back(static_cast<double>(rest.bytes));
 
   const std::vector<QRectF> boxes = squarify(weights, area);
@@ -79,11 +79,11 @@ QColor Treemap::colour_of(NodeId id) const {
   const TensorTree::Node& node = tree()[id];
   if (colouring_ == Colouring::section)
     return node.section ? colours::of_section(*node.section) : colours::grey;
-  return node.typical ? document.dtype_colours.at(document.inspection.tensors[*node.typical].dtype)
-                      : colours::grey;
+  return node.dtype ? document.file->dtype_colours.at(*node.dtype) : colours::grey;
 }
 
 void Treemap::draw(QPainter& painter) {
+  if (!model_->rows()) return;
   if (tiles().empty()) {
     const bool matches = model_->is_shown(top_);
     draw_text(painter, rect(),
@@ -115,7 +115,7 @@ void Treemap::draw_tile(QPainter& painter, const Tile& tile) const {
     return;
   }
   painter.fillRect(box, tile.colour);
-  const bool is_copy = node.tensor && !model_->document()->inspection.tensors[*node.tensor].copy_of.empty();
+  const bool is_copy = model_->document()->copies.contains(node.tensor);
   const QColor ink = colours::text_on(tile.colour);
   if (is_copy || tile.kind == Tile::Kind::rest)
     painter.fillRect(
@@ -133,7 +133,7 @@ void Treemap::draw_tile(QPainter& painter, const Tile& tile) const {
 
 void Treemap::draw_selection(QPainter& painter) {
   // What is too small to have a tile is marked by the smallest thing that holds it.
-  for (NodeId id = selected(); id != TensorTree::root && model_->bytes_of(selected()) > 0;
+  for (NodeId id = selected(); id != TensorTree::root && rows().bytes_of(selected()) > 0;
        id = tree()[id].parent) {
     QRect box = tile_of(id);
     if (box.isEmpty()) {
@@ -155,7 +155,8 @@ void Treemap::draw_legend(QPainter& painter) const {
   const Document& document = *model_->document();
   std::vector<std::pair<QString, QColor>> entries;
   if (colouring_ == Colouring::dtype) {
-    for (const auto& [dtype, colour] : document.dtype_colours) entries.emplace_back(shown(dtype), colour);
+    for (const auto& [dtype, colour] : document.file->dtype_colours)
+      entries.emplace_back(shown(dtype), colour);
   } else {
     for (const SectionSize& section : document.inspection.sections)
       entries.emplace_back(shown(section.name), colours::of_section(entries.size()));
@@ -179,10 +180,7 @@ QString Treemap::hint_at(const QPointF& point) const {
   if (!tile) return {};
   const TensorTree::Node& node = tree()[tile->node];
   QString content = count_text(tile->tensors, tile->kind == Tile::Kind::rest ? "small tensor" : "tensor");
-  if (node.tensor) {
-    const TensorInfo& tensor = model_->document()->inspection.tensors[*node.tensor];
-    content = shown(tensor.dtype + ' ' + format_shape(tensor.shape));
-  }
+  if (node.tensor) content = shown(*node.dtype + ' ' + node.tensor->type->shape_text);
   return (shown(tree().full_name(tile->node)) + '\n' + bytes_text(tile->bytes) + ", " + content).trimmed();
 }
 

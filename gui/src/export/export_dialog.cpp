@@ -34,12 +34,12 @@ QPushButton* button(const char* name, const QString& text) {
 
 }  // namespace
 
-ExportDialog::ExportDialog(DocumentPtr document, const RewriteOptions& preset, QWidget* parent)
+ExportDialog::ExportDialog(ExportInput input, const RewriteOptions& preset, QWidget* parent)
     : QDialog(parent),
-      document_(std::move(document)),
+      input_(std::move(input)),
       predicting_(new Job(this)),
       writing_(new Job(this)),
-      form_(new ExportForm(*document_, preset)),
+      form_(new ExportForm(input_, preset)),
       size_(named("size", plain_label({}, 1.3, QFont::DemiBold))),
       notes_(new Paragraph),
       warnings_(new Banner(colours::orange, false)),
@@ -49,14 +49,14 @@ ExportDialog::ExportDialog(DocumentPtr document, const RewriteOptions& preset, Q
       compare_(button("compare_result", "Compare with the Original")),
       close_(button("close", "Close")),
       export_(button("export", "&Export")) {
-  setWindowTitle("Export " + short_name(document_->path()));
+  setWindowTitle("Export " + short_name(input_.path));
   auto* column = new QVBoxLayout(this);
   column->setSpacing(10);
   column->addWidget(form_);
   column->addWidget(make_outcome_card(), 1);
   column->addLayout(make_command_row());
   column->addLayout(make_button_row());
-  resize(780, 660);
+  resize(780, 720);
 
   delay_.setSingleShot(true);
   delay_.setInterval(120);
@@ -65,7 +65,8 @@ ExportDialog::ExportDialog(DocumentPtr document, const RewriteOptions& preset, Q
   connect(writing_, &Job::running_changed, this, &ExportDialog::refresh_controls);
   connect(writing_, &Job::stopped, this, [this] { size_->setText("Cancelled. Nothing was written."); });
   for (const Job* job : {predicting_, writing_})
-    connect(job, &Job::failed, this, &ExportDialog::show_failure);
+    connect(job, &Job::failed, this,
+            [this](const QString& message) { show_message("It cannot be exported like this", message); });
   choices_changed();
 }
 
@@ -106,7 +107,7 @@ QLayout* ExportDialog::make_button_row() {
   connect(export_, &QPushButton::clicked, this, &ExportDialog::write);
   connect(close_, &QPushButton::clicked, this, &ExportDialog::reject);
   connect(compare_, &QPushButton::clicked, this, [this] {
-    emit compare_requested(document_->path(), form_->request().output);
+    emit compare_requested(input_.path, form_->request().output);
     accept();
   });
   auto* row = new QHBoxLayout;
@@ -135,15 +136,13 @@ void ExportDialog::choices_changed() {
 }
 
 void ExportDialog::predict() {
-  const ExportRequest request = form_->request();
-  if (request.output.empty()) {
-    show_failure("Say where to save it.");
-    return;
-  }
+  if (!form_->missing().isEmpty()) return show_message(form_->missing());
+  // A dry run may read every weight.
+  if (is_remote(input_.path)) return show_message("Exporting downloads it, and only then is the size known");
   predicting_->start(
       "Predicting",
-      [request, document = document_](Progress& progress) {
-        return request.predict(document->checkpoint, progress);
+      [request = form_->request(), document = input_.document](Progress& progress) {
+        return request.predict(document ? &document->checkpoint() : nullptr, progress);
       },
       [this](const SaveReport& report) { show_report(report); });
 }
@@ -177,9 +176,9 @@ void ExportDialog::show_report(const SaveReport& report) {
   warnings_->show_text((obstacle + shown_lines(report.warnings)).trimmed());
 }
 
-void ExportDialog::show_failure(const QString& message) {
-  size_->setText("It cannot be exported like this");
-  error_->show_text(message);
+void ExportDialog::show_message(const QString& headline, const QString& error) {
+  size_->setText(headline);
+  error_->show_text(error);
   waterfall_->clear();
   notes_->show_text({});
   warnings_->show_text({});
@@ -189,10 +188,9 @@ void ExportDialog::refresh_controls() {
   const bool is_writing = writing_->is_running();
   form_->setEnabled(!is_writing);
   if (!is_writing && !is_written_) form_->refresh();
-  export_->setEnabled(!is_writing && !is_written_ && !form_->needs_consent() &&
-                      !form_->request().output.empty());
+  export_->setEnabled(!is_writing && !is_written_ && !form_->needs_consent() && form_->missing().isEmpty());
   close_->setHidden(is_writing);
-  compare_->setVisible(is_written_);
+  compare_->setVisible(is_written_ && input_.document);
 }
 
 }  // namespace ckpt::gui

@@ -3,8 +3,8 @@
 #include <QDialog>
 #include <QTimer>
 
-#include "document/document.h"
 #include "export/export_request.h"
+#include "export/output_name.h"
 
 class QLabel;
 
@@ -21,7 +21,7 @@ class ExportDialog : public QDialog {
   Q_OBJECT
 
  public:
-  ExportDialog(DocumentPtr document, const RewriteOptions& preset, QWidget* parent);
+  ExportDialog(ExportInput input, const RewriteOptions& preset, QWidget* parent);
 
   /// While it writes, this cancels the writing instead of closing.
   void reject() override;
@@ -38,10 +38,11 @@ class ExportDialog : public QDialog {
   void predict();
   void write();
   void show_report(const SaveReport& report);
-  void show_failure(const QString& message);
+  /// In place of a report.
+  void show_message(const QString& headline, const QString& error = {});
   void refresh_controls();
 
-  DocumentPtr document_;
+  ExportInput input_;
   Job* predicting_;
   Job* writing_;
   /// Lets typing settle before a prediction starts.

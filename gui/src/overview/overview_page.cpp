@@ -6,14 +6,13 @@
 
 #include "charts/bar_chart.h"
 #include "charts/stacked_bar.h"
+#include "ckpt/diff.h"
 #include "support/text.h"
 #include "support/theme.h"
 #include "support/widgets.h"
 
 namespace ckpt::gui {
 namespace {
-
-constexpr std::size_t most_modules = 10;
 
 Card* figure(const char* name, const QString& title, const QString& value, const QString& remark) {
   auto* card = new Card;
@@ -63,19 +62,14 @@ std::vector<StackedBar::Part> dtype_parts(const Document& document) {
   std::vector<StackedBar::Part> parts;
   parts.reserve(document.inspection.by_dtype.size());
   for (const auto& [dtype, bytes] : document.inspection.by_dtype)
-    parts.push_back({shown(dtype), {}, bytes, document.dtype_colours.at(dtype)});
+    parts.push_back({shown(dtype), {}, bytes, document.file->dtype_colours.at(dtype)});
   std::ranges::stable_sort(parts, std::greater(), &StackedBar::Part::bytes);
   return parts;
 }
 
 std::vector<BarChart::Bar> largest_modules(const Inspection& inspection) {
-  std::vector<ModuleSize> modules(std::min(most_modules, inspection.modules.size()));
-  std::ranges::partial_sort_copy(
-      inspection.modules, modules, [](const ModuleSize& left, const ModuleSize& right) {
-        return left.bytes != right.bytes ? left.bytes > right.bytes : natural_less(left.name, right.name);
-      });
   std::vector<BarChart::Bar> bars;
-  for (const auto& [section, name, bytes] : modules) {
+  for (const auto& [section, name, bytes] : inspection.modules) {
     const auto home = std::ranges::find(inspection.sections, section, &SectionSize::name);
     bars.push_back({shown(name.empty() ? section : name), static_cast<double>(bytes), bytes_text(bytes),
                     count_text(bytes, "byte") + " in " + shown(section),
@@ -86,8 +80,9 @@ std::vector<BarChart::Bar> largest_modules(const Inspection& inspection) {
 
 }  // namespace
 
-OverviewPage::OverviewPage()
-    : figures_(new QHBoxLayout),
+OverviewPage::OverviewPage(QAction* read_values)
+    : read_values_(read_values),
+      figures_(new QHBoxLayout),
       warnings_(new Banner(colours::orange, false)),
       sections_(named("sections", new StackedBar("By section"))),
       dtypes_(new StackedBar("By dtype")),
@@ -124,7 +119,7 @@ OverviewPage::OverviewPage()
 }
 
 void OverviewPage::show_document(const Document& document) {
-  warnings_->show_text(shown_lines(document.checkpoint.source.warnings));
+  warnings_->show_text(shown_lines(document.checkpoint().source.warnings));
   show_figures(document);
   show_charts(document);
   show_findings(document);
@@ -132,20 +127,28 @@ void OverviewPage::show_document(const Document& document) {
 
 void OverviewPage::show_figures(const Document& document) {
   const Inspection& inspection = document.inspection;
-  const std::size_t files = document.checkpoint.source.files.size();
+  const std::size_t files = document.checkpoint().source.files.size();
   clear(figures_);
   for (Card* card : {
-           figure("file_size", "File size", bytes_text(inspection.file_bytes),
+           figure("file_size", document.file->pack ? "Unpacked size" : "File size",
+                  bytes_text(inspection.file_bytes),
                   count_text(inspection.file_bytes, "byte") +
                       (files > 1 ? " in " + count_text(files, "file") : "")),
            figure(
                "parameters", "Parameters", count_text(inspection.parameters),
                document.depth == Depth::values ? "in distinct weights" : "at most: copies may be among them"),
-           figure("tensors", "Tensors", count_text(inspection.tensors.size()),
+           figure("tensors", "Tensors", count_text(document.file->tensors.rows().size()),
                   "in " + count_text(inspection.sections.size(), "section")),
            figure("layout", "Layout", shown(inspection.layout), "stored as " + shown(inspection.format)),
        }) {
     figures_->addWidget(card, 1);
+  }
+  if (const auto& pack = document.file->pack) {
+    figures_->addWidget(
+        figure("packed", "In its pack", bytes_text(pack->bytes),
+               percent_text(pack->bytes, pack->unpacked_bytes) + " of " + bytes_text(pack->unpacked_bytes) +
+                   (pack->base ? "; needs its base " + shown(pack->base->name) : "")),
+        1);
   }
 }
 
@@ -159,7 +162,8 @@ void OverviewPage::show_charts(const Document& document) {
   };
   sections_->show_parts(with_overhead(section_parts(document.inspection)));
   dtypes_->show_parts(with_overhead(dtype_parts(document)));
-  modules_->show_bars(largest_modules(document.inspection), most_modules, "It holds no tensors.");
+  modules_->show_bars(largest_modules(document.inspection),
+                      document.inspection.modules.empty() ? "It holds no tensors." : "");
 }
 
 void OverviewPage::show_findings(const Document& document) {
@@ -174,6 +178,7 @@ void OverviewPage::show_findings(const Document& document) {
     findings_->addWidget(
         named("unconfirmed", muted(new Paragraph("Not known until its values have been read:\n" +
                                                  shown_lines(inspection.unconfirmed)))));
+    findings_->addWidget(named("read_values", button_for(read_values_)), 0, Qt::AlignLeft);
   } else if (inspection.findings.empty()) {
     findings_->addWidget(muted(new Paragraph(
         "Nothing here is wasted: no optimizer state, no extra copies, no needlessly wide weights. "

@@ -17,7 +17,8 @@ class OverviewPage : public QWidget {
   Q_OBJECT
 
  public:
-  OverviewPage();
+  /// `read_values` completes a document that rests on metadata.
+  explicit OverviewPage(QAction* read_values);
   void show_document(const Document& document);
 
  signals:
@@ -29,6 +30,7 @@ class OverviewPage : public QWidget {
   void show_findings(const Document& document);
   QWidget* make_finding(const Finding& finding);
 
+  QAction* read_values_;
   QBoxLayout* figures_;
   Banner* warnings_;
   StackedBar* sections_;

@@ -61,6 +61,9 @@ QWidget* RunsPage::make_run_card() {
   chooser_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
   auto* card = new Card;
   card->heading()->addWidget(chooser_, 1000);
+  auto* pack = named("pack_run", new QPushButton("&Pack This Run…"));
+  connect(pack, &QPushButton::clicked, this, [this] { emit pack_requested(chosen_run().path); });
+  card->heading()->addWidget(pack);
   card->heading()->addWidget(clean_run_);
   card->body()->addWidget(muted(about_run_));
   card->body()->addWidget(checkpoints_, 1);

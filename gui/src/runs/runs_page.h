@@ -28,6 +28,7 @@ class RunsPage : public QWidget {
 
  signals:
   void open_requested(const std::filesystem::path& checkpoint);
+  void pack_requested(const std::filesystem::path& run);
   void clean_requested(const std::filesystem::path& folder);
 
  private:

@@ -63,12 +63,12 @@ SettingsPage::SettingsPage()
 }
 
 void SettingsPage::show_document(const DocumentPtr& document) {
-  const bool is_known = document && document_ && document->is_same_file(*document_);
+  const bool is_known = document && document_ && document->file == document_->file;
   document_ = document;
   if (is_known) return;
   show_table();
   if (!document) return;
-  const Configuration& configuration = document->configuration;
+  const Configuration& configuration = document->file->configuration;
   dimensions_->show_facts(facts_of(configuration.dimensions));
   dimensions_->setHidden(configuration.dimensions.empty());
   no_dimensions_->show_text(configuration.dimensions.empty() ? "The names of its tensors reveal none." : "");
@@ -83,7 +83,7 @@ void SettingsPage::show_table() {
     table_->show_rows({});
     return;
   }
-  const Configuration& configuration = document_->configuration;
+  const Configuration& configuration = document_->file->configuration;
   const bool all = everything_->isChecked();
   const std::shared_ptr<const std::vector<Setting>> rows(document_,
                                                          all ? &configuration.all : &configuration.settings);

@@ -1,5 +1,7 @@
 #include "support/job.h"
 
+#include <malloc.h>
+
 #include <QCoreApplication>
 #include <QThreadPool>
 
@@ -17,8 +19,13 @@ Job::~Job() { release(); }
 
 QThreadPool& Job::pool() {
   struct Pool : QThreadPool {
-    // More than there may be cores, so that abandoned calls cannot hold up new ones.
-    Pool() { setMaxThreadCount(16); }
+    Pool() {
+      // More than there may be cores, so that abandoned calls cannot hold up new ones.
+      setMaxThreadCount(16);
+      // What one thread frees is then of use to the next, and lists that have grown leave no blocks behind.
+      ::mallopt(M_ARENA_MAX, 1);
+      ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    }
   };
   static Pool threads;
   return threads;
@@ -27,7 +34,10 @@ QThreadPool& Job::pool() {
 void Job::wait_for_all() {
   pool().waitForDone();
   QCoreApplication::sendPostedEvents(&pool());
+  pool().waitForDone();  // for the bulky results that nobody took
 }
+
+void Job::run_aside(std::function<void()> work) { pool().start(std::move(work)); }
 
 void Job::launch(const QString& title, std::function<Delivery(Progress&)> work) {
   release();

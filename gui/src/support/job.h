@@ -36,6 +36,13 @@ class Job : public QObject {
   const QString& title() const { return title_; }
   Progress::Snapshot snapshot() const;
 
+  /// As make_shared, for what takes long to destroy: a thread of the pool does that.
+  template <typename Bulky, typename... Arguments>
+  static std::shared_ptr<const Bulky> make_bulky(Arguments&&... arguments) {
+    return {new Bulky(std::forward<Arguments>(arguments)...),
+            [](const Bulky* bulky) { run_aside([bulky] { delete bulky; }); }};
+  }
+
   static QThreadPool& pool();
   /// Lets abandoned calls clean up after themselves. Call it before the application ends.
   static void wait_for_all();
@@ -50,6 +57,7 @@ class Job : public QObject {
   using Delivery = std::function<void()>;
   struct Call;
 
+  static void run_aside(std::function<void()> work);
   void launch(const QString& title, std::function<Delivery(Progress&)> work);
   void release();
 

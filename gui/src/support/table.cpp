@@ -4,31 +4,76 @@
 #include <QPainter>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
+#include "support/job.h"
 #include "support/text.h"
 #include "support/widgets.h"
 
 namespace ckpt::gui {
+namespace {
+
+using RowOrder = std::vector<std::size_t>;
+
+/// Blanks sort below every number, and NaN above.
+double rank_of(const Table::Cell& cell) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  return !cell.number ? -infinity : std::isnan(*cell.number) ? infinity : *cell.number;
+}
+
+}  // namespace
+
+struct TableQuery {
+  Filter filter;
+  /// Column -1 is the order in which the rows were given.
+  int column = -1;
+  bool is_numeric = false;
+  bool descends = false;
+
+  RowOrder arrange(const Table::Rows& rows, Progress& progress) const {
+    RowOrder order;
+    std::vector<Table::Cell> cells(column < 0 ? 0 : rows.count);
+    for (std::size_t row = 0; row < rows.count; ++row) {
+      progress.advance(0);
+      if (!filter.is_empty() && !filter.matches({rows.searchable(row)})) continue;
+      order.push_back(row);
+      if (column >= 0) cells[row] = rows.cell(row, column);
+    }
+    if (column < 0) return order;
+    std::ranges::stable_sort(order, [&](std::size_t left, std::size_t right) {
+      if (progress.cancelled()) throw Cancelled();
+      if (descends) std::swap(left, right);
+      return is_numeric ? rank_of(cells[left]) < rank_of(cells[right])
+                        : natural_less(cells[left].text, cells[right].text);
+    });
+    return order;
+  }
+};
 
 class Table::Model : public QAbstractTableModel {
  public:
   Model(std::vector<Column> columns, QObject* owner)
-      : QAbstractTableModel(owner), columns_(std::move(columns)) {}
+      : QAbstractTableModel(owner), columns_(std::move(columns)), arranging_(new Job(this)) {}
 
   void set_rows(Rows rows) {
+    show({});
     rows_ = std::move(rows);
-    keys_.clear();
-    sort(sort_column_, sort_order_);
+    arrange();
   }
 
   void set_filter(const QString& words) {
-    filter_ = Filter(words);
-    refilter();
+    query_.filter = Filter(words);
+    arrange();
   }
 
   std::size_t row_at(const QModelIndex& index) const { return visible_.at(index.row()); }
-  QString why_empty() const { return rows_.count == 0 ? rows_.if_empty : "Nothing matches the filter."; }
+
+  QModelIndex index_of(std::size_t row) const {
+    return index(static_cast<int>(std::ranges::find(visible_, row) - visible_.begin()), 0);
+  }
+
+  QString why_empty() const {
+    return arranging_->is_running() ? "" : rows_.count == 0 ? rows_.if_empty : "Nothing matches the filter.";
+  }
 
   int rowCount(const QModelIndex& parent) const override {
     return parent.isValid() ? 0 : static_cast<int>(visible_.size());
@@ -50,54 +95,37 @@ class Table::Model : public QAbstractTableModel {
     return role == Qt::DisplayRole ? columns_[section].title : QVariant();
   }
 
-  /// Column -1 is the order in which the rows were given.
   void sort(int column, Qt::SortOrder order) override {
-    sort_column_ = column;
-    sort_order_ = order;
-    sorted_.resize(rows_.count);
-    std::iota(sorted_.begin(), sorted_.end(), 0);
-    if (column >= 0) {
-      std::vector<Cell> cells;
-      cells.reserve(rows_.count);
-      for (const std::size_t row : sorted_) cells.push_back(rows_.cell(row, column));
-      std::ranges::stable_sort(sorted_, [&](std::size_t left, std::size_t right) {
-        if (order == Qt::DescendingOrder) std::swap(left, right);
-        return columns_[column].is_numeric ? rank_of(cells[left]) < rank_of(cells[right])
-                                           : natural_less(cells[left].text, cells[right].text);
-      });
-    }
-    refilter();
+    query_.column = column;
+    query_.is_numeric = column >= 0 && columns_[column].is_numeric;
+    query_.descends = order == Qt::DescendingOrder;
+    arrange();
   }
 
  private:
-  /// Blanks sort below every number, and NaN above.
-  static double rank_of(const Cell& cell) {
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    return !cell.number ? -infinity : std::isnan(*cell.number) ? infinity : *cell.number;
-  }
-
   QVariant alignment_of(int column) const {
     return (Qt::AlignVCenter | (columns_[column].is_numeric ? Qt::AlignRight : Qt::AlignLeft)).toInt();
   }
 
-  void refilter() {
+  void arrange() {
+    if (rows_.count == 0) return arranging_->abandon();
+    arranging_->start(
+        "Sorting",
+        [rows = rows_, query = query_](Progress& progress) { return query.arrange(rows, progress); },
+        [this](const RowOrder& order) { show(order); });
+  }
+
+  void show(RowOrder order) {
     beginResetModel();
-    visible_ = sorted_;
-    if (!filter_.is_empty()) {
-      while (keys_.size() < rows_.count) keys_.push_back(Filter::key_for(rows_.searchable(keys_.size())));
-      std::erase_if(visible_, [&](std::size_t row) { return !filter_.matches(keys_[row]); });
-    }
+    visible_ = std::move(order);
     endResetModel();
   }
 
   std::vector<Column> columns_;
+  Job* arranging_;
   Rows rows_;
-  Filter filter_;
-  int sort_column_ = -1;
-  Qt::SortOrder sort_order_ = Qt::AscendingOrder;
-  std::vector<std::string> keys_;
-  std::vector<std::size_t> sorted_;
-  std::vector<std::size_t> visible_;
+  TableQuery query_;
+  RowOrder visible_;
 };
 
 Table::Table(const std::vector<Column>& columns) : model_(new Model(columns, this)) {
@@ -134,6 +162,8 @@ void Table::show_rows(Rows rows) { model_->set_rows(std::move(rows)); }
 void Table::set_filter(const QString& words) { model_->set_filter(words); }
 
 std::size_t Table::row_at(const QModelIndex& index) const { return model_->row_at(index); }
+
+QModelIndex Table::index_of(std::size_t row) const { return model_->index_of(row); }
 
 void Table::paintEvent(QPaintEvent* event) {
   QTableView::paintEvent(event);

@@ -8,7 +8,7 @@
 
 namespace ckpt::gui {
 
-/// A read-only table that sorts and filters. Cells are made as they come into view, so rows cost little.
+/// A read-only table that sorts and filters in the background. Cells are made as they come into view.
 class Table : public QTableView {
  public:
   struct Column {
@@ -24,6 +24,7 @@ class Table : public QTableView {
     std::optional<double> number;
   };
 
+  /// Its functions run on other threads too, so they must own all that they use.
   struct Rows {
     std::size_t count = 0;
     std::function<Cell(std::size_t row, int column)> cell;
@@ -38,6 +39,8 @@ class Table : public QTableView {
   void set_filter(const QString& words);
   /// Which of the given rows is shown there.
   std::size_t row_at(const QModelIndex& index) const;
+  /// Invalid if that row is not on show.
+  QModelIndex index_of(std::size_t row) const;
 
  protected:
   void paintEvent(QPaintEvent* event) override;

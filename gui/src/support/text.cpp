@@ -1,5 +1,6 @@
 #include "support/text.h"
 
+#include <QRegularExpression>
 #include <QStringList>
 #include <algorithm>
 
@@ -14,6 +15,12 @@ std::string_view take_digits(std::string_view& text) {
   const std::string_view digits = text.substr(0, std::ranges::find_if_not(text, is_digit) - text.begin());
   text.remove_prefix(digits.size());
   return digits;
+}
+
+char folded(char letter) {
+  return letter == '/'                    ? '.'
+         : letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a')
+                                          : letter;
 }
 
 }  // namespace
@@ -56,6 +63,14 @@ double fraction(std::uint64_t part, std::uint64_t whole) {
 std::filesystem::path to_path(const QString& text) { return text.toStdString(); }
 QString from_path(const std::filesystem::path& path) { return QString::fromStdString(path.string()); }
 
+bool is_remote(const std::filesystem::path& path) { return from_path(path).contains("://"); }
+
+std::filesystem::path without_secrets(const std::filesystem::path& path) {
+  if (!is_remote(path)) return path;
+  // QUrl would change the case of the owner in `hf://OWNER/NAME`.
+  return to_path(from_path(path).remove(QRegularExpression(R"((?<=://)[^/]*@|\?.*)")));
+}
+
 bool natural_less(std::string_view left, std::string_view right) {
   while (!left.empty() && !right.empty()) {
     if (is_digit(left.front()) && is_digit(right.front())) {
@@ -72,20 +87,18 @@ bool natural_less(std::string_view left, std::string_view right) {
 }
 
 Filter::Filter(const QString& words) {
-  for (const QString& word : words.split(' ', Qt::SkipEmptyParts))
-    words_.push_back(key_for(word.toStdString()));
-}
-
-std::string Filter::key_for(std::string text) {
-  for (char& letter : text) {
-    if (letter == '/') letter = '.';
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  for (const QString& word : words.split(' ', Qt::SkipEmptyParts)) {
+    std::string& letters = words_.emplace_back(word.toStdString());
+    std::ranges::transform(letters, letters.begin(), folded);
   }
-  return text;
 }
 
-bool Filter::matches(std::string_view key) const {
-  return std::ranges::all_of(words_, [&](const std::string& word) { return key.find(word) != key.npos; });
+bool Filter::matches(std::initializer_list<std::string_view> texts) const {
+  return std::ranges::all_of(words_, [&](const std::string& word) {
+    return std::ranges::any_of(texts, [&](std::string_view text) {
+      return !std::ranges::search(text, word, {}, [](char letter) { return folded(letter); }).empty();
+    });
+  });
 }
 
 }  // namespace ckpt::gui

@@ -26,6 +26,9 @@ double fraction(std::uint64_t part, std::uint64_t whole);
 
 std::filesystem::path to_path(const QString& text);
 QString from_path(const std::filesystem::path& path);
+bool is_remote(const std::filesystem::path& path);
+/// A URL without its user, password and query, which may grant access. Any other path as it is.
+std::filesystem::path without_secrets(const std::filesystem::path& path);
 
 /// Orders `layers.2` before `layers.10`.
 bool natural_less(std::string_view left, std::string_view right);
@@ -35,9 +38,8 @@ class Filter {
  public:
   explicit Filter(const QString& words = {});
 
-  /// Prepares text for matches(), once, so that a keystroke costs only the search.
-  static std::string key_for(std::string text);
-  bool matches(std::string_view key) const;
+  /// Each word may be in any of the texts.
+  bool matches(std::initializer_list<std::string_view> texts) const;
   bool is_empty() const { return words_.empty(); }
 
  private:

@@ -58,6 +58,8 @@ QLabel* muted(QLabel* label) {
 QPushButton* button_for(QAction* action) {
   auto* button = new QPushButton(action->text().remove('&'));
   button->setToolTip(action->shortcut().toString(QKeySequence::NativeText));
+  button->setEnabled(action->isEnabled());
+  QObject::connect(action, &QAction::enabledChanged, button, &QWidget::setEnabled);
   QObject::connect(button, &QPushButton::clicked, action, &QAction::trigger);
   return button;
 }
