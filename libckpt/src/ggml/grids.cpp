@@ -73,21 +73,17 @@ class Tile {
   alignas(64) float rows_[largest_group][most_lanes] = {};
 };
 
-/// The weights for which llama.cpp's mixes were tuned.
-Tile weigh(const Tile& values, const Tile* importance, std::size_t size, Levels levels) {
-  Vector mean_square = splat(0);
-  for (std::size_t at = 0; at < size; ++at)
-    mean_square = hn::Add(mean_square, hn::Mul(values[at], values[at]));
-  mean_square = hn::Div(mean_square, splat(static_cast<float>(size)));
-  const Vector typical = hn::Sqrt(mean_square);
-  const Vector floor = hn::Add(mean_square, mean_square);
+/// Where nothing is known of the inputs, large values count for more, as in llama.cpp.
+Tile usual_weights(const Tile& values, std::size_t size, Levels levels) {
   Tile weights;
+  Vector sum = splat(0);
   for (std::size_t at = 0; at < size; ++at) {
-    const Vector square = hn::Mul(values[at], values[at]);
-    weights.set(at, importance            ? hn::Mul((*importance)[at], hn::Sqrt(hn::Add(floor, square)))
-                    : levels.has_offset() ? hn::Add(typical, hn::Abs(values[at]))
-                                          : square);
+    weights.set(at, hn::Mul(values[at], values[at]));
+    sum = hn::Add(sum, weights[at]);
   }
+  if (!levels.has_offset()) return weights;
+  const Vector typical = hn::Sqrt(hn::Div(sum, splat(static_cast<float>(size))));
+  for (std::size_t at = 0; at < size; ++at) weights.set(at, hn::Add(typical, hn::Abs(values[at])));
   return weights;
 }
 
@@ -160,9 +156,9 @@ void search_grids(std::span<const float> values, std::span<const float> importan
   for (std::size_t first = 0; first < grids.size(); first += hn::Lanes(Floats())) {
     const std::size_t groups = std::min(hn::Lanes(Floats()), grids.size() - first);
     const Tile tile(&values[first * size], groups, size);
-    const Tile given = importance.empty() ? Tile() : Tile(&importance[first * size], groups, size);
-    search_tile(tile, weigh(tile, importance.empty() ? nullptr : &given, size, levels), size, levels, search,
-                grids.subspan(first, groups));
+    const Tile weights = importance.empty() ? usual_weights(tile, size, levels)
+                                            : Tile(&importance[first * size], groups, size);
+    search_tile(tile, weights, size, levels, search, grids.subspan(first, groups));
   }
 }
 

@@ -35,8 +35,8 @@ struct Search {
 /// The grids that just reach each group's extremes.
 void span_grids(std::span<const float> values, Levels levels, std::span<Grid> grids);
 
-/// The grids of least weighted squared error that the search finds, none with an offset above zero. Large
-/// values weigh more, and so do those of more `importance`, which is empty or as long as `values`.
+/// The grids of least weighted squared error that the search finds, none with an offset above zero. The
+/// weights are `importance`, which is as long as `values`, or else empty.
 void search_grids(std::span<const float> values, std::span<const float> importance, Levels levels,
                   Search search, std::span<Grid> grids);
 
