@@ -1,163 +1,17 @@
-// The one table of the ways in which a state dict stores a weight as several tensors.
-
 #include "layout/encodings.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 
+#include "encodings/encoding.h"
 #include "kernels/numbers.h"
+#include "layout/conv1d.h"
 #include "layout/recognise.h"
 #include "model/meta.h"
-#include "model/storages.h"
-#include "model/views.h"
-#include "support/limits.h"
 #include "support/strings.h"
 
 namespace ckpt {
 namespace {
-
-/// The tensors of one module, by their names within it.
-class Module {
- public:
-  std::vector<std::pair<std::string_view, NamedTensor*>> members;
-
-  const Tensor* find(const char* glob) const {
-    const auto found = std::ranges::find_if(
-        members, [&](const auto& member) { return matches_glob(glob, std::string(member.first)); });
-    return found == members.end() ? nullptr : &found->second->tensor();
-  }
-};
-
-/// A tensor that may hold codes, with all that could tell.
-struct Codes {
-  std::string_view key;
-  const Tensor& tensor;
-  const Module& module;
-  /// config.json's `quantization_config`.
-  const Value& settings;
-
-  std::string dtype() const { return std::string(name_of(tensor.dtype)); }
-
-  /// The shape of the values, of which each element of the last dimension packs `count`.
-  Shape unpacked(std::int64_t count) const {
-    Shape shape = tensor.shape;
-    if (!shape.empty()) shape.back() = static_cast<std::int64_t>(checked_multiply(shape.back(), count));
-    return shape;
-  }
-
-  /// The bits that are stored for each of so many values.
-  std::string integer_type(const Shape& shape) const {
-    return fmt::format("int{}", 8 * tensor.byte_count() / std::max<std::uint64_t>(element_count(shape), 1));
-  }
-};
-
-using Decoded = std::optional<LogicalTensor>;
-
-bool is_matrix(const Tensor* tensor) {
-  return tensor && tensor->shape.size() == 2 && tensor->element_count() > 0;
-}
-
-/// bitsandbytes keeps the shape in a small tensor of JSON text.
-std::optional<Shape> shape_in_quant_state(const Tensor& state) {
-  constexpr std::uint64_t longest = 4096;
-  if (state.byte_count() > longest) return std::nullopt;
-  const std::string json = read_all(*values_of(state));
-  const std::size_t open = json.find('[', json.find("\"shape\""));
-  if (open == json.npos) return std::nullopt;
-  const std::string lengths = replace_all(json.substr(open + 1, json.find(']', open) - open - 1), " ", "");
-  Shape shape;
-  for (const std::string_view length : split(lengths, ","))
-    shape.push_back(parse_integer(length).value_or(0));
-  return shape;
-}
-
-Decoded bitsandbytes_4bit(const Codes& codes) {
-  const Tensor* state = codes.module.find("weight.quant_state.bitsandbytes__*");
-  const bool is_declared = codes.settings["load_in_4bit"].boolean() == true &&
-                           codes.tensor.dtype == DType::uint8 && is_matrix(&codes.tensor) &&
-                           codes.tensor.shape[1] == 1;
-  if (codes.key != "weight" || (!state && !is_declared)) return std::nullopt;
-  const Shape flat = {static_cast<std::int64_t>(checked_multiply(codes.tensor.byte_count(), 2))};
-  return LogicalTensor{"bitsandbytes", codes.module.find("*__fp4") ? "fp4" : "nf4",
-                       state ? shape_in_quant_state(*state).value_or(flat) : flat};
-}
-
-/// GPTQ packs each column of the transposed weight into int32s, and AWQ each row.
-Decoded gptq_or_awq(const Codes& codes) {
-  if (codes.key != "qweight") return std::nullopt;
-  const Tensor* scales = codes.module.find("scales");
-  if (!is_matrix(scales) || !is_matrix(&codes.tensor))
-    return LogicalTensor{"packed integers", codes.dtype(), codes.tensor.shape};
-  const Shape& packed = codes.tensor.shape;
-  const std::int64_t outputs = scales->shape[1];
-  if (packed[1] != outputs) {
-    const Shape shape = {outputs, packed[0]};
-    return LogicalTensor{"AWQ", codes.integer_type(shape), shape};
-  }
-  const Tensor* zeros = codes.module.find("qzeros");
-  const std::int64_t bits = is_matrix(zeros)
-                                ? static_cast<std::int64_t>(checked_multiply(zeros->shape[1], 32)) / outputs
-                                : codes.settings["bits"].integer().value_or(4);
-  const Shape shape = {
-      outputs, static_cast<std::int64_t>(checked_multiply(packed[0], 32)) / std::max<std::int64_t>(bits, 1)};
-  return LogicalTensor{"GPTQ", codes.integer_type(shape), shape};
-}
-
-Decoded compressed_tensors(const Codes& codes) {
-  if (codes.key != "weight_packed") return std::nullopt;
-  const Tensor* lengths = codes.module.find("weight_shape");
-  if (!lengths || lengths->element_count() > max_dimensions || !can_decode(lengths->dtype)) {
-    if (codes.tensor.dtype == DType::uint8)
-      return LogicalTensor{"compressed-tensors", "fp4", codes.unpacked(2)};
-    return LogicalTensor{"compressed-tensors", codes.dtype(), codes.tensor.shape};
-  }
-  Shape shape;
-  for (std::uint64_t axis = 0; axis < lengths->element_count(); ++axis)
-    shape.push_back(value_at(*lengths, axis).integer().value_or(0));
-  return LogicalTensor{"compressed-tensors", codes.integer_type(shape), shape};
-}
-
-/// Blocks of 32 values in 16 bytes, as gpt-oss stores its experts.
-Decoded mxfp4(const Codes& codes) {
-  if (!codes.key.ends_with("blocks") || codes.tensor.dtype != DType::uint8 || codes.tensor.shape.size() < 3 ||
-      !codes.module.find("*scales"))
-    return std::nullopt;
-  Shape shape = codes.unpacked(2);
-  const std::int64_t block = shape.back();
-  shape.pop_back();
-  shape.back() = static_cast<std::int64_t>(checked_multiply(shape.back(), block));
-  return LogicalTensor{"MXFP4", "fp4", shape};
-}
-
-Decoded mlx(const Codes& codes) {
-  if (codes.key != "weight" || codes.tensor.dtype != DType::uint32 || !codes.module.find("scales"))
-    return std::nullopt;
-  const Shape shape =
-      codes.unpacked(32 / std::clamp<std::int64_t>(codes.settings["bits"].integer().value_or(4), 1, 32));
-  return LogicalTensor{"MLX", codes.integer_type(shape), shape};
-}
-
-/// One code for each value: int8 or fp8 with scales, as bitsandbytes, compressed-tensors and torchao write.
-Decoded scaled(const Codes& codes) {
-  const DType dtype = codes.tensor.dtype;
-  if (codes.tensor.shape.size() < 2 || can_encode(dtype) || is_complex(dtype) || dtype == DType::boolean ||
-      contains(codes.key, "scale") || contains(codes.key, "zero"))
-    return std::nullopt;
-  const bool has_scales = codes.module.find("*scale*") || codes.module.find("SCB") || codes.settings.fields();
-  // Integers cannot be trained, so an integer weight is quantized even where its scales are not in sight.
-  const bool is_codes = is_floating(dtype)
-                            ? has_scales
-                            : is_one_of(codes.key, {"weight", "weight._data", "W_q"}) ||
-                                  codes.key.ends_with("qdata") || (has_scales && size_of(dtype) == 1);
-  if (!is_codes) return std::nullopt;
-  return LogicalTensor{codes.module.find("SCB") ? "bitsandbytes" : "scaled " + codes.dtype(), codes.dtype(),
-                       codes.tensor.shape};
-}
-
-constexpr std::array encodings = {bitsandbytes_4bit, gptq_or_awq, compressed_tensors, mxfp4, mlx, scaled};
 
 /// Up to the tensor's own key. What a quantizer adds to a weight, as in `fc.weight.absmax`, is the module's.
 std::string_view owner_of(std::string_view name) {
@@ -176,10 +30,37 @@ bool hints_at_quantization(const NamedTensor& named) {
           named.name.ends_with("zero_point"));
 }
 
-void find_quantized_modules(Inventory& inventory, const Value& settings) {
+/// The tensors of one module, by their names within it.
+using Members = std::vector<std::pair<std::string_view, NamedTensor*>>;
+
+void find_codes(const Members& members, const Value& config, const Value& settings) {
+  // No layer has more, and each member looks through all the others.
+  constexpr std::size_t most_members = 64;
+  const auto layer = std::make_shared<ModuleTensors>();
+  if (members.size() <= most_members) {
+    for (const auto& [key, named] : members) layer->emplace_back(key, named->value);
+  }
+  bool is_quantized_module = std::ranges::count(*layer, "zero_point", &ModuleTensors::value_type::first) > 0;
+  for (const auto& [key, named] : members) {
+    if (named->form == Form::dense) {
+      const Codes codes{std::string(key), named->tensor(), layer, settings};
+      if (std::optional<LogicalTensor> logical = identify(codes, is_conv1d(config, named->name))) {
+        named->logical = std::make_shared<LogicalTensor>(std::move(*logical));
+        named->form = Form::codes;
+      }
+    }
+    // A container's own encodings keep their scales inside them.
+    is_quantized_module |= named->form == Form::codes && named->record().encoding.empty();
+  }
+  for (const auto& [key, named] : members) {
+    if (is_quantized_module && named->form == Form::dense) named->form = Form::scales;
+  }
+}
+
+void find_quantized_modules(Inventory& inventory, const Source& source) {
   using Key = std::pair<std::size_t, std::string_view>;
   const auto hash = [](const Key& key) { return key.first ^ std::hash<std::string_view>()(key.second); };
-  std::unordered_map<Key, Module, decltype(hash)> modules;
+  std::unordered_map<Key, Members, decltype(hash)> modules;
   for (const NamedTensor& named : inventory.tensors) {
     if (named.is_model && hints_at_quantization(named))
       modules.try_emplace({named.section, owner_of(named.name)});
@@ -188,29 +69,10 @@ void find_quantized_modules(Inventory& inventory, const Value& settings) {
   for (NamedTensor& named : inventory.tensors) {
     const std::string_view owner = owner_of(named.name);
     if (const auto found = modules.find({named.section, owner}); found != modules.end())
-      found->second.members.emplace_back(std::string_view(named.name).substr(owner.size()), &named);
+      found->second.emplace_back(std::string_view(named.name).substr(owner.size()), &named);
   }
-  for (const auto& [key, module] : modules) {
-    // No layer has more, and each member looks through all the others.
-    constexpr std::size_t most_members = 64;
-    const Module none;
-    const Module& layer = module.members.size() <= most_members ? module : none;
-    bool is_quantized_module = layer.find("zero_point") != nullptr;
-    for (const auto& [name, named] : module.members) {
-      for (const auto decode : encodings) {
-        if (named->form != Form::dense) break;
-        if (Decoded logical = decode({name, named->tensor(), layer, settings})) {
-          named->logical = std::make_shared<LogicalTensor>(std::move(*logical));
-          named->form = Form::codes;
-        }
-      }
-      // A container's own encodings keep their scales inside them.
-      is_quantized_module |= named->form == Form::codes && named->record().encoding.empty();
-    }
-    for (const auto& [name, named] : module.members) {
-      if (is_quantized_module && named->form == Form::dense) named->form = Form::scales;
-    }
-  }
+  const Value settings = quantization_settings(source);
+  for (const auto& [key, members] : modules) find_codes(members, source.metadata["config"], settings);
 }
 
 Form form_by_name(const NamedTensor& named, const Framework& framework) {
@@ -279,7 +141,17 @@ void Subclasses::name_their_parts(std::vector<NamedTensor>& tensors) const {
   }
 }
 
-void find_forms(Inventory& inventory, const Value& config) {
+bool is_quantization_file(const FolderFile& file) {
+  return is_one_of(file.name, {"quantize_config.json", "quant_config.json", "quantization_config.json"});
+}
+
+Value quantization_settings(const Source& source) {
+  if (Value settings = source.metadata["config"]["quantization_config"]; settings.fields()) return settings;
+  const auto file = std::ranges::find_if(source.folder, is_quantization_file);
+  return file == source.folder.end() ? Value() : file->json;
+}
+
+void find_forms(Inventory& inventory, const Source& source) {
   for (NamedTensor& named : inventory.tensors) {
     const TensorRecord& record = named.record();
     if (is_meta(record.tensor)) {
@@ -294,7 +166,7 @@ void find_forms(Inventory& inventory, const Value& config) {
       named.form = form_by_name(named, *inventory.layout.framework);
     }
   }
-  find_quantized_modules(inventory, config["quantization_config"]);
+  find_quantized_modules(inventory, source);
 }
 
 }  // namespace ckpt

@@ -24,7 +24,12 @@ class Subclasses {
   std::vector<Instance> instances_;
 };
 
-/// Sets the form of each tensor that is no plain array of numbers. `config` is the model's config.json.
-void find_forms(Inventory& inventory, const Value& config);
+/// True of the files in which some quantizers keep their settings.
+bool is_quantization_file(const FolderFile& file);
+/// config.json's `quantization_config`, or else what such a file holds.
+Value quantization_settings(const Source& source);
+
+/// Sets the form of each tensor that is no plain array of numbers.
+void find_forms(Inventory& inventory, const Source& source);
 
 }  // namespace ckpt

@@ -145,7 +145,7 @@ Inventory take_inventory(const Checkpoint& checkpoint) {
     subclasses.name_their_parts(inventory.tensors);
     find_emas(inventory);
     add_name_prefixes(inventory);
-    find_forms(inventory, checkpoint.source.metadata["config"]);
+    find_forms(inventory, checkpoint.source);
     return inventory;
   });
 }

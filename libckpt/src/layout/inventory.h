@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "encodings/logical_tensor.h"
 #include "layout/layout.h"
 
 namespace ckpt {
@@ -29,14 +30,6 @@ enum class Form : std::uint8_t {
   meta,
   placeholder,
   version,
-};
-
-/// The weight that stored codes, or a stored piece, stand for.
-struct LogicalTensor {
-  /// Who encoded it, such as `GPTQ`.
-  std::string scheme;
-  std::string dtype;
-  Shape shape;
 };
 
 /// One path to a tensor.
