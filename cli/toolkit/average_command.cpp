@@ -29,7 +29,7 @@ Rewrite average_inputs(const Invocation& invocation, const AverageFlags& flags) 
   std::vector<Checkpoint> checkpoints;
   for (const auto& path : paths_to_average(invocation, flags))
     checkpoints.push_back(open_checkpoint(path, invocation.read));
-  return average(checkpoints, flags.weights, job_progress());
+  return with_adapter(average(checkpoints, flags.weights, job_progress()), invocation);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ CommandLine::CommandLine() {
   add_verify(*this);
   add_size_commands(*this);
   add_average(*this);
+  add_merge(*this);
   add_edit_and_recover(*this);
   add_pack_and_unpack(*this);
   add_du_and_clean(*this);

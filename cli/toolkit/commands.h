@@ -11,6 +11,7 @@ void add_du_and_clean(CommandLine& line);
 void add_verify(CommandLine& line);
 void add_size_commands(CommandLine& line);
 void add_average(CommandLine& line);
+void add_merge(CommandLine& line);
 void add_edit_and_recover(CommandLine& line);
 void add_pack_and_unpack(CommandLine& line);
 

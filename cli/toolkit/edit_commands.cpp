@@ -113,8 +113,12 @@ void add_fit(CommandLine& line) {
     const Checkpoint source = open_checkpoint(invocation.inputs.front(), invocation.read);
     const Checkpoint target = open_checkpoint(flags->target, invocation.read);
     if (!invocation.output.empty()) check_destination(target.source, invocation.output, invocation.save);
-    written.fitting = fit(source, target, flags->options, job_progress());
-    return std::move(written.fitting->rewrite);
+    const Rewrite merged =
+        invocation.adapter.empty() ? Rewrite{source} : with_adapter(begin_rewrite(source), invocation);
+    written.fitting = fit(merged.checkpoint, target, flags->options, job_progress());
+    Rewrite& fitted = written.fitting->rewrite;
+    if (!merged.notes.empty()) fitted.notes.insert(fitted.notes.begin(), merged.notes.front());
+    return std::move(fitted);
   };
   CLI::App& app =
       add_writer(line, "fit", "Write its weights under the names, shapes and dtypes of another model",
@@ -140,7 +144,7 @@ void add_edit_and_recover(CommandLine& line) {
   add_fit(line);
   add_edit(line);
   add_writer(line, "recover", "Save every whole tensor of a file that is damaged or cut short", recover_input,
-             {.ignore_checksums = false});
+             {.ignore_checksums = false, .adapter = false});
 }
 
 }  // namespace ckpt::cli

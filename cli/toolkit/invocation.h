@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ckpt/diff.h"
+#include "ckpt/merge.h"
 #include "converters/formats.h"
 
 namespace ckpt::cli {
@@ -25,6 +26,9 @@ struct Invocation {
   InspectOptions inspect;
   DiffOptions diff;
   SaveOptions save;
+  /// A LoRA to merge into the input, if not empty.
+  std::filesystem::path adapter;
+  MergeOptions merge;
 };
 
 /// Parses the command line and runs its command. Returns the exit status, or throws Error.

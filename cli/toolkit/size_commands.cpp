@@ -1,5 +1,6 @@
 // shrink, cast, strip and convert: one transform, with other defaults and flags for each.
 
+#include "ckpt/dequantize.h"
 #include "ckpt/warning.h"
 #include "commands.h"
 #include "writing.h"
@@ -49,6 +50,10 @@ class SizeCommand {
                          "Drop the EMA copy even where a loader may read it");
   }
 
+  void add_dequantize() {
+    app_.add_flag("--dequantize", state_->dequantizes, "Decode quantized weights too, and drop their scales");
+  }
+
   void add_weights_only() {
     app_.add_flag("--weights-only", options().weights_only,
                   "Make it acceptable to torch.load(weights_only=True)");
@@ -58,14 +63,19 @@ class SizeCommand {
   struct State {
     RewriteOptions options;
     std::string on_overflow;
+    bool dequantizes = false;
   };
 
-  static Rewrite run(const Invocation& invocation, State& state) {
-    auto& [options, on_overflow] = state;
+  static Rewrite run(Invocation invocation, State& state) {
+    auto& [options, on_overflow, dequantizes] = state;
     options.on_overflow = on_overflow == "clamp"   ? OnOverflow::clamp
                           : on_overflow == "error" ? OnOverflow::error
                                                    : OnOverflow::keep;
+    // What is merged or decoded stays in float32 until the cast, so that it is rounded once.
+    if (options.dtype && !options.only_if_smaller) invocation.merge.dtype = DType::float32;
     Rewrite draft = open_draft(invocation);
+    // Merging has dequantized it already.
+    if (dequantizes && invocation.adapter.empty()) draft = dequantize(std::move(draft), {DType::float32});
     if (!options.dtype && (!options.keep.empty() || !on_overflow.empty()))
       draft.warnings.push_back(
           coded("no_effect", "--keep and --on-overflow have no effect with --dtype keep"));
@@ -101,8 +111,9 @@ void add_shrink(CommandLine& line) {
 
 void add_size_commands(CommandLine& line) {
   add_shrink(line);
-  SizeCommand(line, "cast", "Change the dtype of the floating weights")
-      .add_cast_flags({"fp16", "bf16", "fp32"}, "For the weights", true);
+  SizeCommand cast(line, "cast", "Change the dtype of the floating weights");
+  cast.add_cast_flags({"fp16", "bf16", "fp32"}, "For the weights", true);
+  cast.add_dequantize();
   SizeCommand(line, "strip", "Drop the optimizer state and EMA copies", strip_options())
       .add_training_state_flags();
   SizeCommand convert(line, "convert", "Write it in another format or model layout");

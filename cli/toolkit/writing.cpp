@@ -21,6 +21,17 @@ Written write(const Invocation& invocation, const Transform& transform) {
   return written;
 }
 
+void add_adapter_flags(CLI::App& app, Invocation& given) {
+  app.option_defaults()->group("Input");
+  CLI::Option* adapter =
+      add_path(app, "--adapter", given.adapter, "FOLDER", "Merge this LoRA into it, as `ckpt merge` does")
+          ->check([](const std::string& path) { return path.empty() ? "it names no folder" : ""; });
+  if (CLI::Option* in_place = app.get_option_no_throw("--in-place")) adapter->excludes(in_place);
+  app.add_option("--adapter-scale", given.merge.scale, "Multiply the LoRA by X")
+      ->option_text("X")
+      ->needs(adapter);
+}
+
 }  // namespace
 
 CLI::App& add_writer(CommandLine& line, const char* name, const char* description, Transform transform,
@@ -52,6 +63,8 @@ CLI::App& add_writer(CommandLine& line, const char* name, const char* descriptio
   if (flags.ignore_checksums)
     app.add_flag("--ignore-checksums", *ignores_checksums, "Copy bytes that fail their checksum");
 
+  if (flags.adapter) add_adapter_flags(app, given);
+
   app.option_defaults()->group("For some formats");
   app.add_option_function<std::string>(
          "--max-shard-size",
@@ -82,10 +95,16 @@ void add_max_error(CLI::App& app, SaveOptions& save) {
       ->option_text("X");
 }
 
+Rewrite with_adapter(Rewrite draft, const Invocation& invocation) {
+  if (invocation.adapter.empty()) return draft;
+  return merge(std::move(draft), open_checkpoint(invocation.adapter, invocation.read), invocation.merge,
+               job_progress());
+}
+
 Rewrite open_draft(const Invocation& invocation) {
   const Checkpoint input = open_checkpoint(invocation.inputs.front(), invocation.read);
   if (!invocation.output.empty()) check_destination(input.source, invocation.output, invocation.save);
-  return take_over(input);
+  return with_adapter(take_over(input), invocation);
 }
 
 }  // namespace ckpt::cli

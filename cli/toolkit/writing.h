@@ -14,6 +14,8 @@ struct WriterFlags {
   bool in_place = true;
   bool ignore_checksums = true;
   const char* format_flag = "--to";
+  /// The transform must then call open_draft() or with_adapter().
+  bool adapter = true;
 };
 
 CLI::App& add_writer(CommandLine& line, const char* name, const char* description, Transform transform,
@@ -22,7 +24,10 @@ CLI::App& add_writer(CommandLine& line, const char* name, const char* descriptio
 /// For the commands that cast.
 void add_max_error(CLI::App& app, SaveOptions& save);
 
-/// The first input, as a draft. Throws at once if the output would be refused.
+/// Merges what --adapter names, if anything.
+Rewrite with_adapter(Rewrite draft, const Invocation& invocation);
+
+/// The first input, as a draft with its adapter. Throws at once if the output would be refused.
 Rewrite open_draft(const Invocation& invocation);
 
 }  // namespace ckpt::cli

@@ -8,6 +8,7 @@
 #include "ckpt/text.h"
 #include "ckpt/warning.h"
 #include "dequantize/dequantizer.h"
+#include "encodings/encoding.h"
 #include "kernels/numbers.h"
 #include "layout/encodings.h"
 #include "model/generated.h"
@@ -55,8 +56,9 @@ std::unordered_set<const TensorRecord*> spent_tensors(const Inventory& inventory
     if (!named.is_model) continue;
     if (scales_activations(named, settings)) spent.insert(&named.record());
     if (named.form == Form::scales && !spent.contains(&named.record()) && !named.name.ends_with("bias"))
-      throw Error("cannot dequantize the module of " + named.name + ", since ckpt does not know what that does",
-                  Hint{"dequantize it with the library that wrote it"});
+      throw Error(
+          "cannot dequantize the module of " + named.name + ", since ckpt does not know what that does",
+          Hint{"dequantize it with the library that wrote it"});
   }
   return spent;
 }
@@ -67,12 +69,6 @@ DType dtype_before_quantizing(const Checkpoint& checkpoint, const Inventory& inv
     if (declared && can_encode(*declared)) return *declared;
   }
   return main_dtype(inventory, 2).value_or(DType::float32);
-}
-
-void give_plain_key(Value& key) {
-  const std::string_view name = key.text().value_or("");
-  if (is_one_of(last_part(name, "."), {"qweight", "weight_packed"}))
-    key = std::string(name.substr(0, name.rfind('.') + 1)) + "weight";
 }
 
 void forget_quantization(Rewrite& draft) {
@@ -110,7 +106,7 @@ ExactValues dequantize_root(Rewrite& draft, const DequantizeOptions& options) {
     std::vector<Dict::Entry>& entries = state.fields()->entries;
     std::erase_if(entries, [&](const Dict::Entry& entry) { return spent.contains(entry.second.record()); });
     for (auto& [key, value] : entries) {
-      if (exact.contains(value.record())) give_plain_key(key);
+      if (exact.contains(value.record()) && key.text()) key = decoded_name(*key.text());
     }
   }
   if (draft.guard) draft.guard->excuse(draft.checkpoint.root, Excuse::not_the_model);
@@ -133,7 +129,8 @@ Rewrite dequantize(Rewrite draft, const DequantizeOptions& options) {
       blaming(file.checkpoint->source.path, [&] { has_decoded |= !dequantize_root(part, options).empty(); });
       return part;
     });
-    if (!has_decoded) draft.warnings.push_back(coded("no_effect", "it has no quantized weight to dequantize"));
+    if (!has_decoded)
+      draft.warnings.push_back(coded("no_effect", "it has no quantized weight to dequantize"));
   });
   return draft;
 }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/digests.h"
 #include "ckpt/text.h"
@@ -26,6 +28,27 @@ std::optional<TensorSide> side_of(const Survey& survey, std::optional<std::size_
 
 /// The stored integers of a quantized tensor are not its values, so their distance would mislead.
 bool holds_values(const NamedTensor& named) { return named.form != Form::codes && named.form != Form::shard; }
+
+/// The numbers that a tensor stands for. Null for a shard, and for codes that ckpt cannot decode.
+std::optional<Tensor> true_values(const NamedTensor& named) {
+  if (holds_values(named)) return named.form == Form::meta ? std::nullopt : std::optional(named.tensor());
+  if (!named.logical || !named.logical->decode) return std::nullopt;
+  try {
+    return named.logical->decode();
+  } catch (const Error& error) {
+    if (error.names_file()) throw;
+    return std::nullopt;
+  }
+}
+
+/// Both sides' values, if one is quantized and they can be had.
+std::optional<std::pair<Tensor, Tensor>> decode_pair(const NamedTensor& before, const NamedTensor& after) {
+  if (before.form != Form::codes && after.form != Form::codes) return std::nullopt;
+  const std::optional<Tensor> old_values = true_values(before);
+  const std::optional<Tensor> new_values = true_values(after);
+  if (!old_values || !new_values) return std::nullopt;
+  return std::pair(*old_values, *new_values);
+}
 
 /// What can be said of two tensors of one shape without reading them.
 std::optional<Comparison> compare_metadata(const NamedTensor& before, const NamedTensor& after, bool quick) {
@@ -55,9 +78,16 @@ std::vector<Comparison> compare_matches(const Survey& before, const Survey& afte
   std::vector<TensorPair> pairs;
   std::map<std::pair<std::size_t, std::size_t>, std::size_t> pair_positions;
   std::vector<std::pair<std::size_t, std::size_t>> awaited;
+  std::deque<std::pair<Tensor, Tensor>> decoded;
   for (std::size_t index = 0; index < matches.size(); ++index) {
     const auto& [old_name, new_name, renamed] = matches[index];
     if (!old_name || !new_name || before[*old_name].shape() != after[*new_name].shape()) continue;
+    if (auto values = options.quick ? std::nullopt : decode_pair(before[*old_name], after[*new_name])) {
+      decoded.push_back(std::move(*values));
+      awaited.emplace_back(index, pairs.size());
+      pairs.push_back({&decoded.back().first, &decoded.back().second, true});
+      continue;
+    }
     if (const auto known = compare_metadata(before[*old_name], after[*new_name], options.quick)) {
       results[index] = *known;
       continue;
@@ -73,6 +103,29 @@ std::vector<Comparison> compare_matches(const Survey& before, const Survey& afte
   const std::vector<Comparison> compared = compare(pairs, options.tolerance, progress);
   for (const auto& [index, position] : awaited) results[index] = compared[position];
   return results;
+}
+
+/// A quantized weight is one tensor. Once its values are measured, its scales are no change of their own.
+void drop_decoded_parts(const Survey& before, const Survey& after, std::vector<Match>& matches,
+                        std::vector<Comparison>& comparisons) {
+  std::unordered_set<const void*> parts;
+  for (std::size_t index = 0; index < matches.size(); ++index) {
+    if (!comparisons[index].products) continue;
+    for (const NamedTensor* named : {&before[*matches[index].before], &after[*matches[index].after]}) {
+      if (!named->logical) continue;
+      for (const Value& part : named->logical->parts) parts.insert(part.identity());
+    }
+  }
+  std::size_t kept = 0;
+  for (std::size_t index = 0; index < matches.size(); ++index) {
+    const Match match = matches[index];
+    if (parts.contains((match.after ? after[*match.after] : before[*match.before]).value.identity()))
+      continue;
+    matches[kept] = match;
+    comparisons[kept++] = comparisons[index];
+  }
+  matches.resize(kept);
+  comparisons.resize(kept);
 }
 
 TensorChange describe(const Survey& before, const Survey& after, const Match& match,
@@ -139,8 +192,10 @@ std::vector<ModuleChange> roll_up(const Survey& before, const Survey& after,
     ++module.tensors;
     module.changed += is_reshaped || comparison.equal == false ? 1 : 0;
     module.unknown += !is_reshaped && !comparison.equal ? 1 : 0;
-    if (!comparison.products || !(is_floating(named.tensor().dtype) || is_complex(named.tensor().dtype)) ||
-        named.form == Form::scales)
+    const DType dtype = named.tensor().dtype;
+    const bool is_scale = named.form == Form::scales && !named.name.ends_with("bias");
+    if (!comparison.products || is_scale ||
+        !(is_floating(dtype) || is_complex(dtype) || named.form == Form::codes))
       continue;
     ++module.measured;
     add_to(totals[slot->second], *comparison.products);
@@ -234,7 +289,8 @@ Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOpt
   } else {
     keep_only(options.only, old_side, new_side, matches);
   }
-  const std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
+  std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
+  drop_decoded_parts(old_side, new_side, matches, comparisons);
   for (std::size_t index = 0; index < matches.size(); ++index) {
     difference.tensors.push_back(describe(old_side, new_side, matches[index], comparisons[index]));
   }

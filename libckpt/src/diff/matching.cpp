@@ -9,6 +9,7 @@
 
 #include "analysis/digests.h"
 #include "ckpt/text.h"
+#include "encodings/encoding.h"
 #include "layout/recognise.h"
 #include "model/views.h"
 #include "support/strings.h"
@@ -130,8 +131,7 @@ std::string canonical_name(std::string_view stored) {
         return name.substr(0, at) + replace_all(name.substr(name.find('.', at) + 1), nested, hooked);
     }
   }
-  const std::size_t key = name.rfind('.') + 1;
-  return is_one_of(name.substr(key), {"qweight", "weight_packed"}) ? name.substr(0, key) + "weight" : name;
+  return decoded_name(name);
 }
 
 std::vector<Match> match_names(const Survey& before, const Survey& after, Progress& progress) {
@@ -139,6 +139,9 @@ std::vector<Match> match_names(const Survey& before, const Survey& after, Progre
   matcher.pair_by([](const NamedTensor& named) { return '/' + named.path; }, false);
   // The same weights under another top-level key, or in another format.
   matcher.pair_by([](const NamedTensor& named) { return named.is_weight() ? '.' + named.name : ""; }, false);
+  matcher.pair_by(
+      [](const NamedTensor& named) { return named.is_weight() ? '.' + decoded_name(named.name) : ""; },
+      false);
   matcher.pair_by(after_prefix(""), true);
   if (const auto prefixes = matcher.common_prefix_change()) {
     matcher.pair_by(after_prefix(prefixes->first), after_prefix(prefixes->second), true);

@@ -49,12 +49,15 @@ void fill_affine(const Affine& affine, std::uint64_t first, std::span<float> val
   read_floats(affine.codes, first, values);
   for (std::uint64_t row = first / tiling.columns, column = first % tiling.columns; !values.empty();
        ++row, column = 0) {
-    const std::span<float> line = values.first(std::min<std::uint64_t>(values.size(), tiling.columns - column));
+    const std::span<float> line =
+        values.first(std::min<std::uint64_t>(values.size(), tiling.columns - column));
     const std::uint64_t row_start = first_scale_of(tiling, row) - begin;
     for (std::size_t at = 0; at < line.size();) {
-      const std::uint64_t block = row_start + (groups.empty() ? column / tiling.block_columns : groups[column]);
+      const std::uint64_t block =
+          row_start + (groups.empty() ? column / tiling.block_columns : groups[column]);
       const std::size_t run =
-          groups.empty() ? std::min(line.size() - at, tiling.block_columns - column % tiling.block_columns) : 1;
+          groups.empty() ? std::min(line.size() - at, tiling.block_columns - column % tiling.block_columns)
+                         : 1;
       const float zero = zeros[block];
       const float scale = scales[block];
       for (float& value : line.subspan(at, run)) value = (value - zero) * scale;

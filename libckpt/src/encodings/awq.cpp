@@ -22,7 +22,8 @@ std::optional<LogicalTensor> identify_awq(const Codes& codes) {
 
 /// From [rows, outputs / 8] to [outputs, rows]. A word holds its outputs in the order 0 2 4 6 1 3 5 7.
 Tensor unpack_awq(const Tensor& packed, std::int64_t outputs) {
-  if (packed.dtype != DType::int32 || !is_matrix(&packed) || outputs % 8 != 0 || packed.shape[1] != outputs / 8)
+  if (packed.dtype != DType::int32 || !is_matrix(&packed) || outputs % 8 != 0 ||
+      packed.shape[1] != outputs / 8)
     throw Error("its words do not hold eight outputs each");
   const Tensor words = transposed(packed);
   const std::uint64_t rows = packed.shape[0];

@@ -53,6 +53,9 @@ struct Encoding {
 /// What the first encoding that knows the codes makes of them.
 std::optional<LogicalTensor> identify(const Codes& codes, bool is_conv1d);
 
+/// The name of the weight that codes of this name stand for: `fc.weight` for `fc.qweight`.
+std::string decoded_name(std::string_view name);
+
 inline bool is_matrix(const Tensor* tensor) {
   return tensor && tensor->shape.size() == 2 && tensor->element_count() > 0;
 }

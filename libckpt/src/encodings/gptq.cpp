@@ -17,8 +17,9 @@ namespace {
 std::int64_t gptq_bits(const Codes& codes) {
   const Tensor* zeros = codes.find("qzeros");
   const std::int64_t bits =
-      is_matrix(zeros) ? static_cast<std::int64_t>(checked_multiply(zeros->shape[1], 32)) / codes.tensor.shape[1]
-                       : codes.settings["bits"].integer().value_or(4);
+      is_matrix(zeros)
+          ? static_cast<std::int64_t>(checked_multiply(zeros->shape[1], 32)) / codes.tensor.shape[1]
+          : codes.settings["bits"].integer().value_or(4);
   return std::max<std::int64_t>(bits, 1);
 }
 
@@ -28,20 +29,22 @@ std::optional<LogicalTensor> identify_gptq(const Codes& codes) {
       codes.tensor.shape[1] != scales->shape[1])
     return std::nullopt;
   const Shape shape = {
-      scales->shape[1], static_cast<std::int64_t>(checked_multiply(codes.tensor.shape[0], 32)) / gptq_bits(codes)};
+      scales->shape[1],
+      static_cast<std::int64_t>(checked_multiply(codes.tensor.shape[0], 32)) / gptq_bits(codes)};
   return LogicalTensor{"GPTQ", codes.integer_type(shape), shape};
 }
 
-/// The first version of the format stores each zero point less one. Only the settings tell the versions apart.
+/// The first version of the format stores each zero point less one. Only the settings tell the versions
+/// apart.
 bool stores_zeros_less_one(const Codes& codes) {
   const Value& settings = codes.settings;
   if (!settings.fields())
     throw Error("only its quantization_config tells how GPTQ's zero points are stored",
                 Hint{"give the model's folder"});
   if (settings["is_marlin_format"].boolean() == true) throw Error("it is in the format marlin");
-  const Value named = settings[codes.method() == "auto-round"          ? "packing_format"
+  const Value named = settings[codes.method() == "auto-round"         ? "packing_format"
                                : settings["checkpoint_format"].text() ? "checkpoint_format"
-                                                                       : "format"];
+                                                                      : "format"];
   const std::string format(named.text().value_or(codes.method() == "auto-round" ? "unnamed" : "gptq"));
   if (is_one_of(format, {"gptq", "auto_round:auto_gptq"})) return true;
   if (is_one_of(format, {"gptq_v2", "auto_round", "auto_round:gptqmodel"})) return false;
@@ -63,7 +66,8 @@ Tensor decode_gptq(const Codes& codes, const Shape& shape) {
   const std::int64_t declared = codes.settings["group_size"].integer().value_or(0);
   const bool is_declared = declared > 0 && divide_up(shape[1], declared) == groups;
   const bool has_order = codes.find("g_idx") != nullptr;
-  if (!has_order && (codes.settings["desc_act"].boolean() == true || (!is_declared && shape[1] % groups != 0)))
+  if (!has_order &&
+      (codes.settings["desc_act"].boolean() == true || (!is_declared && shape[1] % groups != 0)))
     throw Error("it lacks its g_idx");
   Affine affine{unpack_bits(transposed(codes.tensor), bits, shape[1]), transposed(scales),
                 Tiling{shape[0], shape[1], 1, is_declared ? declared : divide_up(shape[1], groups)}, zeros};

@@ -55,7 +55,8 @@ Tensor decode_scaled(const Codes& codes, const Shape&) {
 }  // namespace
 
 Affine with_scales(const Codes& codes, const std::string& key, const Tensor& levels) {
-  if (const Dict* rotations = codes.settings["transform_config"].dict(); rotations && !rotations->entries.empty())
+  if (const Dict* rotations = codes.settings["transform_config"].dict();
+      rotations && !rotations->entries.empty())
     throw Error("its transform_config rotates the activations, which a plain model would not do");
   const Tensor scales = scales_of(codes, key);
   Affine affine{levels, scales, tiling_of(levels.shape, scales.shape, codes.settings)};

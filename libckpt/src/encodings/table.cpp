@@ -35,6 +35,12 @@ std::vector<Value> parts_of(const Codes& codes, const Encoding& encoding) {
 
 }  // namespace
 
+std::string decoded_name(std::string_view name) {
+  const std::size_t key = name.rfind('.') + 1;
+  if (!is_one_of(name.substr(key), {"qweight", "weight_packed"})) return std::string(name);
+  return std::string(name.substr(0, key)) + "weight";
+}
+
 std::optional<LogicalTensor> identify(const Codes& codes, bool is_conv1d) {
   for (const Encoding* encoding : encoding_table) {
     std::optional<LogicalTensor> logical = encoding->identify(codes);

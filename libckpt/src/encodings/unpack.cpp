@@ -58,7 +58,8 @@ class BitStreamStorage final : public ElementStorage {
 
 Tensor unpack_bits(const Tensor& words, std::int64_t bits, std::int64_t columns) {
   if (words.dtype != DType::int32 || words.shape.empty() || bits < 1 || bits > 8 || columns < 1 ||
-      words.shape.back() != divide_up(static_cast<std::int64_t>(checked_multiply(columns, bits)), word_bits)) {
+      words.shape.back() !=
+          divide_up(static_cast<std::int64_t>(checked_multiply(columns, bits)), word_bits)) {
     throw Error(fmt::format("{} of shape {} is not rows of {} numbers of {} bits", name_of(words.dtype),
                             format_shape(words.shape), columns, bits));
   }

@@ -14,8 +14,8 @@ inline bool has_conv1d(const Value& config) {
 
 /// `name` is that of a tensor, such as `h.0.mlp.c_fc.weight`.
 inline bool is_conv1d(const Value& config, std::string_view name) {
-  return has_conv1d(config) && is_one_of(last_part(name.substr(0, name.rfind('.')), "."),
-                                         {"c_attn", "q_attn", "c_proj", "c_fc"});
+  return has_conv1d(config) &&
+         is_one_of(last_part(name.substr(0, name.rfind('.')), "."), {"c_attn", "q_attn", "c_proj", "c_fc"});
 }
 
 }  // namespace ckpt

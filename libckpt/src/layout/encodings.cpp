@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "encodings/encoding.h"
+#include "ggml/blocks.h"
 #include "kernels/numbers.h"
 #include "layout/conv1d.h"
 #include "layout/recognise.h"
@@ -159,8 +160,10 @@ void find_forms(Inventory& inventory, const Source& source) {
     } else if (!record.encoding.empty() || is_quantized(record.tensor.dtype)) {
       const bool is_packed = !record.encoding.empty();
       const std::string dtype = is_packed ? record.encoding : std::string(name_of(record.tensor.dtype));
-      named.logical = std::make_shared<LogicalTensor>(
-          LogicalTensor{dtype, dtype, is_packed ? record.encoded_shape : record.tensor.shape});
+      LogicalTensor logical{dtype, dtype, is_packed ? record.encoded_shape : record.tensor.shape};
+      if (ggml::block_type_named(record.encoding))
+        logical.decode = [blocks = named.value] { return ggml::decoded(*blocks.record()); };
+      named.logical = std::make_shared<LogicalTensor>(std::move(logical));
       if (named.form != Form::attribute) named.form = Form::codes;
     } else if (named.form == Form::dense && named.role != Role::optimizer) {
       named.form = form_by_name(named, *inventory.layout.framework);

@@ -64,8 +64,9 @@ class RoundedStorage final : public ElementStorage {
     const float value = *std::ranges::find_if(values, is_beyond);
     if (!std::isfinite(value))
       throw Error(fmt::format("{} would hold {}", name_, value), Hint{"check the inputs with `ckpt verify`"});
-    throw Error(fmt::format("{} would hold {}, which is beyond the range of {}", name_, value, name_of(dtype_)),
-                Hint{"write it with `ckpt cast --dtype bf16` or `fp32`"});
+    throw Error(
+        fmt::format("{} would hold {}, which is beyond the range of {}", name_, value, name_of(dtype_)),
+        Hint{"write it with `ckpt cast --dtype bf16` or `fp32`"});
   }
 
   Tensor source_;
