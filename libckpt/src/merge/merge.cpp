@@ -76,7 +76,8 @@ class Merger {
     for (const LoraLayer& layer : adapter_.layers) {
       // PEFT adds the LoRA of its out_proj twice, which may not last.
       if (!weight_of(layer) && base_.find(layer.module + ".in_proj_weight"))
-        throw Error(folder_.source.path, layer.module + " is an nn.MultiheadAttention, which ckpt does not merge into",
+        throw Error(folder_.source.path,
+                    layer.module + " is an nn.MultiheadAttention, which ckpt does not merge into",
                     Hint{"merge it with PEFT's merge_and_unload()"});
       if (!weight_of(layer)) strays.push_back(layer.module);
       if (layer.bias && !base_.find(layer.module + ".bias")) strays.push_back(layer.module + ".lora_B.bias");
