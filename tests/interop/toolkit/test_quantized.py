@@ -78,7 +78,7 @@ def test_a_quantized_folder_gives_its_old_outputs(dtype, plain, tmp_path):
     assert all(raw(after[name]) == raw(before[name]) for name in before if "_proj" in name)
     assert "quantized" in refusal("average", folder, folder, "--dry-run")
     (layer,) = (module for module in diff(plain, folder)["modules"] if "layers" in module["name"])
-    assert layer["unknown"] == 7 and not layer["frozen"]
+    assert layer["changed"] == 7 and layer["unknown"] == 0 and layer["rel_l2"] > 0
 
 
 @pytest.mark.parametrize(
