@@ -97,7 +97,7 @@ void check_in_place(const Source& source, const Writer& writer, const fs::path& 
                     const SaveOptions& options) {
   const Hint copy{"write a new copy with -o"};
   if (is_packed(path)) throw Error(path, "a pack is never changed in place", copy);
-  if (is_joined(source)) throw Error(path, "the ranks' shards are never changed in place", copy);
+  if (holds_shards(source)) throw Error(path, "the ranks' shards are never changed in place", copy);
   if (!writer.writes_folder() && options.max_shard_bytes)
     throw Error(path, "shards cannot replace it in place", copy);
   if (!writer.writes_folder() && source.files.size() > 1)

@@ -2,6 +2,7 @@
 #include "converters/formats.h"
 #include "converters/verify.h"
 #include "io/tar_reader.h"
+#include "layout/shard_names.h"
 #include "model/graph.h"
 #include "support/strings.h"
 #include "targets.h"
@@ -54,7 +55,13 @@ void folder(std::string_view input) {
   for (std::size_t at = input.rfind(mark); at != input.npos; at = input.rfind(mark)) {
     const std::string_view file = input.substr(at + mark.size());
     const std::string_view name = file.substr(0, file.find('\n'));
-    if (name.size() < file.size() && !contains(name, "/"))
+    const std::string_view subfolder = name.substr(0, name.rfind('/'));
+    const bool is_in_rank = subfolder != name && names_megatron_rank(subfolder);
+    if (is_in_rank) {
+      std::error_code ignored;
+      std::filesystem::create_directory(scratch_folder() / "input" / subfolder, ignored);
+    }
+    if (name.size() < file.size() && (is_in_rank || !contains(name, "/")))
       put("input/" + std::string(name), file.substr(name.size() + 1));
     input = input.substr(0, at);
   }

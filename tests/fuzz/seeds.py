@@ -17,6 +17,8 @@ import numpy as np
 import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
+from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 TESTS = Path(__file__).resolve().parents[1]
 FIXTURES = TESTS / "fixtures"
@@ -137,6 +139,29 @@ def gguf(version, order):
     return header + bytes(-len(header) % 8) + bytes(range(96))
 
 
+def files_of_rank(rank):
+    """What one of two ranks saves, for each way of sharding."""
+    part = torch.ones(1, 2)
+    torch.distributed.init_process_group("fake", rank=rank, world_size=2, store=FakeStore())
+    dtensor = DTensor.from_local(part, init_device_mesh("cpu", (2,)), [Shard(0)])
+    torch.distributed.destroy_process_group()
+    flat = {"flat_param_0": {"names": ["w"], "shapes": [(3,)], "padding": rank}}
+    module = {"fsdp_path": "", "params": flat, "shared_param_info": [("w", "v")]}
+    fairseq = {"model": {"flat_param_0": part[0]}, "fsdp_metadata": {"param_metadata": [module]}}
+    mlp = {"layers.0.mlp.linear_fc1.weight": part.repeat(2, 1), "layers.0.mlp.linear_fc2.weight": part.T}
+    megatron = {"args": {"tensor_model_parallel_size": 2}, "checkpoint_version": 3.0, "model": mlp}
+    llama = {"layers.0.attention.wq.weight": part, "norm.weight": part[0]}
+    places = {"DCP_SHARDING_INFO": f'{{"w": {{"saved_offsets": [{rank}, 0]}}}}'}
+    tiles = safetensors.torch.save({"w": part}, places)
+    return [
+        {f"model_world_size_2_rank_{rank}.pt": {"a.weight": dtensor}},
+        {f"checkpoint-shard{rank}.pt": fairseq},
+        {f"mp_rank_0{rank}/model_optim_rng.pt": megatron},
+        {f"consolidated.0{rank}.pth": llama, "params.json": b'{"dim": 2, "n_heads": 2}'},
+        {f"shard-0000{rank + 1}-model-00001-of-00001.safetensors": tiles},
+    ]
+
+
 def folders():
     def joined(files):
         return b"".join(b"<<file>>" + name.encode() + b"\n" + data for name, data in files.items())
@@ -170,7 +195,11 @@ def folders():
     shards = files_in(FIXTURES / "formats/v1/sharded") | {
         "config.json": b'{"model_type":"a","dtype":"float16"}'
     }
-    return [joined(files) for files in (distributed, *deepspeed, shards)]
+    ranks = [
+        {name: data if isinstance(data, bytes) else legacy(data) for name, data in (first | second).items()}
+        for first, second in zip(files_of_rank(0), files_of_rank(1), strict=True)
+    ]
+    return [joined(files) for files in (distributed, *deepspeed, shards, *ranks)]
 
 
 def byte_pairs():

@@ -68,11 +68,10 @@ bool is_metadata_of_rank(const std::string& name) { return matches_glob("__[0-9]
 
 std::vector<std::string> metadata_names(const InputFolder& folder) {
   if (folder.has(".metadata")) return {".metadata"};
-  const std::vector<std::string> all = folder.list();
+  const auto listed = std::ranges::count_if(folder.list(), is_metadata_of_rank);
   std::vector<std::string> names;
   const auto has_more = [&] {
-    return std::ssize(names) < std::ranges::count_if(all, is_metadata_of_rank) ||
-           folder.has(fmt::format("__{}_0.distcp", names.size()));
+    return std::ssize(names) < listed || folder.has(fmt::format("__{}_0.distcp", names.size()));
   };
   while (has_more()) {
     names.push_back(fmt::format("__{}.metadata", names.size()));

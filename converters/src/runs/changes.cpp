@@ -7,7 +7,6 @@
 
 #include "converters/formats.h"
 #include "io/destination.h"
-#include "layout/shard_names.h"
 #include "runs/member.h"
 #include "runs/save_names.h"
 
@@ -65,16 +64,6 @@ void gather_shards(std::span<const DiskFile> shards, const fs::path& folder) {
 }
 
 }  // namespace
-
-std::vector<DiskFile> files_of_checkpoint(const fs::path& path, std::vector<std::string>& problems) {
-  if (const std::optional<DiskFile> top = disk_file(path)) return files_below(*top, problems);
-  std::vector<DiskFile> shards = files_in(folder_of(path), problems);
-  std::erase_if(shards, [&](const DiskFile& file) {
-    const std::optional<ShardName> name = parse_shard_name(file.name());
-    return file.is_folder() || !name || name->set != path.filename();
-  });
-  return shards;
-}
 
 std::uint64_t strip_in_place(const fs::path& path, bool dry_run, Progress& progress) {
   std::error_code ignored;

@@ -1,14 +1,8 @@
 #pragma once
 
 #include "converters/runs.h"
-#include "runs/disk_files.h"
 
 namespace ckpt {
-
-/// A file, a folder with all below it, or the shards that the path names. Adds to `problems` what it cannot
-/// list.
-std::vector<DiskFile> files_of_checkpoint(const std::filesystem::path& path,
-                                          std::vector<std::string>& problems);
 
 /// Drops a checkpoint's optimizer state where it lies, and returns the bytes that this frees. Its EMA and all
 /// that records its step and its metric stay, and so does its time, by which the Trainer rotates its saves.

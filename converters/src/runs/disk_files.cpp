@@ -10,6 +10,9 @@
 
 #include "support/strings.h"
 
+#include "io/destination.h"
+#include "layout/shard_names.h"
+
 namespace ckpt {
 namespace {
 
@@ -77,6 +80,17 @@ std::vector<DiskFile> files_below(const DiskFile& top, std::vector<std::string>&
       std::ranges::move(files_in(files[next].path, problems), std::back_inserter(files));
   }
   return files;
+}
+
+std::vector<DiskFile> files_of_checkpoint(const std::filesystem::path& path,
+                                          std::vector<std::string>& problems) {
+  if (const std::optional<DiskFile> top = disk_file(path)) return files_below(*top, problems);
+  std::vector<DiskFile> shards = files_in(folder_of(path), problems);
+  std::erase_if(shards, [&](const DiskFile& file) {
+    const std::optional<ShardName> name = parse_shard_name(file.name());
+    return file.is_folder() || !name || name->set != path.filename();
+  });
+  return shards;
 }
 
 std::uint64_t stamp_of_files(std::span<const DiskFile> files) {

@@ -47,6 +47,9 @@ std::optional<DiskFile> target_file(const std::filesystem::path& path);
 std::vector<DiskFile> files_in(const std::filesystem::path& folder, std::vector<std::string>& problems);
 /// `top`, and then everything below it. A folder comes before its contents.
 std::vector<DiskFile> files_below(const DiskFile& top, std::vector<std::string>& problems);
+/// The same for a path, which may also be the name of a set of shards. Empty if it names nothing.
+std::vector<DiskFile> files_of_checkpoint(const std::filesystem::path& path,
+                                          std::vector<std::string>& problems);
 
 /// Differs once a file has been added, removed, replaced or written to.
 std::uint64_t stamp_of_files(std::span<const DiskFile> files);

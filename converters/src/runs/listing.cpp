@@ -127,7 +127,7 @@ class FolderSorter {
       if (!file.is_folder()) names.push_back(file.name());
     }
     std::vector<ShardSet> sets = find_shard_sets(names);
-    std::erase_if(sets, [](const ShardSet& set) { return !set.is_split(); });
+    std::erase_if(sets, [&](const ShardSet& set) { return !set.is_split() && !has("params.json"); });
     return sets;
   }
 
@@ -217,7 +217,7 @@ class FolderSorter {
       Place place{.run = folder_.path};
       if (!has(set.name.set)) place.set = (fs::path(folder_.path) / set.name.set).string();
       std::erase_if(files_, [&](const DiskFile& file) {
-        const bool is_shard = std::ranges::count(set.files, file.name()) > 0;
+        const bool is_shard = std::ranges::binary_search(set.files, file.name());
         if (is_shard) place.files.push_back(file);
         return is_shard;
       });
@@ -298,7 +298,19 @@ void Listing::note_link(const DiskFile& file) {
 Listing list_trees(std::span<const fs::path> paths, Progress& progress) {
   Listing listing;
   std::vector<DiskFile> level;
-  for (DiskFile& top : distinct_tops(paths)) {
+  std::vector<fs::path> tops;
+  for (const fs::path& path : paths) {
+    std::vector<std::string> unlisted;
+    std::vector<DiskFile> shards =
+        disk_file(path) ? std::vector<DiskFile>() : files_of_checkpoint(path, unlisted);
+    if (shards.empty()) {
+      tops.push_back(path);
+    } else {
+      listing.places.push_back(
+          {.files = std::move(shards), .run = parent_of(path.string()), .set = path.string()});
+    }
+  }
+  for (DiskFile& top : distinct_tops(tops)) {
     if (top.is_folder()) {
       level.push_back(std::move(top));
     } else {

@@ -119,7 +119,7 @@ std::vector<Indices> indices_of(const Value& spec, const Shape& shape, const std
     if (kind == "Replicate") continue;
     const std::int64_t axis = attribute(placement, "dim").integer().value_or(-1);
     const std::int64_t stripes = attribute(placement, "split_factor").integer().value_or(1);
-    constexpr std::int64_t most_stripes = 1024;
+    const std::int64_t most_stripes = is_strided ? 16 : 1024;
     if (!is_one_of(kind, {"Shard", "_StridedShard"}) || axis < 0 || axis >= std::ssize(shape) ||
         stripes < 1 || stripes > most_stripes || place[level] < 0 || place[level] >= sizes[level])
       refuse_to_guess(fmt::format("{} has a placement, {}, that ckpt cannot undo", name, kind));

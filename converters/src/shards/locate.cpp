@@ -13,7 +13,12 @@ namespace {
 std::optional<ShardPlace> shards_directly_in(const InputFolderPtr& folder, const std::string& prefix) {
   const std::vector<std::string> names = folder->list();
   ShardPlace place{folder, prefix};
-  if (std::ranges::any_of(names, names_megatron_rank)) return place;
+  // NeMo names its folders alike, and its files otherwise.
+  const auto is_megatrons = [&](const std::string& name) {
+    return names_megatron_rank(name) &&
+           (folder->has(name + "/model_optim_rng.pt") || folder->has(name + "/model_rng.pt"));
+  };
+  if (std::ranges::any_of(names, is_megatrons)) return place;
   std::vector<ShardSet> sets = find_shard_sets(names);
   for (ShardSet& set : sets) {
     const bool is_model = set.is_model() || sets.size() == 1;

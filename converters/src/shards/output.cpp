@@ -23,10 +23,12 @@ void report_split_state(Rewrite& draft, const Writer& writer) {
         coded("cannot_resume",
               "the ranks' parts of " + list_some(split) +
                   " are not joined, so training cannot resume from them; `ckpt strip` drops them"));
+  const bool has_state = std::ranges::any_of(
+      draft.checkpoint.source.folder, [](const FolderFile& file) { return file.checkpoint || file.failure; });
   const std::vector<std::string> names = drop_files(draft, "optimizer", [](const FolderFile& file) {
     return file.role == FileRole::optimizer || file.role == FileRole::state;
   });
-  if (!names.empty())
+  if (has_state && !names.empty())
     draft.warnings.push_back(
         coded("left_out",
               "the joined model has no place for the ranks' training state; left out: " + list_some(names)));

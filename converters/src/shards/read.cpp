@@ -121,4 +121,15 @@ bool is_joined(const Source& source) {
   return is_one_of(source.format, {"fairscale", "dtensor", "megatron", "llama", "dcp", "deepspeed"});
 }
 
+bool holds_shards(const Source& source) {
+  return is_joined(source) || std::ranges::any_of(source.folder, [](const FolderFile& file) {
+           const std::filesystem::path path = file.name;
+           const std::optional<ShardName> shard = parse_shard_name(path.filename().string());
+           const std::string folder = path.parent_path().filename().string();
+           const bool is_later_rank =
+               shard ? shard->rank > 0 : names_megatron_rank(folder) && folder != "mp_rank_00";
+           return file.role == FileRole::weights && is_later_rank;
+         });
+}
+
 }  // namespace ckpt

@@ -25,6 +25,8 @@ std::optional<std::filesystem::path> set_around(const std::filesystem::path& pat
 
 /// True of a checkpoint that was joined from the files of ranks.
 bool is_joined(const Source& source);
+/// The same, or of a folder whose weights are such files, each read by itself.
+bool holds_shards(const Source& source);
 /// True if its shards and the files beside them can become a model's folder.
 bool makes_model_folder(const Source& source);
 

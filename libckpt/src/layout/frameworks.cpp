@@ -152,7 +152,7 @@ constexpr auto frameworks = std::to_array<Framework>({
      .matches =
          [](const Checkpoint& c) {
            return has(c.root, "checkpoint_version") && has(c.root["args"], "tensor_model_parallel_size") &&
-                  c.root["model"].fields();
+                  has_any(c.root, {"model", "model0"});
          },
      .weights = "model",
      .optimizer = "optimizer",

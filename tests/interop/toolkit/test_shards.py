@@ -37,6 +37,10 @@ def joined(path, folder, command="convert"):
 
 def by_name(state):
     """DCP spells every key as text, and the order of the keys is the ranks' own."""
+    if isinstance(state, torch.Tensor):
+        return state.detach()  # less what FSDP notes on it
+    if isinstance(state, list):
+        return [by_name(item) for item in state]
     if not isinstance(state, dict):
         return state
     return {str(key): by_name(state[key]) for key in sorted(state, key=str)}
@@ -78,25 +82,31 @@ def test_verls_save(saved, ranks, tmp_path):
     for path in (actor, actor.parent, actor / "model.pt"):
         assert_same_state(joined(path, tmp_path)[0], load(whole))
     assert joined(actor, tmp_path)[1]["warning_codes"] == ["left_out"]
-    assert_same_state(joined(actor / "optim.pt", tmp_path)[0], load(saved / f"both{ranks}.whole.pt")["optimizer"])
+    assert_same_state(
+        joined(actor / "optim.pt", tmp_path)[0], load(saved / f"both{ranks}.whole.pt")["optimizer"]
+    )
     found = report("inspect", actor)
     assert found["format"] == "dtensor" and found["warnings"] == []
     assert {"weights", "optimizer"} <= {section["role"] for section in found["sections"]}
-    assert {tensor["status"] for tensor in report("diff", whole, actor, "--only", "*.weight")["tensors"]} <= {"same"}
+    assert {tensor["status"] for tensor in report("diff", whole, actor, "--only", "*.weight")["tensors"]} <= {
+        "same"
+    }
 
     one = report("inspect", actor / f"model_world_size_{ranks}_rank_1.pt")
     assert "rank_file" in by_code(one["findings"]) and str(actor / "model.pt") in one["warnings"][0]
 
 
 def test_a_folder_with_a_config_becomes_a_model_that_transformers_loads(saved, tmp_path):
-    tokens = torch.arange(9)[None]
-    expected = transformers.AutoModelForCausalLM.from_pretrained(saved / "lm.whole")(tokens).logits
+    model_in = transformers.AutoModelForCausalLM.from_pretrained
     report("convert", saved / "lm", "-o", tmp_path / "model")
     assert names_in(tmp_path / "model") == ["config.json", "model.safetensors"]
-    assert load_file(tmp_path / "model/model.safetensors").keys() == load_file(saved / "lm.whole/model.safetensors").keys()
-    assert torch.equal(transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "model")(tokens).logits, expected)
+    assert (
+        load_file(tmp_path / "model/model.safetensors").keys()
+        == load_file(saved / "lm.whole/model.safetensors").keys()
+    )
+    assert_same_state(model_in(tmp_path / "model").state_dict(), model_in(saved / "lm.whole").state_dict())
     report("cast", saved / "lm", "--dtype", "bf16", "-o", tmp_path / "half", "--max-shard-size", "2KB")
-    assert transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "half").dtype == torch.bfloat16
+    assert model_in(tmp_path / "half").dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -104,7 +114,9 @@ def test_fairseqs_shards(saved, ranks, tmp_path):
     path, whole = saved / f"fairseq{ranks}/checkpoint_last.pt", load(saved / f"fairseq{ranks}.whole.pt")
     ours, found = joined(path, tmp_path)
     assert_same_state(ours["model"], whole)
-    assert shares_storage(*(ours["model"][f"decoder.{name}.weight"] for name in ("embed_tokens", "output_projection")))
+    assert shares_storage(
+        *(ours["model"][f"decoder.{name}.weight"] for name in ("embed_tokens", "output_projection"))
+    )
     assert found["warning_codes"] == ["cannot_resume"] and "fsdp_metadata" not in ours
     shards = [load(path.with_name(f"checkpoint_last-shard{rank}.pt")) for rank in range(ranks)]
     assert_same(ours["last_optimizer_state"], {"ranks": [shard["last_optimizer_state"] for shard in shards]})
@@ -189,7 +201,9 @@ def test_only_a_config_shows_that_the_last_safetensors_shard_is_absent(saved, tm
     whole = load_file(saved / "lm.whole/model.safetensors")
     halves = {name: value.chunk(2)[0].clone() for name, value in whole.items()}
     places = json.dumps({name: {"saved_offsets": [0] * value.dim()} for name, value in halves.items()})
-    save_file(halves, tmp_path / "shard-00001-model-00001-of-00001.safetensors", {"DCP_SHARDING_INFO": places})
+    save_file(
+        halves, tmp_path / "shard-00001-model-00001-of-00001.safetensors", {"DCP_SHARDING_INFO": places}
+    )
     assert report("inspect", tmp_path)["warning_codes"] == ["ranks_unknown"]
     shutil.copy(saved / "lm.whole/config.json", tmp_path)
     assert "shard-00002-model" in refusal("inspect", tmp_path)
@@ -205,7 +219,9 @@ def test_the_model_can_do_without_a_shard_of_its_optimizer(copy, saved, tmp_path
 def test_shards_of_different_saves_are_refused(copy, saved):
     folder = copy("fairseq2")
     shutil.copy(folder / "checkpoint_1_1-shard1.pt", folder / "checkpoint_last-shard1.pt")
-    assert "checkpoint_last-shard1.pt: its num_updates is 1" in refusal("inspect", folder / "checkpoint_last.pt")
+    assert "checkpoint_last-shard1.pt: its num_updates is 1" in refusal(
+        "inspect", folder / "checkpoint_last.pt"
+    )
     shutil.copy(folder / "checkpoint_1_2-shard0.pt", folder / "checkpoint_1_2-shard1.pt")
     assert "saved by rank 0" in refusal("inspect", folder / "checkpoint_1_2.pt")
 
@@ -227,7 +243,10 @@ def test_copies_must_agree(copy, tmp_path):
     change(folder / "consolidated.01.pth", lambda state: state["norm.weight"].add_(1))
     assert "copies of norm.weight differ" in refusal("inspect", folder)
     folder = copy("megatron/iter_0000007")
-    change(folder / "mp_rank_00_001/model_optim_rng.pt", lambda state: state["model"]["output_layer.weight"].add_(1))
+    change(
+        folder / "mp_rank_00_001/model_optim_rng.pt",
+        lambda state: state["model"]["output_layer.weight"].add_(1),
+    )
     assert "word_embeddings.weight differ" in refusal("inspect", folder)
 
     # The old container has no checksums, so a large copy is compared as it is read.
@@ -261,7 +280,15 @@ def test_what_does_not_say_how_it_was_split_is_refused(copy, saved):
 def test_nothing_overwrites_one_shard(copy, saved):
     fairseq, megatron, lm = copy("fairseq2"), copy("megatron/iter_0000007"), copy("lm")
     shard, rank = fairseq / "checkpoint_last-shard1.pt", megatron / "mp_rank_01_000"
-    for path in (shard, fairseq / "checkpoint_last.pt", rank, rank / "model_optim_rng.pt", megatron, lm):
+    for path in (
+        shard,
+        fairseq,
+        fairseq / "checkpoint_last.pt",
+        rank,
+        rank / "model_optim_rng.pt",
+        megatron,
+        lm,
+    ):
         refusal("strip", path, "--in-place")
     assert "in place" in refusal("convert", lm, "--in-place", "--to", "huggingface")
     assert "other shards" in refusal("convert", saved / "verl2.whole.pt", "-o", shard, "--force")
@@ -278,7 +305,9 @@ def test_a_set_is_one_save_of_a_run(copy, tmp_path):
 
     report("average", folder, "--last", "2", "-o", tmp_path / "mean.pt")
     name = "decoder.layers.0.fc1.weight"
-    last = [joined(folder / f"checkpoint_1_{step}.pt", tmp_path)[0]["model"][name].double() for step in (2, 3)]
+    last = [
+        joined(folder / f"checkpoint_1_{step}.pt", tmp_path)[0]["model"][name].double() for step in (2, 3)
+    ]
     assert torch.equal(load(tmp_path / "mean.pt")["model"][name], (sum(last) / 2).float())
 
     (folder / "checkpoint_1_2-shard1.pt").unlink()
@@ -299,7 +328,9 @@ def test_clean_takes_folders_of_ranks_whole(copy, tmp_path):
     # Numbered files of one shape look like a run.
     (ranks := tmp_path / "ranks").mkdir()
     for rank in range(2):
-        shutil.copy(folder / f"global_step_3/actor/model_world_size_2_rank_{rank}.pt", ranks / f"model{rank}.pt")
+        shutil.copy(
+            folder / f"global_step_3/actor/model_world_size_2_rank_{rank}.pt", ranks / f"model{rank}.pt"
+        )
     for path in (folder / "global_step_3/actor", copy("llama2_3"), copy("megatron/iter_0000007"), ranks):
         before = names_in(path)
         run("clean", path, "--order", "name", "--yes", status=(0, 2))
