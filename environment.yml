@@ -19,6 +19,7 @@ dependencies:
   - openssl=3
   - pcre2=10
   - tbb-devel=2023.1
+  - utfcpp=4
   - xxhash=0.8
   - zlib=1.3
   - zstd=1.5

@@ -3,6 +3,7 @@ find_package(Highway REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)  # loaded on need
 find_package(PCRE2_8 REQUIRED)  # loaded on need
 find_package(TBB REQUIRED)
+find_path(UTF8CPP_INCLUDE_DIR utf8.h REQUIRED)
 find_package(XXHash REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -14,6 +15,7 @@ ckpt_unite_by_folder(ckpt)
 # Fused products would make the quantized bytes depend on the CPU.
 set_property(SOURCE src/ggml/grids.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 target_include_directories(ckpt PUBLIC include PRIVATE src)
+target_include_directories(ckpt SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(ckpt PRIVATE
   Deflate::Deflate fmt::fmt Highway::Highway TBB::tbb XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
 ckpt_load_on_need(ckpt src/support/libcrypto.cpp LIBRARY ${OPENSSL_CRYPTO_LIBRARY} INCLUDES ${OPENSSL_INCLUDE_DIR})

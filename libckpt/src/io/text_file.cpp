@@ -24,10 +24,11 @@ std::optional<std::string> explain_impostor(std::string_view head) {
   head = head.substr(0, head_bytes);
   if (starts_like_tar(head)) return "it is a tar archive; unpack it with `tar -xf`";
   if (head.starts_with("PK\x03\x04")) return "it is a zip archive; unpack it with `unzip`";
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff") ||
-      std::ranges::count(head, '\0') * 4 > std::ssize(head))
-    return "it is UTF-16 or binary data; convert text with `iconv -f UTF-16 -t UTF-8`";
-  return explain_foreign_file(head);
+  if (auto foreign = explain_foreign_file(head)) return foreign;
+  // ASCII in UTF-16 would pass for UTF-8.
+  if (head.find('\0') < head.find_first_of("\r\n"))
+    return "its first line holds a NUL byte, as UTF-16 and binary data do; convert text to UTF-8 with iconv";
+  return std::nullopt;
 }
 
 /// Where the last whole line ends. A CR at the very end may be half of a CR LF.

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 #include <fnmatch.h>
+#include <utf8.h>
 
 #include <array>
-#include <bit>
 #include <charconv>
+#include <iterator>
 
 #include "support/spelling.h"
 
@@ -73,34 +74,19 @@ std::string list_some(const std::vector<std::string>& names, std::size_t most) {
   return fmt::format("{} and {} more", join(shown, ", "), names.size() - most);
 }
 
+// Unchecked, since a pickle's text may hold lone surrogates.
 void append_utf8(std::string& out, char32_t code_point) {
-  if (code_point < 0x80) {
-    out += static_cast<char>(code_point);
-    return;
-  }
-  const int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xFF80U >> trailing) | (code_point >> (6 * trailing)));
-  for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) {
-    out += static_cast<char>(0x80U | ((code_point >> shift) & 0x3FU));
-  }
+  utf8::unchecked::append(code_point, std::back_inserter(out));
 }
 
 std::optional<char32_t> take_utf8(std::string_view& text) {
-  if (text.empty()) return std::nullopt;
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto ones = static_cast<std::size_t>(std::countl_one(lead));
-  const std::size_t length = std::max<std::size_t>(ones, 1);
-  if (ones == 1 || ones > 4 || text.size() < length) return std::nullopt;
-
-  char32_t code_point = lead & (0x7FU >> ones);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return std::nullopt;
-    code_point = (code_point << 6) | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> smallest = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
-  if (code_point < smallest[length] || code_point > 0x10FFFF || surrogate) return std::nullopt;
-  text.remove_prefix(length);
+  // A letter has at most four bytes, and ASCII needs no check.
+  const std::string_view head = text.substr(0, 4);
+  const auto* next = text.begin();
+  if (text.empty() || ((text[0] & 0x80) != 0 && utf8::find_invalid(head.begin(), head.end()) == next))
+    return std::nullopt;
+  const char32_t code_point = utf8::unchecked::next(next);
+  text = {next, text.end()};
   return code_point;
 }
 
