@@ -1,5 +1,7 @@
+find_package(Libcurl REQUIRED)  # loaded on need
 find_package(Deflate REQUIRED)
 find_package(HDF5 1.10.3 REQUIRED COMPONENTS C)  # loaded on need
+find_package(LibArchive 3.4 REQUIRED)  # loaded on need
 find_package(XXHash REQUIRED)
 find_package(Zstd REQUIRED)  # loaded on need
 
@@ -16,4 +18,6 @@ target_link_libraries(ckpt_converters
   PUBLIC ckpt::ckpt
   PRIVATE ckpt::internal ckpt::vocabulary Deflate::Deflate nlohmann_json::nlohmann_json XXHash::XXHash)
 ckpt_load_on_need(ckpt_converters src/hdf5/imports.cpp LIBRARY ${HDF5_C_LIBRARIES} INCLUDES ${HDF5_INCLUDE_DIRS})
+ckpt_load_on_need(ckpt_converters src/remote/libcurl.cpp LIBRARY ${Libcurl_LIBRARY} INCLUDES ${Libcurl_INCLUDE_DIR})
+ckpt_load_on_need(ckpt_converters src/archive/libarchive.cpp LIBRARY ${LibArchive_LIBRARIES} INCLUDES ${LibArchive_INCLUDE_DIRS})
 ckpt_load_on_need(ckpt_converters src/coder/zstd_frames.cpp LIBRARY ${Zstd_LIBRARY} INCLUDES ${Zstd_INCLUDE_DIR})

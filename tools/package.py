@@ -171,7 +171,7 @@ def make_deb(stage: Path) -> Path:
     development = [
         name
         for name in (ROOT / "environments/debian.txt").read_text().split()
-        if name.endswith("-dev") and not re.search("cli11|gtest|hdf5|pcre2|ssl|zstd", name)
+        if name.endswith("-dev") and not re.search("archive|cli11|curl|gtest|hdf5|pcre2|ssl|zstd", name)
     ]
     fields = {
         "Package": "ckpt",

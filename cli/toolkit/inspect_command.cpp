@@ -1,3 +1,4 @@
+#include "ckpt/url.h"
 #include "commands.h"
 #include "html_flag.h"
 #include "pack_reports.h"
@@ -19,9 +20,13 @@ Inspected inspect_input(const Invocation& invocation) {
 
 void add_inspect_and_config(CommandLine& line) {
   Invocation& given = line.invocation;
+  const auto is_full = std::make_shared<bool>();
   CLI::App& app = line.add_command(
       "Looking", "inspect", "Show where a checkpoint's bytes went, and what could go",
-      [](const Invocation& invocation) {
+      [is_full](Invocation& invocation) {
+        InspectOptions& options = invocation.inspect;
+        if (is_url(invocation.inputs.front()))
+          options.quick = !*is_full && !options.hashes && !options.statistics;
         report_with_page(invocation, "ckpt inspect", [&] { return inspect_input(invocation); });
         return 0;
       });
@@ -34,7 +39,12 @@ void add_inspect_and_config(CommandLine& line) {
       app.add_flag("--hash", given.inspect.hashes, "List them with the SHA-256 of their values");
   CLI::Option* stats = app.add_flag("--stats", given.inspect.statistics,
                                     "List them with min, max, mean, deviation, zeros, NaN and inf");
-  app.add_flag("--quick", given.inspect.quick, "Read metadata only")->excludes(hash)->excludes(stats);
+  CLI::Option* quick =
+      app.add_flag("--quick", given.inspect.quick, "Read metadata only, as is the default for a URL")
+          ->excludes(hash)
+          ->excludes(stats);
+  app.add_flag("--full", *is_full, "Read the weights too, as is the default for a local path")
+      ->excludes(quick);
   add_html_flag(app, given);
 
   line.add_command("Looking", "config", "Show the settings that matter, the true dimensions and the batch",

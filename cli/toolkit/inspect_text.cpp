@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "pack_reports.h"
 #include "reports.h"
 #include "terminal.h"
@@ -111,8 +112,6 @@ void print_findings(const Inspection& inspection) {
     print_paragraph(finding.message, 4);
     if (!finding.command.empty()) print_line("    $ " + finding.command);
   }
-  for (const std::string& question : inspection.unconfirmed)
-    print_paragraph("Not confirmed under --quick: " + question + ".");
 }
 
 }  // namespace
@@ -129,6 +128,9 @@ void print_text(const Inspected& inspection, const Invocation& invocation) {
   if (by("module")) print_modules(inspection);
   if (lists_tensors(invocation.inspect)) print_tensors(inspection, invocation.inspect);
   print_findings(inspection);
+  const std::string unless = is_url(invocation.inputs.front()) ? "without --full" : "under --quick";
+  for (const std::string& question : inspection.unconfirmed)
+    print_paragraph(fmt::format("Not confirmed {}: {}.", unless, question));
   print_packing(inspection);
 }
 

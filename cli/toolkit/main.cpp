@@ -3,8 +3,13 @@
 
 #include <csignal>
 #include <cstdio>
+#include <deque>
 #include <new>
+#include <span>
+#include <string>
 
+#include "ckpt/input_progress.h"
+#include "ckpt/url.h"
 #include "failure.h"
 #include "hand_over.h"
 #include "invocation.h"
@@ -26,6 +31,19 @@ void prepare_process() {
   }
 }
 
+/// Swaps each URL for its concealed form, so that no message or report can show a secret.
+void conceal_urls(std::span<char*> words) {
+  static std::deque<std::string> kept;
+  for (char*& word : words) {
+    const std::string_view text = word;
+    const std::size_t value = text.starts_with("--") ? text.find('=') + 1 : 0;
+    if (ckpt::is_url(text.substr(value)))
+      word =
+          kept.emplace_back(std::string(text.substr(0, value)) + ckpt::concealed(text.substr(value)).string())
+              .data();
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -33,6 +51,8 @@ int main(int argc, char** argv) {
   try {
     hand_over(argc, argv);
     prepare_process();
+    conceal_urls({argv, argv + argc});
+    const ckpt::InputProgress inputs(job_progress());
     const int status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       throw ckpt::Error("cannot write the report to standard output");

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ckpt/byte_count.h"
+#include "ckpt/url.h"
 #include "help.h"
 #include "terminal.h"
 
@@ -31,6 +32,8 @@ CLI::App& add_writer(CommandLine& line, const char* name, const char* descriptio
     if (invocation.output.empty() && !invocation.save.dry_run)
       throw Error(std::string("say where to write with -o OUT") +
                   (flags.in_place ? ", or use --in-place" : ""));
+    refuse_url(invocation.output, "ckpt writes only local files",
+               "write a copy here with -o, and then upload it");
     invocation.read.verify_checksums = !*ignores_checksums;
     cancel_on_signals();
     const Written written = report(invocation, [&] { return write(invocation, transform); });

@@ -1,11 +1,59 @@
+#include <array>
+
+#include "archive/archive.h"
+#include "ckpt/url.h"
 #include "container/format.h"
 #include "converters/pack.h"
 #include "folder/folder.h"
 #include "io/foreign_files.h"
 #include "io/read_ahead.h"
 #include "pack/pack_format.h"
+#include "remote/remote.h"
+#include "torch/torch_file.h"
 
 namespace ckpt {
+namespace {
+
+/// A path whose start is a file, and whose rest lies inside that.
+struct NestedPath {
+  Candidate outer;
+  std::string inside;
+};
+
+NestedPath nested_path(const std::filesystem::path& path) {
+  if (is_url(path)) {
+    static constexpr auto endings =
+        std::to_array<std::string_view>({".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".zip", ".nemo"});
+    const std::optional<NestedUrl> nested = split_url_after(path, endings);
+    if (!nested || nested->inside.empty()) return {candidate_at(path)};
+    Candidate outer = candidate_at(nested->outer);
+    return outer.file ? NestedPath{std::move(outer), nested->inside} : NestedPath{candidate_at(path)};
+  }
+  std::error_code ignored;
+  std::filesystem::path outer = path;
+  while (outer.has_relative_path() && !exists(outer, ignored)) outer = outer.parent_path();
+  if (outer == path || !is_regular_file(outer, ignored)) return {candidate_at(path)};
+  const std::string inside = (path.lexically_relative(outer) / "").lexically_normal().parent_path().string();
+  return {candidate_at(outer), inside == "." ? "" : inside};
+}
+
+/// Formats that are zips or compressed streams themselves, such as NumPy's, come first.
+bool is_unclaimed(const Candidate& candidate) {
+  return candidate.file && reader_for(candidate).read == read_torch_file;
+}
+
+Candidate unwrapped(const NestedPath& path, const ReadOptions& options) {
+  return blaming(path.outer.path, [&] {
+    const Candidate plain =
+        is_compressed(path.outer) && is_unclaimed(path.outer) ? decompressed(path.outer) : path.outer;
+    if (is_unclaimed(plain) && is_archive(plain)) return candidate_in_archive(plain, path.inside, options);
+    if (!path.inside.empty())
+      throw Error("it is no archive of files, so it has no " + path.inside, Hint{"name it by itself"});
+    return plain;
+  });
+}
+
+}  // namespace
 
 Candidate candidate_in(const InputFolderPtr& folder, const std::string& name) {
   if (name.empty()) return {.path = folder->path(), .folder = folder};
@@ -17,6 +65,7 @@ Candidate candidate_in(const InputFolderPtr& folder, const std::string& name) {
 }
 
 Candidate candidate_at(const std::filesystem::path& path) {
+  if (is_url(path)) return candidate_at_url(path);
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
     return candidate_in(open_folder(path));
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
@@ -24,6 +73,15 @@ Candidate candidate_at(const std::filesystem::path& path) {
   }
   const InputFilePtr file = open_file(path);
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};
+}
+
+Candidate unwrapped_candidate_at(const std::filesystem::path& path) {
+  return unwrapped(nested_path(path), {});
+}
+
+bool is_archived(const std::filesystem::path& path) {
+  const auto [outer, inside] = nested_path(path);
+  return !inside.empty() || is_compressed(outer) || (is_unclaimed(outer) && is_archive(outer));
 }
 
 const Reader& reader_for(const Candidate& candidate) {
@@ -43,8 +101,21 @@ Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& option
 
 Checkpoint open_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
   if (std::error_code ignored; !std::filesystem::exists(path, ignored) && is_packed(path))
-    return blaming(path, [&] { return open_pack(path, {}, options); });
-  return open_checkpoint(candidate_at(path), options);
+    return blaming(concealed(path), [&] { return open_pack(path, {}, options); });
+  const NestedPath nested = nested_path(path);
+  Checkpoint checkpoint;
+  try {
+    checkpoint = open_checkpoint(unwrapped(nested, options), options);
+  } catch (const Error&) {
+    check_transfers(nested.outer);
+    throw;
+  }
+  check_transfers(nested.outer);
+  // No output may replace the archive.
+  if (std::vector<std::filesystem::path>& files = checkpoint.source.files;
+      !nested.inside.empty() && !files.empty())
+    files.front() = nested.outer.path;
+  return checkpoint;
 }
 
 }  // namespace ckpt

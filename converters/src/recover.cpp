@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ckpt/url.h"
 #include "container/format.h"
 #include "converters/pack.h"
 #include "layout/folder_inventory.h"
@@ -33,12 +34,12 @@ void refuse_damage_beside_weights(const packs::Place& place, const Source& sourc
 Recovery recover_checkpoint(const std::filesystem::path& path, Progress& progress) {
   // What is around the tensors has a second copy in a pack, so a damaged one still opens.
   if (const std::optional<packs::Place> place = packs::place_of(path)) {
-    Checkpoint checkpoint = blaming(path, [&] { return open_pack(path, {}); });
+    Checkpoint checkpoint = blaming(concealed(path), [&] { return open_pack(path, {}); });
     if (!checkpoint.source.folder.empty()) refuse_damage_beside_weights(*place, checkpoint.source, progress);
     return recover(std::move(checkpoint), progress);
   }
-  const Candidate candidate = candidate_at(path);
-  return blaming(path, [&] {
+  const Candidate candidate = unwrapped_candidate_at(path);
+  return blaming(candidate.path, [&] {
     const Reader& reader = reader_for(candidate);
     if (reader.salvage) return recover(reader.salvage(candidate), progress);
     try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/digests.h"
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "container/format.h"
 #include "container/json_values.h"
@@ -68,7 +69,8 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
   if (path.extension() == ".ckpack")
     throw Error(path, "only `ckpt pack` writes a pack", Hint{"write a checkpoint, and then pack that"});
   const bool is_foreign = is_one_of(lower_case(path.extension().string()),
-                                    {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
+                                    {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json",
+                                     ".nemo", ".tgz", ".bz2", ".xz", ".zst"});
   if (same && !is_foreign) return *same;
   throw Error(path, "its name gives no format that ckpt writes",
               Hint{"add --to with one of " + writer_names()});
@@ -94,6 +96,7 @@ void check_in_place(const Source& source, const Writer& writer, const fs::path& 
                     const SaveOptions& options) {
   const Hint copy{"write a new copy with -o"};
   if (is_packed(path)) throw Error(path, "a pack is never changed in place", copy);
+  if (is_archived(path)) throw Error(path, "an archive is never changed in place", copy);
   if (!writer.writes_folder() && options.max_shard_bytes)
     throw Error(path, "shards cannot replace it in place", copy);
   if (!writer.writes_folder() && source.files.size() > 1)
@@ -163,6 +166,7 @@ std::vector<OutputFormat> output_formats() {
 }
 
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
+  refuse_url(path, "ckpt writes only local files", "write a copy here with -o, and then upload it");
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
   refuse_broken_folder(source);

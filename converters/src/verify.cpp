@@ -6,6 +6,7 @@
 #include "analysis/secrets.h"
 #include "analysis/triage.h"
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "converters/formats.h"
 #include "layout/folder_inventory.h"
@@ -31,7 +32,9 @@ std::optional<Checkpoint> open_what_is_there(const std::filesystem::path& path, 
     result.faults.push_back({"truncated", {}, error.what()});
   }
   try {
-    TorchContents contents = read_torch_contents(open_file(path), {});
+    const InputFilePtr file = unwrapped_candidate_at(path).file;
+    if (!file) return std::nullopt;
+    TorchContents contents = read_torch_contents(file, {});
     if (contents.truncated) return std::move(contents.checkpoint);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the fault above is all that can be said
   }
@@ -183,7 +186,7 @@ Verification verify(const std::filesystem::path& path, const VerifyOptions& opti
   result.warnings = checkpoint->source.warnings;
   for (const std::string& name : checkpoint->source.imports)
     result.imports.push_back({name, is_weights_only_import(name)});
-  blaming(path, [&] {
+  blaming(concealed(path), [&] {
     Checkpoint model = *checkpoint;
     std::erase_if(model.source.folder, stands_apart);
     const Inventory inventory = take_whole_inventory(model);

@@ -24,6 +24,10 @@ struct Candidate {
 /// The file or subfolder `name` of `folder`, or the folder itself if the name is empty.
 Candidate candidate_in(const InputFolderPtr& folder, const std::string& name = "");
 Candidate candidate_at(const std::filesystem::path& path);
+/// As candidate_at(), but an archive stands for what it holds, and the path may go on inside one.
+Candidate unwrapped_candidate_at(const std::filesystem::path& path);
+/// True of a compressed file, of an archive of files, and of a path inside one.
+bool is_archived(const std::filesystem::path& path);
 Checkpoint open_checkpoint(const Candidate& candidate, const ReadOptions& options);
 
 struct Reader {

@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "archive/archive.h"
 #include "ckpt/warning.h"
 #include "container/json_values.h"
 #include "container/parts.h"
@@ -131,12 +132,18 @@ Checkpoint read_keras_folder(const Candidate& candidate, const ReadOptions& opti
 }
 
 bool is_keras_archive(const Candidate& candidate) {
-  return is_one_of(first_zip_name(candidate.head), {"metadata.json", "config.json", "model.weights.h5"});
+  if (!is_one_of(first_zip_name(candidate.head), {"metadata.json", "config.json", "model.weights.h5"}))
+    return false;
+  // A zip of any other model's folder may start alike.
+  const std::optional<std::vector<ZipEntry>> entries = read_zip_directory(candidate.file);
+  return !entries || std::ranges::any_of(*entries, [](const ZipEntry& entry) {
+    return entry.name.starts_with("model.weights.");
+  });
 }
 
 Checkpoint read_keras_archive(const Candidate& candidate, const ReadOptions& options) {
-  const ZipArchive archive(candidate.file, read_whole_zip_directory(candidate.file), options);
-  Checkpoint model = read_keras_model(archive.as_folder(), options);
+  Checkpoint model =
+      read_keras_model(members_of_zip(candidate.file, options).as_folder(candidate.path), options);
   model.source.files = {candidate.path};
   model.source.bytes = candidate.file->size();
   return model;

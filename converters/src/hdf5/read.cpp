@@ -107,7 +107,7 @@ class DatasetDialect final : public TorchDialect {
 };
 
 void read_into(Checkpoint& checkpoint, const StoragePtr& file) {
-  const auto sandbox = std::make_shared<Sandbox>([&] { return hdf5::serve_file(file); });
+  const auto sandbox = std::make_shared<Sandbox>(file, hdf5::serve_file);
   DatasetDialect dialect(sandbox, file, checkpoint.source.path);
   Cursor cursor(make_storage(sandbox->ask("")));
   const Value description = unpickle(cursor, dialect, checkpoint);

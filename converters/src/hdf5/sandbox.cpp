@@ -16,6 +16,8 @@
 
 #include "ckpt/error.h"
 #include "hdf5/library.h"
+#include "io/distant.h"
+#include "model/storages.h"
 #include "support/bytes.h"
 
 #ifdef CKPT_COUNT_LINES
@@ -25,7 +27,7 @@ extern "C" void __gcov_dump();
 namespace ckpt::hdf5 {
 namespace {
 
-enum class Outcome : char { answered, failed, truncated };
+enum class Outcome : char { answered, failed, truncated, needs_bytes };
 
 constexpr std::uint64_t child_memory = std::uint64_t{2} << 30;
 
@@ -62,6 +64,36 @@ std::optional<std::pair<Outcome, std::string>> receive_message(int socket) {
   auto body = receive_all(socket, load<std::uint64_t>(header->data()));
   if (!body) return std::nullopt;
   return std::pair(static_cast<Outcome>(header->back()), std::move(*body));
+}
+
+/// The parent's file, as the child sees it.
+class RelayedFile final : public Storage {
+ public:
+  RelayedFile(int socket, std::uint64_t size) : socket_(socket), size_(size) {}
+
+  std::uint64_t size() const override { return size_; }
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    std::string range;
+    append(range, offset);
+    append(range, std::uint64_t{out.size()});
+    const auto reply =
+        send_message(socket_, Outcome::needs_bytes, range) ? receive_message(socket_) : std::nullopt;
+    if (!reply || reply->second.size() != out.size()) throw Error("its bytes did not arrive");
+    std::ranges::copy(as_bytes(std::span(reply->second)), out.begin());
+  }
+
+ private:
+  int socket_;
+  std::uint64_t size_;
+};
+
+std::string bytes_asked_for(const Storage& file, std::string_view range) {
+  const bool is_range = range.size() == 2 * sizeof(std::uint64_t);
+  const std::uint64_t size = is_range ? load<std::uint64_t>(&range[sizeof size]) : 0;
+  if (!is_range || size > std::min(child_memory, file.size()))
+    throw Error("libhdf5 asks for more than the file has");
+  return read_bytes(file, load<std::uint64_t>(range.data()), size);
 }
 
 void confine_child() {
@@ -103,13 +135,17 @@ void confine_child() {
 
 }  // namespace
 
-Sandbox::Sandbox(const std::function<std::unique_ptr<Service>()>& start) {
+Sandbox::Sandbox(StoragePtr file, const std::function<std::unique_ptr<Service>(StoragePtr)>& start)
+    : file_(std::move(file)) {
+  const bool is_relayed = is_distant(*file_);
   const auto lock = lock_library();
   std::array<int, 2> ends{-1, -1};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) child_ = ::fork();
   const int cause = errno;
   ::close(ends[child_ == 0 ? 0 : 1]);
-  if (child_ == 0) serve(ends[1], start);
+  if (child_ == 0)
+    serve(ends[1],
+          [&] { return start(is_relayed ? std::make_shared<RelayedFile>(ends[1], file_->size()) : file_); });
   socket_ = ends[0];
   if (child_ > 0) return;
   ::close(socket_);
@@ -130,6 +166,17 @@ Sandbox::~Sandbox() {
 std::string Sandbox::ask(std::string_view request) {
   const std::lock_guard lock(mutex_);
   auto reply = send_message(socket_, Outcome::answered, request) ? receive_message(socket_) : std::nullopt;
+  std::exception_ptr failure;
+  while (reply && reply->first == Outcome::needs_bytes) {
+    std::string bytes;
+    try {
+      if (!failure) bytes = bytes_asked_for(*file_, reply->second);
+    } catch (const Error&) {
+      failure = std::current_exception();  // the child still waits for an answer
+    }
+    reply = send_message(socket_, Outcome::answered, bytes) ? receive_message(socket_) : std::nullopt;
+  }
+  if (failure) std::rethrow_exception(failure);
   if (!reply)
     throw Error("libhdf5 crashed or got stuck on it, so the file is damaged; copy or download it again");
   if (reply->first == Outcome::truncated) throw Truncated(reply->second);

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <string>
 
+#include "ckpt/tensor.h"
+
 namespace ckpt::hdf5 {
 
 /// Answers requests inside a Sandbox.
@@ -20,8 +22,8 @@ class Service {
 /// here each of those becomes an Error.
 class Sandbox {
  public:
-  /// `start` runs in the child.
-  explicit Sandbox(const std::function<std::unique_ptr<Service>()>& start);
+  /// `start` runs in the child, and gets `file`. If that is distant, the child reads it through the parent.
+  Sandbox(StoragePtr file, const std::function<std::unique_ptr<Service>(StoragePtr)>& start);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
@@ -33,6 +35,7 @@ class Sandbox {
   static void report_progress();
 
  private:
+  StoragePtr file_;
   pid_t child_ = -1;
   int socket_ = -1;
   std::mutex mutex_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "folder/file_roles.h"
 #include "folder/walk.h"
@@ -18,7 +19,8 @@ namespace fs = std::filesystem;
 
 /// With its shards, if it is their index or the first of them.
 Files file_with_parts(const Candidate& candidate) {
-  const std::string name = candidate.path.filename().string();
+  const std::string spelled = candidate.path.filename().string();
+  const std::string name = spelled.substr(0, is_url(candidate.path) ? spelled.find('?') : spelled.npos);
   Files files{candidate.path.parent_path(), {{name, candidate.file}}, name};
   if (!name.ends_with(".json") && !name.ends_with(".gguf")) return files;
   std::vector<fs::path> parts;
@@ -28,8 +30,10 @@ Files file_with_parts(const Candidate& candidate) {
     if (name.ends_with(".index.json")) throw;
   }
   for (const fs::path& part : parts) {
-    const std::string relative = part.lexically_proximate(files.path).string();
-    if (!files.bytes.contains(relative)) files.bytes.emplace(relative, candidate.folder->open(relative));
+    const std::string relative =
+        part.lexically_proximate(is_url(files.path) ? candidate.folder->path() : files.path).string();
+    if (part != candidate.path && !files.bytes.contains(relative))
+      files.bytes.emplace(relative, candidate.folder->open(relative));
   }
   return files;
 }
@@ -44,6 +48,16 @@ std::vector<std::string> subfolders_in(const fs::path& folder) {
   return names;
 }
 
+/// A server has no empty ones.
+std::vector<std::string> subfolders_of(const std::vector<FolderFile>& files) {
+  std::set<std::string> names;
+  for (const FolderFile& file : files) {
+    for (fs::path above = fs::path(file.name).parent_path(); !above.empty(); above = above.parent_path())
+      names.insert(above.string());
+  }
+  return {names.begin(), names.end()};
+}
+
 /// As for any other command, a link out of the folder is read only where a model cannot be without it.
 bool may_follow(const FolderFile& file) {
   return !file.is_outside || may_hold_tensors(file.name) || last_part(file.name, "/") == "config.json";
@@ -51,8 +65,9 @@ bool may_follow(const FolderFile& file) {
 
 InputTree gather_folder(const Candidate& candidate, const fs::path& output) {
   const std::vector<FolderFile> all = walk(*candidate.folder);
-  const fs::path top = fs::canonical(candidate.path);
-  InputTree tree{{candidate.path}, subfolders_in(top)};
+  const bool is_remote = is_url(candidate.path);
+  const fs::path top = is_remote ? candidate.path : fs::canonical(candidate.path);
+  InputTree tree{{candidate.path}, is_remote ? subfolders_of(all) : subfolders_in(top)};
   std::error_code ignored;
   const fs::path own_name =
       fs::weakly_canonical(fs::absolute(output, ignored), ignored).lexically_relative(top);
@@ -86,7 +101,7 @@ InputTree gather_folder(const Candidate& candidate, const fs::path& output) {
 }  // namespace
 
 InputTree gather_input(const fs::path& path, const fs::path& output) {
-  if (place_of(path)) throw Error(path, "it is packed already", Hint{"unpack it first"});
+  if (place_of(path)) throw Error(concealed(path), "it is packed already", Hint{"unpack it first"});
   const Candidate candidate = candidate_at(path);
   try {
     return candidate.file ? InputTree{file_with_parts(candidate)} : gather_folder(candidate, output);
@@ -96,6 +111,8 @@ InputTree gather_input(const fs::path& path, const fs::path& output) {
 }
 
 Files gather_base(const fs::path& path) {
+  // Opening a local pack would else go to the network.
+  refuse_url(path, "a pack's base must be on a local disk", "download it first");
   const Candidate candidate = unpacked_candidate(path);
   if (candidate.file) return file_with_parts(candidate);
   Files files{candidate.path};
@@ -108,6 +125,8 @@ Files gather_base(const fs::path& path) {
 Entry entry_for(const Files& files, const std::string& name) {
   if (name.size() > max_name_bytes)
     throw Error(files.path / name, "its name is longer than the limit of 4,096 bytes");
+  constexpr std::uint32_t usual_mode = 0644;
+  if (is_url(files.path)) return {.name = name, .mode = usual_mode, .size = files.bytes.at(name)->size()};
   struct stat status{};
   if (::stat((files.path / name).c_str(), &status) != 0)
     throw Error(files.path / name, "it was removed while it was being read", Hint{"try again"});

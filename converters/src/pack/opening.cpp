@@ -1,15 +1,25 @@
 #include "pack/opening.h"
 
+#include "ckpt/url.h"
 #include "io/foreign_files.h"
 #include "io/read_ahead.h"
 #include "pack/base_search.h"
 #include "pack/packed_file.h"
+#include "remote/remote.h"
 
 namespace ckpt::packs {
 
 namespace fs = std::filesystem;
 
 std::optional<Place> place_of(const fs::path& path) {
+  if (is_url(path)) {
+    // By its name, since this is asked of every input, and looking takes a request.
+    constexpr std::string_view ending = ".ckpack";
+    const std::optional<NestedUrl> nested = split_url_after(path, {&ending, 1});
+    const Candidate outer = nested ? candidate_at(nested->outer) : Candidate();
+    if (!outer.file || !is_pack_file(*outer.file, outer.head)) return std::nullopt;
+    return Place{outer.file, nested->inside};
+  }
   std::error_code ignored;
   fs::path outer = path;
   while (outer.has_relative_path() && !fs::exists(outer, ignored)) outer = outer.parent_path();
@@ -22,8 +32,9 @@ std::optional<Place> place_of(const fs::path& path) {
 
 Place required_place(const fs::path& path) {
   if (std::optional<Place> place = place_of(path)) return std::move(*place);
-  candidate_at(path);  // says so if nothing is there
-  throw Error(path, "it is no pack", Hint{"name a file that `ckpt pack` wrote"});
+  const Candidate found = candidate_at(path);  // says so if nothing is there
+  if (found.file && is_pack_file(*found.file, found.head)) return {found.file, ""};
+  throw Error(found.path, "it is no pack", Hint{"name a file that `ckpt pack` wrote"});
 }
 
 ArchivePtr open_archive(const InputFilePtr& file, const fs::path& base) {

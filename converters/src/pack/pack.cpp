@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "pack/base_search.h"
 #include "pack/opening.h"
@@ -85,7 +86,7 @@ PackReport pack(const fs::path& input, const fs::path& output, const PackOptions
       throw Error(output, "it is the base", Hint{"give another path"});
     check_writable(output, options.overwrite);
   }
-  return blaming(input, [&] {
+  return blaming(concealed(input), [&] {
     packs::Plan plan = packs::plan_pack(tree, base ? &*base : nullptr, progress);
     if (base) record_base(plan, options, output, progress);
     packs::Sizes sizes;

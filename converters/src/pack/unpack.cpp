@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "container/output_files.h"
 #include "converters/pack.h"
@@ -233,7 +234,7 @@ namespace ckpt {
 
 UnpackReport unpack(const std::filesystem::path& path, const std::filesystem::path& output,
                     const UnpackOptions& options, Progress& progress) {
-  return blaming(path, [&] { return packs::Unpacker(path, output, options, progress).run(); });
+  return blaming(concealed(path), [&] { return packs::Unpacker(path, output, options, progress).run(); });
 }
 
 }  // namespace ckpt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "ckpt/url.h"
 #include "converters/runs.h"
 #include "folder/file_roles.h"
 #include "io/destination.h"
@@ -201,6 +202,8 @@ void merge(Listing& whole, Listing part) {
 std::vector<DiskFile> distinct_tops(std::span<const fs::path> paths) {
   std::map<fs::path, DiskFile> by_real_path;
   for (const fs::path& path : paths) {
+    refuse_url(path, "only a run on a local disk can be listed, ranked or cleaned",
+               "name its checkpoints one by one");
     std::string spelled = path.string();
     while (spelled.size() > 1 && spelled.ends_with('/')) spelled.pop_back();
     std::optional<DiskFile> top = target_file(spelled);

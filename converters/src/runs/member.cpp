@@ -42,7 +42,8 @@ class PartOfFolder final : public InputFolder {
 
 Checkpoint open_place(const Place& place) {
   const ReadOptions options{.verify_checksums = false};
-  if (place.left_out.empty()) return open_checkpoint(fs::path(place.top().path), options);
+  // Not by its path, which would open an archive, and so count it among the saves that may be removed.
+  if (place.left_out.empty()) return open_checkpoint(candidate_at(place.top().path), options);
   return open_checkpoint(
       candidate_in(std::make_shared<PartOfFolder>(open_folder(place.top().path), place.left_out)), options);
 }

@@ -6,6 +6,7 @@
 
 #include "ckpt/rewrite.h"
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "io/destination.h"
 #include "layout/folder_inventory.h"
 #include "support/strings.h"
@@ -31,6 +32,26 @@ std::filesystem::path outside_cache(const std::filesystem::path& path) {
   const char* home = std::getenv("HOME");
   return std::filesystem::path(home && is_in_cache(".") ? home : "") /
          (is_revision ? repository.substr(repository.rfind("--") + 2) : whole.filename().string());
+}
+
+/// The last part of a URL, without a query or a revision, as a name in the working folder.
+std::filesystem::path local_name_for(std::string url) {
+  url.resize(std::min(url.size(), url.find('?')));
+  std::string name(last_part(url.substr(0, url.find_last_not_of('/') + 1), "/"));
+  if (url.starts_with("hf:")) name.resize(std::min(name.size(), name.find('@')));
+  return name;
+}
+
+/// Nothing is written into an archive, and no output is one.
+std::filesystem::path outside_archive(std::filesystem::path path) {
+  std::error_code ignored;
+  for (std::filesystem::path above = path.parent_path(); above.has_relative_path();
+       above = above.parent_path()) {
+    if (is_regular_file(above, ignored)) return above.replace_filename(path.filename());
+  }
+  if (is_directory(path, ignored)) return path;
+  if (is_one_of(path.extension().string(), {".gz", ".bz2", ".xz", ".zst"})) path.replace_extension();
+  return path;
 }
 
 }  // namespace
@@ -87,11 +108,17 @@ std::string drop_command_for(const Source& source, const std::vector<std::string
 
 std::filesystem::path small_name_for(const Source& source) {
   std::filesystem::path path =
-      outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
+      is_url(source.path)
+          ? local_name_for(source.path)
+          : outside_cache(source.path.has_filename() ? source.path : source.path.parent_path());
   // A pack keeps the format of what it holds, and nothing is written into it.
   path = replace_all(path.string(), ".ckpack/", "-");
   if (path.extension() == ".ckpack") path.replace_extension();
-  if (is_model_tree(source)) return path += "-small";
+  path = outside_archive(path);
+  if (is_model_tree(source)) {
+    if (is_one_of(path.extension().string(), {".tar", ".tgz", ".zip", ".nemo"})) path.replace_extension();
+    return path += "-small";
+  }
   // Keras 3 tells its weights files by both extensions.
   if (source.format == "keras" || path.string().ends_with(".weights.h5")) {
     if (source.format != "keras") path.replace_extension();

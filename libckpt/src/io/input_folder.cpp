@@ -46,7 +46,8 @@ class ListedFolder final : public InputFolder {
       : InputFolder(place), files_(std::move(files)) {}
 
   Kind kind_of(const std::string& name) const override {
-    if (files_.contains(name)) return Kind::file;
+    if (const auto found = files_.find(name); found != files_.end())
+      return found->second ? Kind::file : Kind::other;
     const auto next = files_.lower_bound(name + '/');
     return next != files_.end() && next->first.starts_with(name + '/') ? Kind::folder : Kind::absent;
   }
@@ -59,7 +60,8 @@ class ListedFolder final : public InputFolder {
 
   InputFilePtr open(const std::string& name) const override {
     const auto found = files_.find(name);
-    if (found == files_.end()) throw Error(path() / name, "cannot open it: there is no such file");
+    if (found == files_.end() || !found->second)
+      throw Error(path() / name, "cannot open it: there is no such file");
     return std::make_shared<InputFile>(path() / name, found->second);
   }
 

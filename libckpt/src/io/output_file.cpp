@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "ckpt/error.h"
+#include "ckpt/url.h"
 #include "io/destination.h"
 #include "io/input_file.h"
 
@@ -36,6 +37,7 @@ bool leads_to_stream(fs::path path) {
 
 void check_writable(const fs::path& target, bool overwrite) {
   if (target.empty()) throw Error("the output path is empty");
+  refuse_url(target, "ckpt writes only local files", "write a copy here with -o, and then upload it");
   std::error_code ignored;
   if (!fs::is_directory(folder_of(target), ignored))
     throw Error(target, "its folder does not exist", Hint{"create it first"});

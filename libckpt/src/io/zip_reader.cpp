@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "io/checked_storage.h"
+#include "io/distant.h"
 #include "io/inflate.h"
 #include "io/read_ahead.h"
 #include "io/zip_format.h"
@@ -95,6 +97,32 @@ ZipEntry read_central_header(Cursor& cursor) {
   return entry;
 }
 
+/// Where the data of `entry` starts, whose offset is that of its local header.
+std::uint64_t data_offset(Cursor& cursor, const ZipEntry& entry) {
+  cursor.seek(entry.offset);
+  const std::optional<ZipEntry> local = read_local_header(cursor);
+  if (!local || local->name != entry.name) damaged("no header of " + entry.name, entry.offset);
+  return local->offset;
+}
+
+StoragePtr entry_bytes(const InputFilePtr& file, const std::shared_ptr<Inflater>& inflater,
+                       const ZipEntry& entry) {
+  if (entry.room_end == 0) {
+    return entry.method == zip::stored ? slice(file, entry.offset, entry.size)
+                                       : inflater->open(entry.offset, entry.stored_size, entry.size);
+  }
+  return opened_on_need(entry.size, entry.stored_size, [file, inflater, entry] {
+    return blaming(file->path(), [&] {
+      Cursor cursor(file);
+      ZipEntry located = entry;
+      located.offset = data_offset(cursor, entry);
+      if (checked_add(located.offset, entry.stored_size) > std::exchange(located.room_end, 0))
+        damaged("overlapping entries", entry.offset);
+      return entry_bytes(file, inflater, located);
+    });
+  });
+}
+
 }  // namespace
 
 std::optional<ZipEntry> read_local_header(Cursor& cursor) {
@@ -122,13 +150,16 @@ std::optional<std::vector<ZipEntry>> read_zip_directory(const InputFilePtr& file
   if (!std::ranges::is_sorted(entries, {}, &ZipEntry::offset))
     std::ranges::stable_sort(entries, {}, &ZipEntry::offset);
   std::uint64_t previous_end = 0;
+  const bool reads_headers = !is_distant(*file);
   for (ZipEntry& entry : entries) {
     if (entry.offset < previous_end) damaged("overlapping entries", entry.offset);
-    cursor.seek(entry.offset);
-    const std::optional<ZipEntry> local = read_local_header(cursor);
-    if (!local || local->name != entry.name) damaged("no header of " + entry.name, entry.offset);
-    entry.offset = local->offset;
-    previous_end = checked_add(entry.offset, entry.stored_size);
+    if (reads_headers) {
+      entry.offset = data_offset(cursor, entry);
+    } else {
+      entry.room_end = &entry == &entries.back() ? directory->offset : std::next(&entry)->offset;
+    }
+    previous_end =
+        checked_add(checked_add(entry.offset, reads_headers ? 0 : zip::local_header_size), entry.stored_size);
     if (previous_end > directory->offset) damaged(entry.name + " runs into the directory", entry.offset);
   }
   return entries;
@@ -180,11 +211,10 @@ StoragePtr ZipArchive::open(const ZipEntry& entry) const {
   }
   if (entry.method == zip::stored && entry.size != entry.stored_size)
     damaged("two sizes of " + entry.name, entry.offset);
-  if (entry.method == zip::stored && entry.size <= largest_small_entry && entry.checksum != 0)
+  if (entry.method == zip::stored && entry.size <= largest_small_entry && entry.checksum != 0 &&
+      entry.room_end == 0)
     return small_with_checksum(file_, entry.offset, entry.size, entry.checksum, verify_checksums_);
-  StoragePtr bytes = entry.method == zip::stored
-                         ? slice(file_, entry.offset, entry.size)
-                         : inflater_->open(entry.offset, entry.stored_size, entry.size);
+  StoragePtr bytes = entry_bytes(file_, inflater_, entry);
   // PyTorch can be told to skip checksums, and then writes 0.
   if (entry.checksum == 0) return bytes;
   return with_checksum(std::move(bytes), entry.checksum, verify_checksums_, file_, entry.name);

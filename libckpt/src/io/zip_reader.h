@@ -23,6 +23,9 @@ struct ZipEntry {
   std::uint64_t stored_size = 0;
   std::uint64_t size = 0;
   std::uint64_t offset = 0;  ///< of the data
+  /// Not 0 in a distant file, where the local header is read with the data: `offset` is then the header's,
+  /// and this is where the next entry starts.
+  std::uint64_t room_end = 0;
 };
 
 inline bool starts_like_zip(std::string_view head) {

@@ -5,6 +5,7 @@
 
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "layout/numbered_name.h"
 #include "layout/training_record.h"
 #include "support/strings.h"
@@ -42,6 +43,7 @@ std::int64_t recorded_step(const fs::path& path) {
 }  // namespace
 
 std::vector<fs::path> last_checkpoints(const fs::path& folder, std::size_t count) {
+  refuse_url(folder, "--last takes a local folder", "name each checkpoint");
   std::error_code error;
   std::map<std::string, std::vector<Saved>> all_series;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {

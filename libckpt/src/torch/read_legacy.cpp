@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include "ckpt/text.h"
+#include "io/distant.h"
 #include "model/paths.h"
 #include "model/storages.h"
+#include "support/bytes.h"
 #include "support/strings.h"
 #include "torch/containers.h"
 #include "torch/dialect.h"
@@ -18,14 +20,23 @@ void supply_storages(const InputFilePtr& file, Cursor& cursor, const Value& keys
     const auto* found = dialect.storages().find(key_name(key));
     if (!found) throw Error("it lists the unknown storage " + repr(key, 60));
     DeclaredStorage& storage = **found;
-    if (cursor.read<std::uint64_t>() != storage.size() / size_of(storage.dtype())) {
-      throw Error(
-          fmt::format("the storage at byte {} has another size than its pickle declares; the file is damaged",
-                      cursor.position() - 8));
-    }
-    const std::uint64_t offset = cursor.position();
-    cursor.skip(storage.size());
-    storage.supply(slice(file, offset, storage.size()));
+    const std::uint64_t start = cursor.position();
+    const std::uint64_t size = storage.size();
+    const auto open = [file, start, size, count = size / size_of(storage.dtype())] {
+      if (load<std::uint64_t>(read_bytes(*file, start, sizeof count).data()) != count) {
+        throw Error(
+            file->path(),
+            fmt::format(
+                "the storage at byte {} has another size than its pickle declares; the file is damaged",
+                start));
+      }
+      Cursor(file, start + sizeof count).skip(size);  // throws if it is cut short
+      return slice(file, start + sizeof count, size);
+    };
+    cursor.skip(sizeof(std::uint64_t));
+    StoragePtr bytes = is_distant(*file) ? opened_on_need(size, size, open) : open();
+    cursor.skip(size);
+    storage.supply(std::move(bytes));
   }
 }
 

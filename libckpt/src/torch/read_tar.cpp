@@ -81,7 +81,7 @@ class TarDialect final : public TorchDialect {
 TorchContents read_torch_tar(const InputFilePtr& file) {
   const std::map<std::string, StoragePtr> members = read_tar(file);
   for (const char* name : {"storages", "tensors", "pickle"}) {
-    if (members.contains(name)) continue;
+    if (members.contains(name) && members.at(name)) continue;
     std::vector<std::string> names;
     for (const auto& [member, bytes] : members) names.push_back(member);
     throw Error(

@@ -1,0 +1,1 @@
+ckpt_find_plain_library(Libcurl curl/curl.h curl)
