@@ -20,7 +20,7 @@ Address::Address(const std::string& url) {
     return std::string(text ? text : "");
   };
   const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, replace_all(url, " ", "%20").c_str(),
-                                     CURLU_PATH_AS_IS) == CURLUE_OK;
+                                     0) == CURLUE_OK;
   if (!is_valid || !is_one_of(part(CURLUPART_SCHEME), {"http", "https"}))
     throw Error("it leads to no valid http or https address", Hint{"check its spelling"});
   host = lower_case(part(CURLUPART_HOST));

@@ -160,7 +160,6 @@ Response Connection::exchange(const Request& request, const ConnectionOptions& o
   const Address address(request.url);
   Exchange exchange(handle_.get(), receiver, poll);
   exchange.set(CURLOPT_NOSIGNAL, 1L);
-  exchange.set(CURLOPT_PATH_AS_IS, 1L);  // an S3 key may have `..` in it
   exchange.set(CURLOPT_USERAGENT, "ckpt");
   exchange.set(CURLOPT_BUFFERSIZE, 256L << 10);
   exchange.set(CURLOPT_CONNECTTIMEOUT, options.timeout_seconds);

@@ -41,6 +41,9 @@ class Bucket final : public Store {
   }
 
   StoragePtr find(const std::string& key) override {
+    // libcurl would ask for another key.
+    if (contains('/' + key + '/', "/../") || contains('/' + key + '/', "/./"))
+      throw Error("its key has `.` or `..` for a folder", Hint{"spell the key without them"});
     Probe found = probe(session, root + key, url_of(key));
     if (moves_to_region_of(found.response)) found = probe(session, root + key, url_of(key));
     if (!found.file &&
