@@ -68,9 +68,9 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
   if (const Writer* named = writer_by_extension(path)) return *named;
   if (path.extension() == ".ckpack")
     throw Error(path, "only `ckpt pack` writes a pack", Hint{"write a checkpoint, and then pack that"});
-  const bool is_foreign = is_one_of(lower_case(path.extension().string()),
-                                    {".gguf", ".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json",
-                                     ".nemo", ".tgz", ".bz2", ".xz", ".zst"});
+  const bool is_foreign = is_one_of(
+      lower_case(path.extension().string()),
+      {".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json", ".nemo", ".tgz", ".bz2", ".xz", ".zst"});
   if (same && !is_foreign) return *same;
   throw Error(path, "its name gives no format that ckpt writes",
               Hint{"add --to with one of " + writer_names()});

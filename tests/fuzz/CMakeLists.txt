@@ -1,4 +1,4 @@
-add_library(fuzz_targets STATIC checkpoint_targets.cpp exercise.cpp pack_targets.cpp targets.cpp training_targets.cpp)
+add_library(fuzz_targets STATIC checkpoint_targets.cpp exercise.cpp pack_targets.cpp remote_targets.cpp targets.cpp training_targets.cpp)
 ckpt_target(fuzz_targets)
 ckpt_unite_by_folder(fuzz_targets)
 target_include_directories(fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/converters/src")

@@ -113,7 +113,9 @@ def file_reply(path, request):
         return Reply(416)
     with path.open("rb") as file:
         file.seek(begin)
-        return Reply(206, headers | {"Content-Range": f"bytes {begin}-{end - 1}/{size}"}, file.read(end - begin))
+        return Reply(
+            206, headers | {"Content-Range": f"bytes {begin}-{end - 1}/{size}"}, file.read(end - begin)
+        )
 
 
 class Hub(WebServer):
@@ -142,10 +144,16 @@ class Hub(WebServer):
         entries = [self.entry(each) for each in sorted(path.rglob("*"))]
         if topic == "revision":
             siblings = [{"rfilename": each["path"]} for each in entries if each["type"] == "file"]
-            return Reply(200, {}, json.dumps({"id": "org/name", "sha": self.COMMIT, "siblings": siblings}).encode())
+            return Reply(
+                200, {}, json.dumps({"id": "org/name", "sha": self.COMMIT, "siblings": siblings}).encode()
+            )
         start = int(request.query.get("cursor", 0))
         link = f'<{self.url}{request.target.partition("?")[0]}?cursor={start + 3}>; rel="next"'
-        return Reply(200, {"Link": link} if entries[start + 3 :] else {}, json.dumps(entries[start : start + 3]).encode())
+        return Reply(
+            200,
+            {"Link": link} if entries[start + 3 :] else {},
+            json.dumps(entries[start : start + 3]).encode(),
+        )
 
     def entry(self, path):
         data = path.read_bytes() if path.is_file() else b""
@@ -162,4 +170,8 @@ class Hub(WebServer):
             reply = file_reply(path, request)
             return Reply(reply.status, reply.headers | headers | {"ETag": f'"{entry["oid"]}"'}, reply.body)
         location = f"{self.storage.url}/{quote(str(path.relative_to(self.storage.root)))}?Signature=s3cr3t"
-        return Reply(302, headers | {"Location": location, "X-Linked-Size": entry["size"], "X-Linked-Etag": f'"{entry["oid"]}"'})
+        return Reply(
+            302,
+            headers
+            | {"Location": location, "X-Linked-Size": entry["size"], "X-Linked-Etag": f'"{entry["oid"]}"'},
+        )

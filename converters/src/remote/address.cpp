@@ -19,8 +19,8 @@ Address::Address(const std::string& url) {
     const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
     return std::string(text ? text : "");
   };
-  const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, replace_all(url, " ", "%20").c_str(),
-                                     0) == CURLUE_OK;
+  const bool is_valid =
+      curl_url_set(parsed.get(), CURLUPART_URL, replace_all(url, " ", "%20").c_str(), 0) == CURLUE_OK;
   if (!is_valid || !is_one_of(part(CURLUPART_SCHEME), {"http", "https"}))
     throw Error("it leads to no valid http or https address", Hint{"check its spelling"});
   host = lower_case(part(CURLUPART_HOST));

@@ -90,7 +90,9 @@ def test_damage_to_a_compressed_file_is_found(ending):
 def test_what_expands_past_the_limit_is_refused_and_leaves_nothing(monkeypatch):
     Path("scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(Path("scratch").resolve()))
-    assert "limit of 256.0 MiB" in refusal("inspect", write("bomb", COMPRESSORS["zst"](bytes(1 << 20)) * 5000))
+    assert "limit of 256.0 MiB" in refusal(
+        "inspect", write("bomb", COMPRESSORS["zst"](bytes(1 << 20)) * 5000)
+    )
     data = save(weights(), Path("a.pt")).read_bytes()
     monkeypatch.setenv("CKPT_SCRATCH_LIMIT", "300KB")
     assert "CKPT_SCRATCH_LIMIT" in refusal("inspect", write("a.pt.gz", gzip.compress(data)))
@@ -103,7 +105,9 @@ def test_what_expands_past_the_limit_is_refused_and_leaves_nothing(monkeypatch):
 
 @pytest.mark.parametrize("ending", ["gz", "bz2"])
 def test_a_release_of_fairseq(ending):
-    folder = Path(shutil.copytree(FAIRSEQ / "mt_fp32/data-bin", "wmt.de-en", ignore=shutil.ignore_patterns("valid.*")))
+    folder = Path(
+        shutil.copytree(FAIRSEQ / "mt_fp32/data-bin", "wmt.de-en", ignore=shutil.ignore_patterns("valid.*"))
+    )
     shutil.copy(fixture("mt_fp32"), folder / "model.pt")
     with tarfile.open(f"wmt.de-en.tar.{ending}", f"w:{ending}") as archive:
         archive.add(folder)
@@ -152,7 +156,9 @@ def test_stable_baselines3():
     assert_same(dict(fresh.policy.state_dict()), dict(model.policy.state_dict()))
     run("cast", "agent.zip", "-o", "half", "--dtype", "fp16")
     loaded = PPO.load(shutil.make_archive("half", "zip", "half")).policy.state_dict()
-    assert all(torch.equal(loaded[name], value.half().float()) for name, value in model.policy.state_dict().items())
+    assert all(
+        torch.equal(loaded[name], value.half().float()) for name, value in model.policy.state_dict().items()
+    )
 
 
 def test_keras_however_it_was_zipped():
@@ -177,15 +183,23 @@ def test_keras_however_it_was_zipped():
 def test_a_zip_of_a_models_folder_checks_its_members():
     save_file(weights(), "model.safetensors")
     data = Path("model.safetensors").read_bytes()
-    members = {"config.json": '{"model_type": "toy"}', "model.safetensors": data, "__MACOSX/._config.json": "x"}
+    members = {
+        "config.json": '{"model_type": "toy"}',
+        "model.safetensors": data,
+        "__MACOSX/._config.json": "x",
+    }
     path = zip_of("a.zip", members, zipfile.ZIP_STORED)
-    assert report("inspect", path)["format"] == "huggingface" and listing(path) == listing("model.safetensors")
+    assert report("inspect", path)["format"] == "huggingface" and listing(path) == listing(
+        "model.safetensors"
+    )
     write(path, path.read_bytes().replace(data[-8:], bytes(8)))
     assert "checksum" in refusal("convert", path, "-o", "out.pt")
     run("verify", path, status=1)
 
 
-@pytest.mark.parametrize("kind", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT], ids=["ustar", "gnu", "pax"])
+@pytest.mark.parametrize(
+    "kind", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT], ids=["ustar", "gnu", "pax"]
+)
 def test_long_names_and_links_in_a_tar(kind):
     long = "a" * 80 + "/" + "b" * 80 + ".txt"
     members = {
@@ -209,7 +223,9 @@ def test_long_names_and_links_in_a_tar(kind):
 def test_no_member_leaves_the_output(make, tmp_path):
     data = save(weights(), Path("a.pt")).read_bytes()
     for name in ("../escaped", "a/../../escaped", str(tmp_path / "escaped"), "model.pt/escaped"):
-        assert "it lists the file" in refusal("shrink", make("a", {"model.pt": data, name: b"x"}), "-o", "out")
+        assert "it lists the file" in refusal(
+            "shrink", make("a", {"model.pt": data, name: b"x"}), "-o", "out"
+        )
     assert sorted(os.listdir()) == ["a", "a.pt"]
 
 

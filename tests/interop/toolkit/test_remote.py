@@ -37,7 +37,9 @@ def server(request, tmp_path, monkeypatch):
     with WebServer(tmp_path / "www") as started:
         if "real_hub" not in request.fixturenames:
             for name in list(os.environ):
-                if re.match(r"HF_|HUGGING|TRANSFORMERS_|AWS_|BOTO_|XDG_CACHE|CKPT_SCRATCH|.*_PROXY$", name.upper()):
+                if re.match(
+                    r"HF_|HUGGING|TRANSFORMERS_|AWS_|BOTO_|XDG_CACHE|CKPT_SCRATCH|.*_PROXY$", name.upper()
+                ):
                     monkeypatch.delenv(name)
             monkeypatch.setenv("HOME", str(tmp_path / "home"))
             monkeypatch.setenv("HF_ENDPOINT", started.url + "/no-hub")
@@ -52,7 +54,10 @@ def training_checkpoint(tensors=8, elements=1 << 16):
         index: {"step": 7, "exp_avg": torch.randn_like(weight), "exp_avg_sq": torch.rand_like(weight)}
         for index, weight in enumerate(model.values())
     }
-    return {"model": model, "optimizer": {"state": moments, "param_groups": [{"lr": 0.1, "params": list(moments)}]}}
+    return {
+        "model": model,
+        "optimizer": {"state": moments, "param_groups": [{"lr": 0.1, "params": list(moments)}]},
+    }
 
 
 @pytest.fixture
@@ -87,7 +92,9 @@ def assert_shrinks_alike(url, local):
 
 @pytest.mark.parametrize("is_zip", [True, False], ids=["zip", "legacy"])
 def test_inspect_takes_a_few_requests_however_many_tensors(is_zip, server):
-    path = save(training_checkpoint(260, 1 << 13), server.root / "a.pt", _use_new_zipfile_serialization=is_zip)
+    path = save(
+        training_checkpoint(260, 1 << 13), server.root / "a.pt", _use_new_zipfile_serialization=is_zip
+    )
     remote, local = report("inspect", f"{server.url}/a.pt"), report("inspect", path, "--quick")
     assert (remote["sections"], remote["parameters"]) == (local["sections"], local["parameters"])
     assert len(server.log) <= 12 and server.bytes_sent() <= MIB < path.stat().st_size / 20
@@ -141,7 +148,9 @@ def test_hdf5_and_archives_on_a_server(server, model):
         archive.add(model, "top/first.pt")
         archive.add(model, "top/second.pt")
     server.log.clear()
-    assert report("inspect", f"{server.url}/a.tar/second.pt")["sections"] == report("inspect", model)["sections"]
+    assert (
+        report("inspect", f"{server.url}/a.tar/second.pt")["sections"] == report("inspect", model)["sections"]
+    )
     assert server.bytes_sent() < MIB
     assert listing(f"{server.url}/a.tar/second.pt") == listing(model)
 
@@ -201,7 +210,9 @@ def test_a_password_and_a_query_go_to_their_host_and_into_no_message(server, mod
 
 def test_urls_that_differ_only_in_their_query_are_two_files(server, model):
     save(training_checkpoint(), server.root / "other.pt")
-    server.tamper = lambda request, reply: request.query and Reply(302, {"Location": "/" + request.query["name"]})
+    server.tamper = lambda request, reply: (
+        request.query and Reply(302, {"Location": "/" + request.query["name"]})
+    )
     run("diff", f"{server.url}/get?name=model.pt", f"{server.url}/get?name=other.pt", status=1)
 
 
@@ -285,7 +296,10 @@ def test_a_server_that_cannot_tell_versions_apart_is_read_in_one_go(server, mode
     [
         (lambda headers: headers.update(ETag='"new"'), "changed on the server"),
         (lambda headers: headers.pop("ETag"), "changed on the server"),
-        (lambda headers: headers.update({"Content-Range": headers["Content-Range"] + "0"}), "changed on the server"),
+        (
+            lambda headers: headers.update({"Content-Range": headers["Content-Range"] + "0"}),
+            "changed on the server",
+        ),
         (lambda headers: headers.update({"Content-Range": "bytes 0-9/*"}), "other bytes"),
     ],
     ids=["etag", "no_etag", "size", "range"],
@@ -310,7 +324,9 @@ def test_a_damaged_local_header_is_found_with_its_tensor(server, model):
 def test_ctrl_c_ends_a_wait(server, model):
     asked = threading.Event()
     server.tamper = lambda request, reply: asked.set() or Reply(429, {"Retry-After": 300})
-    with subprocess.Popen([BIN / "ckpt", "shrink", f"{server.url}/model.pt", "-o", "out.pt"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [BIN / "ckpt", "shrink", f"{server.url}/model.pt", "-o", "out.pt"], stderr=subprocess.PIPE
+    ) as process:
         assert asked.wait(60)
         process.send_signal(signal.SIGTERM)
         assert b"nothing was written" in process.communicate(timeout=60)[1]
@@ -386,7 +402,9 @@ def test_the_hubs_refusals_and_where_its_token_is_kept(hub, monkeypatch):
     Path("home/.cache/huggingface").mkdir(parents=True)
     Path("home/.cache/huggingface/token").write_text(Hub.TOKEN + "\n")
     run("inspect", "hf://org/name")
-    hub.tamper = lambda request, reply: Reply(403, {"X-Error-Code": "GatedRepo", "X-Error-Message": Hub.TOKEN})
+    hub.tamper = lambda request, reply: Reply(
+        403, {"X-Error-Code": "GatedRepo", "X-Error-Message": Hub.TOKEN}
+    )
     message = refusal("inspect", "hf://org/name")
     assert "gated" in message and Hub.TOKEN not in message
 
@@ -395,6 +413,14 @@ def test_a_file_that_does_not_arrive_is_not_passed_over(hub):
     save({"head.weight": torch.ones(3, 3)}, hub.root / "head.bin")
     hub.tamper = lambda request, reply: Reply(500, {"Retry-After": 0}) if "head.bin" in request.path else None
     assert "head.bin" in refusal("inspect", "hf://org/name")
+
+
+def test_a_copy_for_another_runtime_is_counted_and_not_opened(hub, server):
+    with h5py.File(hub.root / "tf_model.h5", "w") as file:
+        for index in range(20):
+            file[f"layer{index}/kernel"] = torch.randn(200, 200).numpy()
+    assert report("inspect", "hf://org/name")["files"] == report("inspect", hub.root)["files"]
+    assert sum("tf_model" in each.path for each in server.log) <= 1
 
 
 def test_a_listed_name_cannot_leave_the_output(hub):
@@ -477,13 +503,19 @@ def test_s3_requests_bear_botocores_signature_for_the_buckets_region(server, mon
         if "/eu-west-3/" not in given:
             return Reply(301, {"x-amz-bucket-region": "eu-west-3"})
         names = re.search("SignedHeaders=([^,]*)", given)[1].split(";")
-        signed = AWSRequest("GET", server.url + request.target, {name: request.headers[name] for name in names})
+        signed = AWSRequest(
+            "GET", server.url + request.target, {name: request.headers[name] for name in names}
+        )
         signed.context["timestamp"] = request.headers["x-amz-date"]
         signature = signer.signature(signer.string_to_sign(signed, signer.canonical_request(signed)), signed)
         if not given.endswith(signature) or "x-amz-security-token" not in names:
             return Reply(403, {}, b"<Error><Code>SignatureDoesNotMatch</Code></Error>")
         if request.query:
-            more = "" if "continuation-token" in request.query else "<NextContinuationToken>a/+=</NextContinuationToken>"
+            more = (
+                ""
+                if "continuation-token" in request.query
+                else "<NextContinuationToken>a/+=</NextContinuationToken>"
+            )
             return Reply(200, {}, f"<ListBucketResult>{more}</ListBucketResult>".encode())
 
     server.tamper = guard
