@@ -1,4 +1,4 @@
-"""Servers on loopback: one for files, which can be told to misbehave, and one that answers as the Hub does."""
+"""Servers on loopback: one for files, which can be told to misbehave, and one that acts as the Hub."""
 
 import hashlib
 import json
@@ -119,7 +119,7 @@ def file_reply(path, request):
 
 
 class Hub(WebServer):
-    """`root` is the private repository `org/name`. Files of 64 KiB or more lie on `storage`, under a signature."""
+    """`root` is the private repository `org/name`. Files of 64 KiB or more lie on `storage`."""
 
     COMMIT = "0123456789abcdef" * 2 + "01234567"
     TOKEN = "hf_TheTokenOfThisTest"

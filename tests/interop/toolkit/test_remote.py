@@ -2,6 +2,7 @@
 
 import datetime
 import ipaddress
+import itertools
 import json
 import os
 import re
@@ -106,7 +107,7 @@ def test_shrink_fetches_each_byte_once_and_little_of_what_it_drops(server):
     path = save(training_checkpoint(16, 1 << 18), server.root / "a.pt")
     assert_shrinks_alike(f"{server.url}/a.pt", path)
     sent = server.ranges_sent()
-    assert all(begin + size <= after for (begin, size), (after, _) in zip(sent, sent[1:], strict=False))
+    assert all(begin + size <= after for (begin, size), (after, _) in itertools.pairwise(sent))
     assert server.bytes_sent() < 0.8 * path.stat().st_size
 
 
