@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/digests.h"
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "container/format.h"
 #include "container/json_values.h"
@@ -11,6 +12,7 @@
 #include "io/input_file.h"
 #include "io/output_file.h"
 #include "io/output_tree.h"
+#include "layout/model_home.h"
 #include "pack/pack_format.h"
 #include "rewrite/guard.h"
 #include "rewrite/ties.h"
@@ -49,9 +51,8 @@ const Writer* writer_by_extension(const fs::path& path) {
 const Writer* default_writer(const Source& source, const SaveOptions& options) {
   const std::string_view family = std::string_view(source.format).substr(0, source.format.find('-'));
   const Writer* same =
-      family.empty()
-          ? &all_writers().front()
-          : writer_named(family == "folder" || makes_model_folder(source) ? "huggingface" : family);
+      family.empty() ? &all_writers().front()
+                     : writer_named(family == "folder" || home_of_model(source) ? "huggingface" : family);
   if (!options.max_shard_bytes || (same && same->shards)) return same;
   return &*std::ranges::find_if(all_writers(), &Writer::shards);
 }
@@ -70,8 +71,9 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
   if (const Writer* named = writer_by_extension(path)) return *named;
   if (path.extension() == ".ckpack")
     throw Error(path, "only `ckpt pack` writes a pack", Hint{"write a checkpoint, and then pack that"});
-  const bool is_foreign = is_one_of(lower_case(path.extension().string()),
-                                    {".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json"});
+  const bool is_foreign = is_one_of(
+      lower_case(path.extension().string()),
+      {".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json", ".nemo", ".tgz", ".bz2", ".xz", ".zst"});
   if (same && !is_foreign) return *same;
   throw Error(path, "its name gives no format that ckpt writes",
               Hint{"add --to with one of " + writer_names()});
@@ -97,6 +99,7 @@ void check_in_place(const Source& source, const Writer& writer, const fs::path& 
                     const SaveOptions& options) {
   const Hint copy{"write a new copy with -o"};
   if (is_packed(path)) throw Error(path, "a pack is never changed in place", copy);
+  if (is_archived(path)) throw Error(path, "an archive is never changed in place", copy);
   if (holds_shards(source)) throw Error(path, "the ranks' shards are never changed in place", copy);
   if (!writer.writes_folder() && options.max_shard_bytes)
     throw Error(path, "shards cannot replace it in place", copy);
@@ -167,6 +170,7 @@ std::vector<OutputFormat> output_formats() {
 }
 
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
+  refuse_url(path, "ckpt writes only local files", "write a copy here with -o, and then upload it");
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
   refuse_broken_folder(source);

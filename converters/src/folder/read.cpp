@@ -7,6 +7,7 @@
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "folder/walk.h"
+#include "io/distant.h"
 #include "layout/layout.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
@@ -21,6 +22,12 @@ std::string subfolder_of(const std::string& name) { return name.substr(0, name.r
 
 bool is_passed_over(const FolderFile& file) {
   return file.role == FileRole::hidden || file.role == FileRole::log || !file.contents;
+}
+
+/// Another runtime's copy of the model may take a request for each tensor to open, and no output uses those.
+bool is_distant_copy(const FolderFile& file) {
+  return (file.role == FileRole::superseded || file.role == FileRole::variant) &&
+         !is_one_of(last_part(file.name, "."), {"safetensors", "bin", "json"}) && is_distant(*file.contents);
 }
 
 class FolderReader {
@@ -117,7 +124,9 @@ class FolderReader {
   void read_tensors(FolderFile& file) {
     const bool is_known = file.role == FileRole::weights || file.role == FileRole::optimizer ||
                           file.name.ends_with(".safetensors");
-    if (!file.is_main && (is_passed_over(file) || !may_read(file) || !may_hold_tensors(file.name))) return;
+    if (!file.is_main &&
+        (is_passed_over(file) || !may_read(file) || !may_hold_tensors(file.name) || is_distant_copy(file)))
+      return;
     try {
       Checkpoint checkpoint = open_checkpoint(candidate_in(candidate_.folder, file.name), options_);
       if (const FolderFile* config = find(subfolder_of(file.name) + "config.json");

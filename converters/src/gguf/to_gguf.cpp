@@ -9,6 +9,7 @@
 #include "gguf/pooling.h"
 #include "gguf/rope.h"
 #include "gguf/settings.h"
+#include "layout/model_home.h"
 #include "model/storages.h"
 #include "model/views.h"
 #include "rewrite/guard.h"
@@ -39,11 +40,14 @@ const Family& family_of_config(const Value& config) {
 /// The folder's files, as the steps so far have left them.
 InputFolderPtr files_of(const Rewrite& draft) {
   std::map<std::string, StoragePtr> files;
+  const std::string home = home_of_model(draft.checkpoint.source).value_or("");
   for (const FolderFile& file : draft.checkpoint.source.folder) {
+    if (!file.name.starts_with(home)) continue;
+    const std::string name = file.name.substr(home.size());
     if (draft.edited_json.contains(file.name)) {
-      files.emplace(file.name, make_storage(to_json(file.json, JsonStyle::compact)));
+      files.emplace(name, make_storage(to_json(file.json, JsonStyle::compact)));
     } else if (file.contents) {
-      files.emplace(file.name, file.contents);
+      files.emplace(name, file.contents);
     }
   }
   return folder_of_files(draft.checkpoint.source.path, std::move(files));

@@ -3,7 +3,7 @@
 #include "ckpt/warning.h"
 #include "container/json_values.h"
 #include "folder/file_roles.h"
-#include "layout/folder_inventory.h"
+#include "layout/model_home.h"
 #include "layout/recognise.h"
 #include "rewrite/folder_files.h"
 #include "shards/ranks.h"
@@ -34,19 +34,9 @@ void report_split_state(Rewrite& draft, const Writer& writer) {
               "the joined model has no place for the ranks' training state; left out: " + list_some(names)));
 }
 
-/// With its final slash: that of the config, or else that of the shards.
-std::string home_of_model(const Source& source) {
-  const std::string& shard = main_file(source)->name;
-  const std::string home = shard.substr(0, shard.rfind('/') + 1);
-  const bool has_own =
-      std::ranges::count(source.folder, home + "huggingface/config.json", &FolderFile::name) > 0;
-  return has_own ? home + "huggingface/" : home;
-}
-
 /// The model's own files, as they would lie around one file of weights.
-void show_as_model_folder(Rewrite& draft) {
+void show_as_model_folder(Rewrite& draft, const std::string& home) {
   Source& source = draft.checkpoint.source;
-  const std::string home = home_of_model(source);
   const std::vector<std::string> left = drop_files(draft, "files", [&](const FolderFile& file) {
     // The checksums in Meta's list are those of the shards.
     return !file.name.starts_with(home) || !file.contents || may_hold_tensors(file.name) ||
@@ -70,18 +60,13 @@ void show_as_model_folder(Rewrite& draft) {
 
 }  // namespace
 
-bool makes_model_folder(const Source& source) {
-  return is_joined(source) && main_file(source) &&
-         (source.format == "llama" || source.metadata["config"].dict());
-}
-
 void prepare_joined(WriteJob& job, const Writer& writer) {
   const Source& source = job.draft.checkpoint.source;
   if (!is_joined(source)) return;
   report_split_state(job.draft, writer);
   // Meta's names are not those of transformers, so its folder is none of Hugging Face's.
   const bool is_misnamed = source.format == "llama" && !job.options.format.empty();
-  if (makes_model_folder(source) && !is_misnamed) show_as_model_folder(job.draft);
+  if (const auto home = home_of_model(source); home && !is_misnamed) show_as_model_folder(job.draft, *home);
 }
 
 }  // namespace ckpt

@@ -27,8 +27,6 @@ std::optional<std::filesystem::path> set_around(const std::filesystem::path& pat
 bool is_joined(const Source& source);
 /// The same, or of a folder whose weights are such files, each read by itself.
 bool holds_shards(const Source& source);
-/// True if its shards and the files beside them can become a model's folder.
-bool makes_model_folder(const Source& source);
 
 /// Before a writer: reports the state that stays split, and shows the shards to it as one file of weights.
 void prepare_joined(WriteJob& job, const Writer& writer);

@@ -6,6 +6,7 @@
 
 #include "ckpt/text.h"
 #include "layout/folder_inventory.h"
+#include "layout/model_home.h"
 #include "model/storages.h"
 #include "rewrite/folder_files.h"
 #include "settings/axes.h"
@@ -107,25 +108,29 @@ void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, 
 bool take_tokenizer(Rewrite& draft, const Source& adapter) {
   if (std::ranges::none_of(adapter.folder, is_own_tokenizer_file)) return false;
   std::vector<FolderFile>& folder = draft.checkpoint.source.folder;
-  if (!is_model_tree(draft.checkpoint.source)) return true;
+  const std::optional<std::string> home = home_of_model(draft.checkpoint.source);
+  if (!home) return true;
   const auto adapter_has = [&](std::string_view name) {
     return std::ranges::count(adapter.folder, name, &FolderFile::name) > 0;
   };
   // The loader would lay these over the adapter's tokenizer.
   if (adapter_has("tokenizer_config.json")) {
     drop_files(draft, "files", [&](const FolderFile& file) {
-      return is_one_of(file.name, {"added_tokens.json", "special_tokens_map.json", "chat_template.jinja",
-                                   "tokenizer.json"}) &&
-             !adapter_has(file.name);
+      const std::string name = file.name.starts_with(*home) ? file.name.substr(home->size()) : "";
+      return is_one_of(name, {"added_tokens.json", "special_tokens_map.json", "chat_template.jinja",
+                              "tokenizer.json"}) &&
+             !adapter_has(name);
     });
   }
   std::vector<std::string> names;
   for (const FolderFile& file : adapter.folder) {
     if (!is_own_tokenizer_file(file)) continue;
-    auto place = std::ranges::lower_bound(folder, file.name, {}, &FolderFile::name);
-    if (place == folder.end() || place->name != file.name) place = folder.insert(place, FolderFile());
+    const std::string name = *home + file.name;
+    auto place = std::ranges::lower_bound(folder, name, {}, &FolderFile::name);
+    if (place == folder.end() || place->name != name) place = folder.insert(place, FolderFile());
     draft.steps.push_back({"files", static_cast<std::int64_t>(place->size() - file.size())});
     *place = file;
+    place->name = name;
     place->is_changed = true;
     names.push_back(file.name);
   }

@@ -6,6 +6,7 @@
 
 #include "ckpt/surgery.h"
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "layout/numbered_name.h"
 #include "layout/shard_names.h"
 #include "layout/training_record.h"
@@ -45,6 +46,7 @@ std::int64_t recorded_step(const fs::path& path) {
 }  // namespace
 
 std::vector<fs::path> last_checkpoints(const fs::path& folder, std::size_t count) {
+  refuse_url(folder, "--last takes a local folder", "name each checkpoint");
   std::error_code error;
   std::map<std::string, std::vector<Saved>> all_series;
   std::set<std::string> seen;

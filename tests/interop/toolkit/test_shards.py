@@ -343,3 +343,7 @@ def test_a_pack_holds_the_whole_set(saved, tmp_path):
         report("diff", path, tmp_path / "set.ckpack", status=0)
         run("unpack", tmp_path / "set.ckpack", "-o", tmp_path / path.stem)
     assert names_in(tmp_path / "checkpoint_last") == [f"checkpoint_last-shard{rank}.pt" for rank in range(2)]
+
+    first, second = (saved / f"fairseq2/checkpoint_1_{step}.pt" for step in (1, 2))
+    run("pack", second, "--base", first, "-o", tmp_path / "later.ckpack")
+    report("diff", second, tmp_path / "later.ckpack", status=0)
