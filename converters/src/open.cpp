@@ -72,8 +72,7 @@ Candidate candidate_at(const std::filesystem::path& path) {
     return candidate_in(open_folder(path));
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     if (std::optional<Candidate> packed = candidate_in_pack(path)) return std::move(*packed);
-    if (auto shards = candidate_of_shards(open_folder(path.parent_path()), path.filename().string()))
-      return std::move(*shards);
+    if (auto shards = candidate_of_shards(path)) return std::move(*shards);
   }
   const InputFilePtr file = open_file(path);
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};

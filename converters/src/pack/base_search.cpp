@@ -8,6 +8,7 @@
 #include "ckpt/url.h"
 #include "io/destination.h"
 #include "pack/opening.h"
+#include "shards/shards.h"
 #include "support/parallel.h"
 #include "support/strings.h"
 
@@ -143,7 +144,8 @@ std::vector<InputFilePtr> find_base(const fs::path& pack, const Base& base, cons
     std::error_code ignored;
     if (fs::equivalent(place, pack, ignored)) continue;
     try {
-      if (fs::exists(place, ignored) || place_of(place)) return files_at(place, pack, base);
+      if (fs::exists(place, ignored) || place_of(place) || candidate_of_shards(place))
+        return files_at(place, pack, base);
     } catch (const Error& error) {
       if (!obstacle.empty()) continue;
       const auto* other = dynamic_cast<const OtherBase*>(&error);

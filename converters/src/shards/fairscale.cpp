@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "ckpt/fairseq.h"
 #include "distributed/replicas.h"
 #include "layout/recognise.h"
 #include "model/paths.h"
@@ -137,6 +138,14 @@ class FlatParameters {
   Dict state_;
 };
 
+/// fsdp_metadata lists a module once, even if the model has it under two names.
+void name_shared_embeddings(const Value& state, const Value& root) {
+  const Value embeddings = state["encoder.embed_tokens.weight"];
+  if (embeddings.record() && state["decoder.embed_tokens.weight"].is_none() &&
+      Value(fairseq_settings(root))["share_all_embeddings"].boolean() == true)
+    state.fields()->set("decoder.embed_tokens.weight", *embeddings.record());
+}
+
 Value distributed_settings(const Value& root) { return plain(root.at("cfg/distributed_training")); }
 
 void read_fairseq_ranks(RankFiles& files, const ShardSet& set) {
@@ -176,6 +185,7 @@ Value join_fairscale(RankFiles& files, const ShardSet& set) {
     if (root.at(path).is_none()) continue;
     const Value parent = path == "model" ? root : root["extra_state"];
     const Value state = FlatParameters(files, each_at(roots, path)).run();
+    name_shared_embeddings(state, root);
     if (parent.fields()) parent.fields()->set(last_part(path, "/"), state);
   }
   // Its moments go by the flat parameters, and the order that an unsharded model would give them is not

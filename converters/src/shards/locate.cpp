@@ -69,15 +69,16 @@ std::optional<ShardPlace> locate_shards(const Candidate& candidate) {
 
 bool is_shard_folder(const Candidate& candidate) { return locate_shards(candidate).has_value(); }
 
-std::optional<Candidate> candidate_of_shards(const InputFolderPtr& folder, const std::string& name) {
+std::optional<Candidate> candidate_of_shards(const std::filesystem::path& path) {
+  const InputFolderPtr folder = open_folder(path.parent_path());
+  const std::string name = path.filename().string();
   const std::optional<ShardSet> set = folder->has(name) ? std::nullopt : split_set_named(*folder, name);
   if (!set) return std::nullopt;
   std::map<std::string, StoragePtr> files;
   for (const std::string& file : set->files) files.emplace(file, folder->open(file));
   if (set->name.scheme == ShardScheme::llama && folder->has("params.json"))
     files.emplace("params.json", folder->open("params.json"));
-  return Candidate{.path = folder->path() / name,
-                   .folder = folder_of_files(folder->path(), std::move(files))};
+  return Candidate{.path = path, .folder = folder_of_files(folder->path(), std::move(files))};
 }
 
 std::optional<std::filesystem::path> set_around(const std::filesystem::path& path) {

@@ -13,9 +13,9 @@ namespace ckpt {
 bool is_shard_folder(const Candidate& candidate);
 Checkpoint read_shard_folder(const Candidate& candidate, const ReadOptions& options);
 
-/// For a name that no file has, such as `checkpoint_last.pt` beside `checkpoint_last-shard0.pt`: a folder of
+/// For a path that no file has, such as `checkpoint_last.pt` beside `checkpoint_last-shard0.pt`: a folder of
 /// those shards alone.
-std::optional<Candidate> candidate_of_shards(const InputFolderPtr& folder, const std::string& name);
+std::optional<Candidate> candidate_of_shards(const std::filesystem::path& path);
 
 /// The subfolder that Megatron's or verl's `latest_checkpointed_iteration.txt` points to.
 std::optional<std::string> tracked_save(const InputFolder& folder);

@@ -172,10 +172,11 @@ def without_cuda():
 def fairseq(out):
     without_cuda()
     size, folder = dist.get_world_size(), out / f"fairseq{dist.get_world_size()}"
+    kind = "--share-all-embeddings" if size == 2 else "--share-decoder-input-output-embed"
     flags = f"""{FAIRSEQ / "mt_fp32/data-bin"} --task translation -s de -t en --arch transformer --cpu
         --encoder-embed-dim 10 --decoder-embed-dim 10 --encoder-ffn-embed-dim 13 --decoder-ffn-embed-dim 13
         --encoder-layers 2 --decoder-layers 1 --encoder-attention-heads 2 --decoder-attention-heads 2
-        --share-decoder-input-output-embed --optimizer adam --lr 0.01 --max-tokens 200 --num-workers 0
+        {kind} --optimizer adam --lr 0.01 --max-tokens 200 --num-workers 0
         --max-update 3 --save-interval-updates 1 --max-valid-steps 1 --log-format none --save-dir {folder}
         --ddp-backend fully_sharded --use-sharded-state --min-params-to-wrap 100
         --distributed-world-size {size} --distributed-rank {dist.get_rank()}"""
