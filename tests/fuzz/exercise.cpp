@@ -70,6 +70,7 @@ void exercise(const Checkpoint& checkpoint) {
   attempt([&] { write_and_compare(checkpoint, {}, "copy.safetensors"); });
   attempt([&] { plan(rewrite(checkpoint, {.use_ema = true}), "ema.npz"); });
   attempt([&] { plan(rewrite(checkpoint, {.weights_only = true}), "plain.h5"); });
+  attempt([&] { plan(begin_rewrite(checkpoint), "copy.gguf"); });
   attempt([&] { plan(average(std::array{checkpoint, checkpoint}), "mean.npz"); });
   attempt([&] { edit(checkpoint, {.drop = {"*bias"}, .add_prefix = "new."}); });
   attempt([&] { edit(checkpoint, {.settings = {{"lr", "1"}}}); });

@@ -77,6 +77,11 @@ std::int64_t rows_in(const Records& records, std::string_view name) {
 
 }  // namespace
 
+void Keys::set(std::string_view key, Value value) const {
+  if (value.number() && !value.integer()) value = double{static_cast<float>(*value.number())};
+  metadata_.dict()->set(full_name(key), std::move(value));
+}
+
 std::vector<std::string> Keys::names() const {
   std::vector<std::string> found;
   for_each_member(metadata_, [&](const std::string& key, const Value&) {

@@ -23,9 +23,8 @@ class Keys {
 
   std::string full_name(std::string_view key) const { return prefix_ + std::string(key); }
   Value operator[](std::string_view key) const { return metadata_[full_name(key)]; }
-  void set(std::string_view key, Value value) const {
-    metadata_.dict()->set(full_name(key), std::move(value));
-  }
+  /// A real number is rounded as the file will have it.
+  void set(std::string_view key, Value value) const;
   std::vector<std::string> names() const;
 
  private:

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "converters/models.h"
 #include "ggml/blocks.h"
 #include "gguf/gguf.h"
@@ -14,6 +15,7 @@
 #include "model/views.h"
 #include "support/bytes.h"
 #include "support/limits.h"
+#include "support/strings.h"
 
 namespace ckpt {
 namespace gguf {
@@ -110,6 +112,7 @@ std::vector<NamedRecord> records_to_write(Rewrite& draft) {
         Hint{"write another format, or use llama-quantize"});
   }
   std::vector<NamedRecord> records;
+  std::vector<std::string> widened;
   for_each_member(draft.checkpoint.root, [&](const std::string& name, const Value& value) {
     if (!value.record()) throw Error(name + " is no tensor, and GGUF holds a flat list of them");
     Tensor& tensor = records.emplace_back(NamedRecord{name, *value.record()}).record.tensor;
@@ -118,7 +121,10 @@ std::vector<NamedRecord> records_to_write(Rewrite& draft) {
     const std::uint64_t before = tensor.byte_count();
     tensor = cast(tensor, DType::float32);
     draft.steps.push_back({"dtype", growth(tensor.byte_count(), before)});
+    if (tensor.byte_count() > before) widened.push_back(name);
   });
+  if (!widened.empty())
+    draft.warnings.push_back(coded("widened", "llama.cpp needs these as float32: " + list_some(widened)));
   return records;
 }
 
