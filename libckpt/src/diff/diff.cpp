@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/digests.h"
+#include "ckpt/streaming.h"
 #include "ckpt/text.h"
 #include "diff/causes.h"
 #include "diff/comparison.h"
@@ -26,6 +29,27 @@ std::optional<TensorSide> side_of(const Survey& survey, std::optional<std::size_
 
 /// The stored integers of a quantized tensor are not its values, so their distance would mislead.
 bool holds_values(const NamedTensor& named) { return named.form != Form::codes && named.form != Form::shard; }
+
+/// The numbers that a tensor stands for. Null for a shard, and for codes that ckpt cannot decode.
+std::optional<Tensor> true_values(const NamedTensor& named) {
+  if (holds_values(named)) return named.form == Form::meta ? std::nullopt : std::optional(named.tensor());
+  if (!named.logical || !named.logical->decode) return std::nullopt;
+  try {
+    return named.logical->decode();
+  } catch (const Error& error) {
+    if (error.names_file()) throw;
+    return std::nullopt;
+  }
+}
+
+/// Both sides' values, if one is quantized and they can be had.
+std::optional<std::pair<Tensor, Tensor>> decode_pair(const NamedTensor& before, const NamedTensor& after) {
+  if (before.form != Form::codes && after.form != Form::codes) return std::nullopt;
+  const std::optional<Tensor> old_values = true_values(before);
+  const std::optional<Tensor> new_values = true_values(after);
+  if (!old_values || !new_values) return std::nullopt;
+  return std::pair(*old_values, *new_values);
+}
 
 /// What can be said of two tensors of one shape without reading them.
 std::optional<Comparison> compare_metadata(const NamedTensor& before, const NamedTensor& after, bool quick) {
@@ -55,9 +79,16 @@ std::vector<Comparison> compare_matches(const Survey& before, const Survey& afte
   std::vector<TensorPair> pairs;
   std::map<std::pair<std::size_t, std::size_t>, std::size_t> pair_positions;
   std::vector<std::pair<std::size_t, std::size_t>> awaited;
+  std::deque<std::pair<Tensor, Tensor>> decoded;
   for (std::size_t index = 0; index < matches.size(); ++index) {
     const auto& [old_name, new_name, renamed] = matches[index];
     if (!old_name || !new_name || before[*old_name].shape() != after[*new_name].shape()) continue;
+    if (auto values = options.quick ? std::nullopt : decode_pair(before[*old_name], after[*new_name])) {
+      decoded.push_back(std::move(*values));
+      awaited.emplace_back(index, pairs.size());
+      pairs.push_back({&decoded.back().first, &decoded.back().second, true});
+      continue;
+    }
     if (const auto known = compare_metadata(before[*old_name], after[*new_name], options.quick)) {
       results[index] = *known;
       continue;
@@ -73,6 +104,29 @@ std::vector<Comparison> compare_matches(const Survey& before, const Survey& afte
   const std::vector<Comparison> compared = compare(pairs, options.tolerance, progress);
   for (const auto& [index, position] : awaited) results[index] = compared[position];
   return results;
+}
+
+/// A quantized weight is one tensor. Once its values are measured, its scales are no change of their own.
+void drop_decoded_parts(const Survey& before, const Survey& after, std::vector<Match>& matches,
+                        std::vector<Comparison>& comparisons) {
+  std::unordered_set<const void*> parts;
+  for (std::size_t index = 0; index < matches.size(); ++index) {
+    if (!comparisons[index].products) continue;
+    for (const NamedTensor* named : {&before[*matches[index].before], &after[*matches[index].after]}) {
+      if (!named->logical) continue;
+      for (const Value& part : named->logical->parts) parts.insert(part.identity());
+    }
+  }
+  std::size_t kept = 0;
+  for (std::size_t index = 0; index < matches.size(); ++index) {
+    const Match match = matches[index];
+    if (parts.contains((match.after ? after[*match.after] : before[*match.before]).value.identity()))
+      continue;
+    matches[kept] = match;
+    comparisons[kept++] = comparisons[index];
+  }
+  matches.resize(kept);
+  comparisons.resize(kept);
 }
 
 TensorChange describe(const Survey& before, const Survey& after, const Match& match,
@@ -97,19 +151,28 @@ TensorChange describe(const Survey& before, const Survey& after, const Match& ma
   return change;
 }
 
-/// Goes through the pairs in one order for both sides, so that reordered names are no change.
-void mark_ties(const Survey& before, const Survey& after, const std::vector<Match>& matches,
-               std::vector<TensorChange>& changes) {
+/// Hands each change to `visit`, and returns the paths of the pairs whose values were not compared.
+std::vector<std::string> visit_changes(const Survey& before, const Survey& after,
+                                       const std::vector<Match>& matches,
+                                       const std::vector<Comparison>& comparisons,
+                                       const ChangeVisitor& visit) {
+  // Ties are marked in one order for both sides, so that reordered names are no change.
   std::vector<bool> old_seen(before.size());
   std::vector<bool> new_seen(after.size());
+  std::vector<std::string> uncompared;
   for (std::size_t index = 0; index < matches.size(); ++index) {
-    if (!matches[index].before || !matches[index].after) continue;
-    auto was_shared = old_seen[before.ledger.names[*matches[index].before].first];
-    auto is_shared = new_seen[after.ledger.names[*matches[index].after].first];
-    changes[index].tied = is_shared && !was_shared;
-    changes[index].untied = was_shared && !is_shared;
-    was_shared = is_shared = true;
+    TensorChange change = describe(before, after, matches[index], comparisons[index]);
+    if (change.before && change.after) {
+      auto was_shared = old_seen[before.ledger.names[*matches[index].before].first];
+      auto is_shared = new_seen[after.ledger.names[*matches[index].after].first];
+      change.tied = is_shared && !was_shared;
+      change.untied = was_shared && !is_shared;
+      was_shared = is_shared = true;
+      if (change.status != Status::reshaped && !change.equal) uncompared.push_back(change.path);
+    }
+    visit(std::move(change));
   }
+  return uncompared;
 }
 
 /// Counters, such as BatchNorm's `num_batches_tracked`, are no weights that could move.
@@ -139,8 +202,10 @@ std::vector<ModuleChange> roll_up(const Survey& before, const Survey& after,
     ++module.tensors;
     module.changed += is_reshaped || comparison.equal == false ? 1 : 0;
     module.unknown += !is_reshaped && !comparison.equal ? 1 : 0;
-    if (!comparison.products || !(is_floating(named.tensor().dtype) || is_complex(named.tensor().dtype)) ||
-        named.form == Form::scales)
+    const DType dtype = named.tensor().dtype;
+    const bool is_scale = named.form == Form::scales && !named.name.ends_with("bias");
+    if (!comparison.products || is_scale ||
+        !(is_floating(dtype) || is_complex(dtype) || named.form == Form::codes))
       continue;
     ++module.measured;
     add_to(totals[slot->second], *comparison.products);
@@ -167,15 +232,10 @@ void keep_only(const std::vector<std::string>& globs, const Survey& before, cons
   });
 }
 
-std::vector<std::string> left_open(const Difference& difference) {
+std::vector<std::string> left_open(const Difference& difference, std::vector<std::string> names) {
   if (difference.options.quick) {
     return {"which tensors are equal or copies, which rests on the files' checksums where they have any",
             "how far the weights moved"};
-  }
-  std::vector<std::string> names;
-  for (const TensorChange& change : difference.tensors) {
-    if (change.before && change.after && change.status != Status::reshaped && !change.equal)
-      names.push_back(change.path);
   }
   for (const FileChange& change : difference.files) {
     if (change.status == Status::unknown) names.push_back(change.name);
@@ -218,6 +278,15 @@ bool Difference::differs() const {
 
 Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOptions& options,
                 Progress& progress) {
+  std::vector<TensorChange> tensors;
+  const auto list = [&](TensorChange change) { tensors.push_back(std::move(change)); };
+  Difference difference = diff_streaming(before, after, options, list, progress);
+  difference.tensors = std::move(tensors);
+  return difference;
+}
+
+Difference diff_streaming(const Checkpoint& before, const Checkpoint& after, const DiffOptions& options,
+                          const ChangeVisitor& visit, Progress& progress) {
   const auto survey = [&](const Checkpoint& checkpoint) {
     return blaming(checkpoint.source.path,
                    [&] { return Survey(checkpoint, options.quick, false, progress); });
@@ -234,13 +303,11 @@ Difference diff(const Checkpoint& before, const Checkpoint& after, const DiffOpt
   } else {
     keep_only(options.only, old_side, new_side, matches);
   }
-  const std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
-  for (std::size_t index = 0; index < matches.size(); ++index) {
-    difference.tensors.push_back(describe(old_side, new_side, matches[index], comparisons[index]));
-  }
-  mark_ties(old_side, new_side, matches, difference.tensors);
+  std::vector<Comparison> comparisons = compare_matches(old_side, new_side, matches, options, progress);
+  drop_decoded_parts(old_side, new_side, matches, comparisons);
+  std::vector<std::string> uncompared = visit_changes(old_side, new_side, matches, comparisons, visit);
   if (!options.quick) difference.modules = roll_up(old_side, new_side, matches, comparisons);
-  difference.unconfirmed = left_open(difference);
+  difference.unconfirmed = left_open(difference, std::move(uncompared));
   return difference;
 }
 
