@@ -28,7 +28,9 @@ void check_fixed_settings(const Family& family, const Value& config) {
   for_each_member(parsed(family.fixed), check);
   check("use_bidirectional_attention", make_list({false}));
   check("is_causal", make_list({!family.is_encoder}));
-  if (!config["auto_map"]["AutoModelForCausalLM"].is_none() && family.model_type != "phi3")
+  // Microsoft's own folders name a copy of transformers' code.
+  const Value own_code = config["auto_map"][family.is_encoder ? "AutoModel" : "AutoModelForCausalLM"];
+  if (!own_code.is_none() && family.model_type != "phi3")
     throw Error("its auto_map names code of its own, which llama.cpp would not run",
                 Hint{"if the model also runs without it, remove that entry from config.json"});
 }

@@ -191,7 +191,18 @@ def test_diff_pairs_a_folder_with_its_gguf(tmp_path):
 
 def test_a_gguf_file_is_rewritten_with_the_type_of_every_key(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "in.gguf", "unheard-of")
-    for kind in ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64"]:
+    for kind in [
+        "uint8",
+        "int8",
+        "uint16",
+        "int16",
+        "uint32",
+        "int32",
+        "uint64",
+        "int64",
+        "float32",
+        "float64",
+    ]:
         getattr(writer, f"add_{kind}")(f"a.{kind}", 7)
     writer.add_key_value("a.list", [1, 2], gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64)
     writer.add_tensor("kernel", np.arange(6, dtype=np.float32).reshape(2, 3))

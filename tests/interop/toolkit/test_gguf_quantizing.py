@@ -6,7 +6,15 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from llama_tools import byte_pairs, downloaded, llama, perplexity, reading, save_tiny
+from llama_tools import (
+    byte_pairs,
+    downloaded,
+    llama,
+    perplexity,
+    perplexity_by_transformers,
+    reading,
+    save_tiny,
+)
 from safetensors.torch import load_file, save_file
 from toolkit import refusal, report, run
 
@@ -106,7 +114,23 @@ def test_an_importance_matrix_moves_the_error_to_where_it_matters_less(model, mi
 
 
 @pytest.mark.parametrize(
-    "kind", ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4", "TQ2_0"]
+    "kind",
+    [
+        "Q4_0",
+        "Q4_1",
+        "Q5_0",
+        "Q5_1",
+        "Q8_0",
+        "Q2_K",
+        "Q3_K",
+        "Q4_K",
+        "Q5_K",
+        "Q6_K",
+        "IQ4_NL",
+        "IQ4_XS",
+        "MXFP4",
+        "TQ2_0",
+    ],
 )
 def test_each_type_decodes_as_in_the_gguf_package(model, kind, tmp_path):
     flags = ["--token-embedding-type", kind.lower(), "--output-tensor-type", "q8_0"]
@@ -162,3 +186,18 @@ def test_smollm_in_q4_k_m_is_as_small_and_as_good_as_by_llama_quantize(tmp_path)
     figures = perplexity(ours, chunks=4), perplexity(theirs, chunks=4)
     print("sizes:", ours.stat().st_size, theirs.stat().st_size, "perplexities:", *figures)
     assert figures[0] == pytest.approx(figures[1], rel=0.02)
+
+
+def test_an_adapter_is_merged_on_the_way(tmp_path):
+    import peft
+    import transformers
+
+    folder = save_tiny(tmp_path / "base", "llama", byte_pairs())
+    settings = peft.LoraConfig(r=4, lora_alpha=2, target_modules="all-linear", init_lora_weights=False)
+    tuned = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(folder), settings)
+    tuned.save_pretrained(tmp_path / "adapter")
+    run("quantize", folder, "--adapter", tmp_path / "adapter", "-o", tmp_path / "out.gguf", "--type", "q8_0")
+    before = perplexity_by_transformers(folder)
+    tuned.merge_and_unload().save_pretrained(folder)
+    merged = pytest.approx(perplexity_by_transformers(folder), rel=0.02)
+    assert perplexity(tmp_path / "out.gguf") == merged != before
