@@ -127,7 +127,7 @@ std::filesystem::path small_name_for(const Source& source) {
   const bool is_one_torch_file = source.format.starts_with("torch-") && source.files.size() == 1;
   const bool keeps_extension = is_one_torch_file || source.format == "hdf5" || source.format == "npz";
   std::string extension = keeps_extension && path.has_extension() ? path.extension().string() : ".pt";
-  // A TorchScript archive or a GGUF file cannot be written, but its weights can.
+  // A TorchScript archive cannot be written, and a GGUF file must keep its vectors in float32.
   if (source.format.starts_with("safetensors") || source.format == "torchscript" || source.format == "gguf")
     extension = ".safetensors";
   return path.replace_extension(".small" + extension);

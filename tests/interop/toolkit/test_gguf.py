@@ -159,6 +159,35 @@ def test_a_sentence_encoder_gives_its_embedding_and_comes_back(tmp_path):
     assert keys_of(converted(back, tmp_path / "again.gguf"))["bert.pooling_type"][1] == gguf.PoolingType.MEAN
 
 
+WORD = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]%s[\p{Ll}\p{Lm}\p{Lo}\p{M}]%s"
+CASED_WORDS = [WORD % ("*", "+"), WORD % ("+", "*")]
+CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+NO_WORD = r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+OTHER_RULES = {
+    "dbrx": byte_pairs(TikTokenConverter().pattern),
+    "tekken": byte_pairs("|".join([*CASED_WORDS, r"\p{N}", NO_WORD]), ignore_merges=True),
+    "gpt-4o": byte_pairs("|".join([*(word + CLITIC for word in CASED_WORDS), r"\p{N}{1,3}", NO_WORD])),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_RULES)
+def test_pre_tokenizers_templates_and_stop_tokens_travel(name, tmp_path):
+    folder = save_tiny(tmp_path / "model", "llama", OTHER_RULES[name])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.chat_template = {"default": CHAT, "tool_use": "tools" + CHAT}
+    tokenizer.save_pretrained(folder)
+    stops = [tokenizer.eos_token_id, tokenizer.convert_tokens_to_ids("<tool>")]
+    change_json(folder / "generation_config.json", lambda config: config.update(eos_token_id=stops))
+    model = converted(folder, tmp_path / "model.gguf")
+    assert keys_of(model)["tokenizer.ggml.pre"][1] == name
+    back = converted(model, tmp_path / "back", "--to", "huggingface")
+    again = transformers.AutoTokenizer.from_pretrained(back)
+    text = PROSE[:2000] + AWKWARD
+    assert token_ids(model, text) == tokenizer(text).input_ids == again(text).input_ids
+    assert again.chat_template == tokenizer.chat_template
+    assert transformers.AutoConfig.from_pretrained(back).eos_token_id == stops
+
+
 def test_a_sentencepiece_model_will_do_without_a_tokenizer_json(tmp_path):
     import sentencepiece
 

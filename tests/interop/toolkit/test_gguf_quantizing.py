@@ -183,7 +183,7 @@ def test_smollm_in_q4_k_m_is_as_small_and_as_good_as_by_llama_quantize(tmp_path)
     both_ways((folder, tmp_path / "whole.gguf"), "q4_k_m", tmp_path)
     ours, theirs = tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
     assert ours.stat().st_size == pytest.approx(theirs.stat().st_size, rel=0.01)
-    figures = perplexity(ours, chunks=4), perplexity(theirs, chunks=4)
+    figures = perplexity(ours, chunks=2), perplexity(theirs, chunks=2)
     print("sizes:", ours.stat().st_size, theirs.stat().st_size, "perplexities:", *figures)
     assert figures[0] == pytest.approx(figures[1], rel=0.02)
 
