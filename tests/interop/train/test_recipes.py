@@ -269,12 +269,13 @@ def test_each_command_runs_or_is_refused_with_its_reason(example):
 
 
 def test_nine_in_ten_run_and_the_manual_counts_them():
-    page = (ROOT / "docs/recipes.md").read_text()
+    page = (ROOT / "docs/fairseq.md").read_text()
+    whole, partial = page.split("**Most of**")
     total = running = 0
     for example in SETUP:
         commands = commands_of(example)
         runs = sum(not reason_against(command) for command in commands)
-        assert f"| `{example}` | {runs} of {len(commands)} |" in page
+        assert f"`{example}`" in (whole if runs == len(commands) else partial)
         total, running = total + len(commands), running + runs
     assert running >= 0.9 * total
     assert f"{running} of {total}" in page

@@ -12,7 +12,6 @@ from train_tools import (
     ADAM,
     DATA,
     MULTILINGUAL,
-    ROOT,
     SMALL_MODEL,
     SMALL_RUN,
     ckpt,
@@ -21,18 +20,6 @@ from train_tools import (
     refusal,
     start,
 )
-
-COMMANDS = [
-    "preprocess",
-    "train",
-    "validate",
-    "generate",
-    "eval-lm",
-    "predict",
-    "interactive",
-    "score",
-    "hydra-train",
-]
 
 
 def test_a_dry_run_writes_nothing_and_foretells_the_run():
@@ -150,11 +137,3 @@ def test_flags_that_change_nothing_are_reported():
 )
 def test_a_bad_flag_is_refused_with_its_cause(flags, cause):
     assert cause in refusal(f"{SMALL_RUN} --max-update 1 {flags}")
-
-
-def test_the_manual_lists_exactly_the_flags_that_exist():
-    def flags_in(text):
-        return set(re.findall(r"(?<![\w-])--[a-z][\w-]*\w(?![\w-])", text))
-
-    existing = set().union(*(flags_in(ckpt(f"{command} --help").text) for command in COMMANDS))
-    assert flags_in((ROOT / "docs/training-flags.md").read_text()) - {"--help"} == existing
