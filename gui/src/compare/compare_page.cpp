@@ -178,6 +178,7 @@ void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString
   layers_->show_bars(movement_bars(difference.modules), footnote_of(*comparison));
   read_values_->setVisible(comparison->depth == Depth::metadata);
   show_tensors();
+  scrolls_to_selection_ = comparison->most_moved.has_value();
   if (comparison->most_moved) select(*comparison->most_moved);
   Table::Rows settings = setting_rows(comparison);
   table_tabs_->setTabText(1, QString("Changed settings (%1)").arg(count_text(settings.count)));
@@ -198,8 +199,9 @@ void ComparePage::highlight_selection() {
   if (!selected_) return;
   const auto& changed = comparison_->changed;
   const std::size_t among_changed = std::ranges::find(changed, *selected_) - changed.begin();
-  const QModelIndex index = tensors_->index_of(with_unchanged_->isChecked() ? *selected_ : among_changed);
-  if (index.isValid()) tensors_->setCurrentIndex(index);
+  if (!tensors_->highlight(with_unchanged_->isChecked() ? *selected_ : among_changed)) return;
+  // Once only: who sorts wants to see the top.
+  if (std::exchange(scrolls_to_selection_, false)) tensors_->scroll_to_selection();
 }
 
 Job* ComparePage::job() const { return overlay_->job(); }

@@ -38,6 +38,7 @@ class ComparePage : public QStackedWidget {
 
   ComparisonPtr comparison_;
   std::optional<std::size_t> selected_;
+  bool scrolls_to_selection_ = false;
   QWidget* read_values_;
   Paragraph* headline_;
   Paragraph* unconfirmed_;

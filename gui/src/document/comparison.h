@@ -28,7 +28,7 @@ struct Comparison {
   OpenFilePtr after;
   Depth depth;
   std::deque<ChangeRow> tensors;
-  /// Positions in `tensors`. Of those that changed, the second moved furthest.
+  /// These two are positions in `tensors`.
   std::vector<std::uint32_t> changed;
   std::optional<std::uint32_t> most_moved;
   /// With no tensors, and of `module_count` modules only those that moved furthest.

@@ -163,7 +163,18 @@ void Table::set_filter(const QString& words) { model_->set_filter(words); }
 
 std::size_t Table::row_at(const QModelIndex& index) const { return model_->row_at(index); }
 
-QModelIndex Table::index_of(std::size_t row) const { return model_->index_of(row); }
+bool Table::highlight(std::size_t row) {
+  const QModelIndex index = model_->index_of(row);
+  setAutoScroll(false);
+  setCurrentIndex(index);
+  setAutoScroll(true);
+  return index.isValid();
+}
+
+void Table::scroll_to_selection() {
+  updateGeometries();  // after a reset, the scroll bar has no range yet
+  scrollTo(currentIndex(), PositionAtCenter);
+}
 
 void Table::paintEvent(QPaintEvent* event) {
   QTableView::paintEvent(event);

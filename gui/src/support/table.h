@@ -39,8 +39,9 @@ class Table : public QTableView {
   void set_filter(const QString& words);
   /// Which of the given rows is shown there.
   std::size_t row_at(const QModelIndex& index) const;
-  /// Invalid if that row is not on show.
-  QModelIndex index_of(std::size_t row) const;
+  /// Selects one of the given rows without scrolling. False if it is not on show.
+  bool highlight(std::size_t row);
+  void scroll_to_selection();
 
  protected:
   void paintEvent(QPaintEvent* event) override;
