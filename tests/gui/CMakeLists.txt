@@ -25,7 +25,7 @@ target_link_options(sanitized_widgets PUBLIC -fsanitize=address,undefined)
 ckpt_add_gui_tests(sanitized_gui_tests sanitized_widgets)
 set_target_properties(sanitized_widgets sanitized_gui_tests PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 
-foreach(suite WindowTest ExploreTest CompareTest ExportTest RunsTest LaunchTest)
+foreach(suite WindowTest ExploreTest CompareTest ExportTest RunsTest ReleaseTest RemoteTest LaunchTest)
   add_test(NAME gui.${suite} COMMAND gui_tests ${suite})
   list(APPEND sanitized_runs COMMAND sanitized_gui_tests ${suite})
 endforeach()

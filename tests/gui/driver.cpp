@@ -135,7 +135,9 @@ Driver::Exit Driver::shell(const QString& command) const {
   process.setProcessEnvironment(environment);
   process.setWorkingDirectory(folder->path());
   process.start("/bin/bash", {"--norc", "-c", command});
-  if (!process.waitForFinished(120'000) || process.exitStatus() != QProcess::NormalExit)
+  // It may talk to a server of this thread.
+  if (!QTest::qWaitFor([&] { return process.state() == QProcess::NotRunning; }, 120'000) ||
+      process.exitStatus() != QProcess::NormalExit)
     throw Error(command.toStdString() + " did not exit");
   return {process.exitCode(), process.readAllStandardError()};
 }
@@ -159,6 +161,7 @@ int main(int argc, char** argv) {
   if (argc < 2 || !suites.contains(argv[1])) qFatal("name a suite, such as WindowTest");
   const auto make_suite = suites.at(argv[1]);
   qputenv("QT_QPA_PLATFORM", "offscreen");
+  qputenv("no_proxy", "127.0.0.1");
   const QTemporaryDir settings;
   qputenv("XDG_CONFIG_HOME", settings.path().toLocal8Bit());
   const QApplication application(argc, argv);

@@ -1,58 +1,16 @@
 #include <QCheckBox>
 #include <QClipboard>
 #include <QComboBox>
-#include <QLineEdit>
-#include <QTabBar>
 #include <fstream>
 
-#include "charts/waterfall.h"
-#include "driver.h"
-#include "export/export_dialog.h"
-#include "support/text.h"
+#include "export_driver.h"
 
 namespace ckpt::gui {
 
 namespace fs = std::filesystem;
 
-class ExportTest : public Driver {
+class ExportTest : public ExportDriver {
   Q_OBJECT
-
-  ExportDialog* dialog() { return window->findChild<ExportDialog*>(); }
-  QString headline() { return text_of("size", dialog()); }
-
-  void begin_export(const fs::path& input, const char* button = "shrink") {
-    open({input});
-    click(button);
-    find<QLineEdit>("output")->setText(from_path(temporary("it's small.pt")));
-  }
-
-  std::int64_t predicted_size() {
-    if (!QTest::qWaitFor([&] { return !headline().startsWith("Working"); }, 120'000) ||
-        !headline().startsWith("Will write"))
-      throw Error("no prediction: " + text_of("export_error").toStdString());
-    return find<Waterfall>("steps")->steps().back().to;
-  }
-
-  void export_now() {
-    click("export", dialog());
-    settle();
-  }
-
-  void choose_task(Task task) { find<QTabBar>("tasks")->setCurrentIndex(static_cast<int>(task)); }
-
-  /// Exports, and returns the output, which the command on show must then write again byte for byte.
-  fs::path export_both_ways() {
-    const fs::path output = to_path(find<QLineEdit>("output")->text());
-    predicted_size();
-    export_now();
-    if (!headline().startsWith("Wrote")) throw Error(text_of("export_error").toStdString());
-    const QByteArray written = bytes_of(output);
-    fs::remove_all(output);
-    const Exit exit = shell(text_of("command"));
-    if (exit.status != 0 || bytes_of(output) != written)
-      throw Error("the command disagrees: " + (text_of("command") + '\n' + exit.errors).toStdString());
-    return output;
-  }
 
   QStringList files() {
     return QDir(folder->path()).entryList(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot);
@@ -127,7 +85,6 @@ class ExportTest : public Driver {
     find<QLineEdit>("base")->setText(from_path(write_sample("base.pt")));
     const fs::path packed = export_both_ways();
     QCOMPARE(packed, temporary("tuned.ckpack"));
-    delete dialog();
 
     begin_export(packed);
     QCOMPARE(text_of("file_size"), bytes_text(fs::file_size(input)));

@@ -4,6 +4,7 @@
 #include <QCommandLineParser>
 #include <QSaveFile>
 
+#include "ckpt/url.h"
 #include "support/text.h"
 
 namespace ckpt::gui {
@@ -92,7 +93,7 @@ Launch parse_launch(std::span<char* const> arguments) {
   Launch launch{.wants_help = parser.isSet("help"), .wants_version = parser.isSet("version")};
   // From the original bytes, which need not be UTF-8.
   for (const QString& file : parser.positionalArguments())
-    launch.files.emplace_back(arguments[words.lastIndexOf(file)]);
+    launch.files.push_back(concealed(arguments[words.lastIndexOf(file)]));
   if (parser.isSet("view")) launch.view = parse_view(parser.value("view"));
   if (parser.isSet("select")) launch.tensor = parser.value("select").toStdString();
   if (parser.isSet("theme")) launch.theme = parse_theme(parser.value("theme"));

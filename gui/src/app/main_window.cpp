@@ -11,6 +11,7 @@
 #include <QtEvents>
 
 #include "app/welcome_page.h"
+#include "ckpt/url.h"
 #include "compare/compare_page.h"
 #include "explore/explore_page.h"
 #include "export/export_dialog.h"
@@ -30,7 +31,7 @@ Workspace::Paths dropped_paths(const QMimeData& dropped) {
   Workspace::Paths paths;
   for (const QUrl& url : dropped.urls()) {
     const auto path = to_path(url.isLocalFile() ? url.toLocalFile() : url.toString(QUrl::FullyEncoded));
-    if (url.isLocalFile() || is_remote(path)) paths.push_back(path);
+    if (url.isLocalFile() || is_url(path)) paths.push_back(path);
   }
   return paths;
 }
@@ -191,7 +192,7 @@ void MainWindow::show_files() {
 
 void MainWindow::show_current() {
   const DocumentPtr document = workspace_->current();
-  location_->setText(document ? shown(without_secrets(document->path()).string()) : QString());
+  location_->setText(document ? shown(document->path().string()) : QString());
   if (document) overview_->show_document(*document);
   explore_->show_document(document);
   settings_->show_document(document);

@@ -12,6 +12,7 @@
 #include "app/main_window.h"
 #include "app/welcome_page.h"
 #include "charts/chart.h"
+#include "ckpt/url.h"
 #include "support/text.h"
 #include "support/widgets.h"
 
@@ -120,7 +121,7 @@ void MainWindow::fill_recent_menu(QMenu* menu) {
 
 Workspace::Paths MainWindow::ask_for(const QString& title, bool folder) {
   const QString last = preferences_.recent.value(0);
-  QFileDialog dialog(this, title, is_remote(to_path(last)) ? QString() : QFileInfo(last).path());
+  QFileDialog dialog(this, title, is_url(to_path(last)) ? QString() : QFileInfo(last).path());
   dialog.setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFiles);
   // A model in Hugging Face's cache is links, whose targets have no telling names.
   dialog.setOption(QFileDialog::DontResolveSymlinks);

@@ -3,6 +3,7 @@
 #include <QFileInfo>
 #include <QSettings>
 
+#include "ckpt/url.h"
 #include "support/text.h"
 
 namespace ckpt::gui {
@@ -29,8 +30,8 @@ void Preferences::store() const {
 }
 
 void Preferences::add_recent(const std::filesystem::path& path) {
-  if (without_secrets(path) != path) return;
-  const QString absolute = is_remote(path) ? from_path(path) : QFileInfo(from_path(path)).absoluteFilePath();
+  if (revealed(concealed(path)) != concealed(path)) return;
+  const QString absolute = is_url(path) ? from_path(path) : QFileInfo(from_path(path)).absoluteFilePath();
   recent.removeAll(absolute);
   recent.prepend(absolute);
   recent = recent.mid(0, most_recent);

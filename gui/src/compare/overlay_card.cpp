@@ -35,13 +35,17 @@ void OverlayCard::clear() {
 
 void OverlayCard::show_change(const ComparisonPtr& comparison, std::size_t position) {
   const ChangeRow change = comparison->tensors[position];
-  title_->show_text(shown((change.after ? change.after : change.before)->path));
+  const bool is_decoded =
+      (change.before && change.before->is_quantized) || (change.after && change.after->is_quantized);
+  title_->show_text(shown((change.after ? change.after : change.before)->path) +
+                    (is_decoded ? ", dequantized" : ""));
   show_message("Reading its values…");
   job_->start(
       title_->text(),
+      // The comparison keeps the rows alive.
       [comparison, change](Progress& progress) {
-        const std::array sides = {change.before ? comparison->before->values_of(*change.before) : Tensor(),
-                                  change.after ? comparison->after->values_of(*change.after) : Tensor()};
+        const std::array sides = {change.before ? change.before->values() : Tensor(),
+                                  change.after ? change.after->values() : Tensor()};
         return previews(sides, {.cells = 16}, progress);
       },
       [this](const std::vector<std::optional<Preview>>& sides) { show_previews(sides[0], sides[1]); });

@@ -14,7 +14,7 @@ constexpr std::size_t most_layers = 200;
 
 class RowsByPath {
  public:
-  explicit RowsByPath(const TensorList& list) {
+  RowsByPath(const TensorList& list, TensorList& unlisted) : unlisted_(unlisted) {
     sorted_.reserve(list.rows().size());
     for (const TensorRow& row : list.rows()) sorted_.push_back(&row);
     std::ranges::sort(sorted_, {}, &TensorRow::path);
@@ -23,12 +23,14 @@ class RowsByPath {
   const TensorRow* find(const std::optional<TensorSide>& side) const {
     if (!side) return nullptr;
     const auto found = std::ranges::equal_range(sorted_, std::string_view(side->path), {}, &TensorRow::path);
-    if (found.empty()) throw Error("the comparison names " + side->path + ", which the inspection lacks");
-    return found.front();
+    if (!found.empty()) return found.front();
+    return &unlisted_.add({.path = side->path, .dtype = side->dtype, .shape = side->shape},
+                          {[] { return Tensor(); }});
   }
 
  private:
   std::vector<const TensorRow*> sorted_;
+  TensorList& unlisted_;
 };
 
 bool is_unchanged(const TensorChange& change) {
@@ -58,8 +60,8 @@ std::vector<ModuleChange> furthest_moved(const std::vector<ModuleChange>& module
 
 Comparison::Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Progress& progress)
     : before(std::move(first)), after(std::move(second)), depth(how_deep) {
-  const RowsByPath old_rows(before->tensors);
-  const RowsByPath new_rows(after->tensors);
+  const RowsByPath old_rows(before->tensors, unlisted);
+  const RowsByPath new_rows(after->tensors, unlisted);
   double furthest = 0;
   const auto add = [&](const TensorChange& change) {
     const auto position = static_cast<std::uint32_t>(tensors.size());

@@ -28,6 +28,8 @@ struct Comparison {
   OpenFilePtr after;
   Depth depth;
   std::deque<ChangeRow> tensors;
+  /// Any that the comparison names as neither file does.
+  TensorList unlisted;
   /// These two are positions in `tensors`.
   std::vector<std::uint32_t> changed;
   std::optional<std::uint32_t> most_moved;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ckpt/streaming.h"
+#include "ckpt/url.h"
 #include "converters/formats.h"
 #include "support/text.h"
 #include "support/theme.h"
@@ -41,7 +41,7 @@ Inspection inspect_briefly(const Checkpoint& checkpoint, Depth depth, const Tens
 
 /// The parts of a path, last first.
 QStringList parts_of(const fs::path& path) {
-  QStringList parts = shown(without_secrets(path).lexically_normal().string()).split('/', Qt::SkipEmptyParts);
+  QStringList parts = shown(path.lexically_normal().string()).split('/', Qt::SkipEmptyParts);
   std::ranges::reverse(parts);
   constexpr int commit_digits = 40;
   if (parts.size() > 2 && parts[1] == "snapshots" && parts[2].startsWith("models--"))
@@ -56,21 +56,18 @@ OpenFile::OpenFile(const fs::path& path, Progress& progress)
     : checkpoint(open_checkpoint(path, {.verify_checksums = false})),
       inspection(inspect_briefly(
           checkpoint, Depth::metadata,
-          [this](const TensorInfo& info, const Value& record) { tensors.add(info, record); }, progress)),
+          [this](const TensorInfo& info, TensorValues values) { tensors.add(info, std::move(values)); },
+          progress)),
       configuration(ckpt::configuration(checkpoint)),
       tree(tensors, inspection),
       dtype_colours(colours_for(inspection)),
-      pack(summarize_pack(path)) {}
-
-Tensor OpenFile::values_of(const TensorRow& tensor) const {
-  return tensor.holds_values ? *tensor.record.tensor() : Tensor();
-}
+      pack(is_url(path) ? std::nullopt : summarize_pack(path)) {}
 
 Document::Document(OpenFilePtr opened, Depth how_deep, Progress& progress)
     : file(std::move(opened)), depth(how_deep), inspection(file->inspection) {
   if (depth == Depth::metadata) return;
   auto row = file->tensors.rows().begin();
-  const auto note_copy = [&](const TensorInfo& info, const Value&) {
+  const auto note_copy = [&](const TensorInfo& info, const TensorValues&) {
     if (!info.copy_of.empty()) copies.emplace(&*row, info.copy_of);
     ++row;
   };

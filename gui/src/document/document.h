@@ -16,9 +16,6 @@ namespace ckpt::gui {
 struct OpenFile {
   OpenFile(const std::filesystem::path& path, Progress& progress);
 
-  /// What a tensor stands for. Its storage is null if ckpt cannot decode it.
-  Tensor values_of(const TensorRow& tensor) const;
-
   Checkpoint checkpoint;
   TensorList tensors;
   /// A quick one, with no tensors and only the largest modules.

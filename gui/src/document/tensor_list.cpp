@@ -4,7 +4,7 @@
 
 namespace ckpt::gui {
 
-const TensorRow& TensorList::add(const TensorInfo& info, const Value& record) {
+const TensorRow& TensorList::add(const TensorInfo& info, TensorValues values) {
   const std::string_view path = keep(info.path);
   rows_.push_back({
       .path = path,
@@ -13,8 +13,8 @@ const TensorRow& TensorList::add(const TensorInfo& info, const Value& record) {
       .type = &*types_.insert({info.dtype, info.shape, format_shape(info.shape), info.device}).first,
       .bytes = info.bytes,
       .section = static_cast<std::uint32_t>(info.section),
-      .holds_values = info.values.storage != nullptr,
-      .record = record,
+      .is_quantized = values.are_quantized,
+      .values = std::move(values.open),
   });
   return rows_.back();
 }

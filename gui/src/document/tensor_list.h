@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "ckpt/inspect.h"
+#include "ckpt/streaming.h"
 
 namespace ckpt::gui {
 
@@ -20,7 +20,7 @@ struct TensorType {
   auto operator<=>(const TensorType&) const = default;
 };
 
-/// A TensorInfo in a fifth of the room. It points into its list.
+/// A TensorInfo in a quarter of the room. It points into its list.
 struct TensorRow {
   std::string_view path;
   std::string_view name;
@@ -28,15 +28,15 @@ struct TensorRow {
   const TensorType* type = nullptr;
   std::uint64_t bytes = 0;
   std::uint32_t section = 0;
-  /// False of codes, whose values only decoding gives.
-  bool holds_values = false;
-  Value record;
+  /// These two are its TensorValues.
+  bool is_quantized = false;
+  std::function<Tensor()> values;
 };
 
 /// Rows that never move, with their texts laid end to end and each type kept once.
 class TensorList {
  public:
-  const TensorRow& add(const TensorInfo& info, const Value& record);
+  const TensorRow& add(const TensorInfo& info, TensorValues values);
   const std::deque<TensorRow>& rows() const { return rows_; }
 
  private:

@@ -1,7 +1,7 @@
 #include "document/workspace.h"
 
+#include "ckpt/url.h"
 #include "support/job.h"
-#include "support/text.h"
 
 namespace ckpt::gui {
 namespace {
@@ -16,18 +16,20 @@ Workspace::Workspace(QObject* parent) : QObject(parent), opening_(new Job(this))
   for (const Job* job : jobs()) connect(job, &Job::failed, this, &Workspace::failed);
 }
 
-void Workspace::open(const Paths& paths, bool may_be_runs) {
+void Workspace::open(Paths paths, bool may_be_runs) {
   if (paths.empty()) return;
   if (paths.size() > 2) {
     emit failed(
         QString("These are %1 files. Open one checkpoint, or two to compare them.").arg(paths.size()));
     return;
   }
+  std::ranges::transform(paths, paths.begin(), concealed);
   opening_->start(
       "Opening " + short_name(paths.back()),
       [paths, may_be_runs](Progress& progress) {
         std::vector<DocumentPtr> documents;
-        if (may_be_runs && paths.size() == 1 && is_folder_of_runs(paths.front(), progress)) {
+        if (may_be_runs && paths.size() == 1 && !is_url(paths.front()) &&
+            is_folder_of_runs(paths.front(), progress)) {
           auto usage = std::make_shared<const DiskUsage>(disk_usage(paths, {}, progress));
           if (!usage->runs.empty())
             return std::tuple(documents, ComparisonPtr(), Runs{paths.front(), std::move(usage)});
@@ -78,7 +80,7 @@ void Workspace::replace(std::vector<DocumentPtr> documents, ComparisonPtr compar
   comparison_ = std::move(comparison);
   current_ = comparison_ ? 1 : 0;
   // Reading the values of a remote file downloads it, which is for the user to ask.
-  if (std::ranges::none_of(paths(), is_remote)) read_values();
+  if (std::ranges::none_of(paths(), is_url)) read_values();
   emit current_changed();
   emit comparison_changed();
   emit files_changed();

@@ -20,8 +20,8 @@ class Workspace : public QObject {
 
   explicit Workspace(QObject* parent);
 
-  /// One checkpoint, two to compare, or a folder of runs.
-  void open(const Paths& paths, bool may_be_runs = true);
+  /// One checkpoint, two to compare, or a folder of runs. From here on, a URL shows no secret.
+  void open(Paths paths, bool may_be_runs = true);
   void close();
   void cancel();
   /// Reads whatever so far rests on metadata alone. Opening does that by itself, unless a file is remote.

@@ -101,22 +101,24 @@ void DetailsPane::read_values(const OpenFilePtr& file, const TensorRow& tensor) 
   job_->start(
       shown(tensor.name),
       [file, &tensor](Progress& progress) {
-        return blaming(file->checkpoint.source.path,
-                       [&] { return preview(file->values_of(tensor), {}, progress); });
+        return blaming(file->checkpoint.source.path, [&] { return preview(tensor.values(), {}, progress); });
       },
       [this](const std::optional<Preview>& result) { show_preview(result); });
 }
 
 void DetailsPane::show_preview(const std::optional<Preview>& preview) {
   if (!preview) {
-    message_->show_text("No statistics: it is empty, packed, complex, or a vast repetition of a few values.");
+    message_->show_text(
+        previewed_->is_quantized
+            ? "No statistics: ckpt has no decoder for its codes."
+            : "No statistics: it is empty, packed, complex, or a vast repetition of a few values.");
     return;
   }
   const Statistics& summary = preview->statistics;
   const std::uint64_t count =
       std::reduce(preview->histogram.begin(), preview->histogram.end(), summary.nans + summary.infinities);
   statistics_->show_facts({
-      {"Values", count_text(count)},
+      {"Values", count_text(count) + (previewed_->is_quantized ? ", dequantized" : "")},
       {"Range", number_text(summary.min) + " to " + number_text(summary.max)},
       {"Mean", number_text(summary.mean)},
       {"Deviation", number_text(summary.deviation)},

@@ -7,6 +7,7 @@
 #include <QScrollArea>
 
 #include "charts/waterfall.h"
+#include "ckpt/url.h"
 #include "export/export_form.h"
 #include "support/job.h"
 #include "support/job_bar.h"
@@ -41,7 +42,7 @@ ExportDialog::ExportDialog(ExportInput input, const RewriteOptions& preset, QWid
       writing_(new Job(this)),
       form_(new ExportForm(input_, preset)),
       size_(named("size", plain_label({}, 1.3, QFont::DemiBold))),
-      notes_(new Paragraph),
+      notes_(named("export_notes", new Paragraph)),
       warnings_(new Banner(colours::orange, false)),
       error_(named("export_error", new Banner(colours::vermilion, false))),
       waterfall_(named("steps", new Waterfall("What the export saves"))),
@@ -138,7 +139,7 @@ void ExportDialog::choices_changed() {
 void ExportDialog::predict() {
   if (!form_->missing().isEmpty()) return show_message(form_->missing());
   // A dry run may read every weight.
-  if (is_remote(input_.path)) return show_message("Exporting downloads it, and only then is the size known");
+  if (is_url(input_.path)) return show_message("Exporting downloads it, and only then is the size known");
   predicting_->start(
       "Predicting",
       [request = form_->request(), document = input_.document](Progress& progress) {

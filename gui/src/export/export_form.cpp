@@ -2,6 +2,7 @@
 
 #include <QCheckBox>
 #include <QComboBox>
+#include <QDoubleSpinBox>
 #include <QFileDialog>
 #include <QFormLayout>
 #include <QLineEdit>
@@ -9,6 +10,8 @@
 #include <QTabBar>
 #include <array>
 
+#include "ckpt/url.h"
+#include "converters/quantize.h"
 #include "export/shrink_choices.h"
 #include "support/text.h"
 #include "support/widgets.h"
@@ -26,10 +29,16 @@ struct TaskText {
 /// In the order of Task.
 constexpr auto task_texts = std::to_array<TaskText>({
     {"Shrink", "small", "Drop what only training needs, and store the weights once and in 16 bits."},
-    {"Convert", "converted", "Write the same values in another format."},
+    {"Convert", "converted",
+     "Write the same values in another format, such as safetensors, or GGUF for llama.cpp."},
+    {"Merge", "merged", "Bake a LoRA adapter into the weights."},
+    {"Quantize", "", "Store the matrices in fewer bits, and measure the error."},
+    {"Dequantize", "dequantized", "Replace the codes and scales by the values that they stand for."},
     {"Pack", "", "Store every byte exactly, in less room. ckpt reads a pack in place."},
     {"Unpack", "unpacked", "Give back what was packed, byte for byte."},
 });
+
+std::filesystem::path path_in(const QLineEdit* box) { return concealed(to_path(box->text())); }
 
 /// A button that fills the box with the path that `ask` gets from the user.
 QPushButton* browse_button(const QString& text, QLineEdit* box, const std::function<QString()>& ask) {
@@ -72,6 +81,12 @@ ExportForm::ExportForm(const ExportInput& input, const RewriteOptions& preset)
       tasks_(named("tasks", new QTabBar)),
       about_(new Paragraph),
       form_(new QFormLayout),
+      type_(named("type", new QComboBox)),
+      keep_(named("keep", new QLineEdit)),
+      importance_(named("importance", new QLineEdit)),
+      decoded_dtype_(named("decoded_dtype", new QComboBox)),
+      adapter_(named("adapter", new QLineEdit)),
+      scale_(named("scale", new QDoubleSpinBox)),
       base_(named("base", new QLineEdit)),
       format_(named("format", new QComboBox)),
       output_(named("output", new QLineEdit(from_path(name_.packed())))),
@@ -97,7 +112,10 @@ Task ExportForm::task() const { return static_cast<Task>(tasks_->currentIndex())
 void ExportForm::add_tabs(const ExportInput& input) {
   const bool is_pack = input.document && input.document->file->pack;
   const auto applies = [&](Task task) {
-    if (task == Task::pack) return !is_pack && !is_remote(input.path);
+    if (task == Task::pack) return !is_pack && !is_url(input.path);
+    if (task == Task::dequantize)
+      return input.document &&
+             std::ranges::any_of(input.document->file->tensors.rows(), &TensorRow::is_quantized);
     return task == Task::unpack ? is_pack : input.document != nullptr;
   };
   tasks_->setExpanding(false);
@@ -114,10 +132,40 @@ void ExportForm::add_task_rows(const ExportInput& input, const RewriteOptions& p
     show_rows_for({Task::shrink});
   }
 
+  add_quantize_rows();
+
+  decoded_dtype_->addItems({"float16", "bfloat16", "float32"});
+  form_->addRow("&Dtype", decoded_dtype_);
+  show_rows_for({Task::dequantize});
+
+  scale_->setRange(0, 16);
+  scale_->setSingleStep(0.1);
+  scale_->setValue(1);
+  scale_->setPrefix("× ");
+  scale_->setToolTip("Multiplies the LoRA");
+  add_path_row(form_, "&Adapter", adapter_, {scale_, folder_button(adapter_)});
+  show_rows_for({Task::shrink, Task::convert, Task::merge, Task::quantize, Task::dequantize});
+
   base_->setPlaceholderText("Optional: the model that it was finetuned from, which the pack will then need");
-  add_path_row(form_, "B&ase", base_, {file_button(base_), folder_button(base_)});
-  connect(base_, &QLineEdit::textChanged, this, &ExportForm::changed);
+  add_path_row(form_, "Base &model", base_, {file_button(base_), folder_button(base_)});
   show_rows_for({Task::pack});
+
+  for (const QLineEdit* box : {keep_, importance_, adapter_, base_})
+    connect(box, &QLineEdit::textChanged, this, &ExportForm::changed);
+  for (const QComboBox* box : {type_, decoded_dtype_})
+    connect(box, &QComboBox::currentIndexChanged, this, &ExportForm::changed);
+  connect(scale_, &QDoubleSpinBox::valueChanged, this, &ExportForm::changed);
+}
+
+void ExportForm::add_quantize_rows() {
+  for (const auto& [name, format] : quantization_types()) type_->addItem(shown(name), shown(format));
+  connect(type_, &QComboBox::currentIndexChanged, this, &ExportForm::suggest_output);
+  keep_->setPlaceholderText("Optional: globs of the weights to leave as they are, with spaces between");
+  importance_->setPlaceholderText("Optional, for GGUF: what llama-imatrix wrote");
+  form_->addRow("&Type", type_);
+  form_->addRow("&Keep", keep_);
+  add_path_row(form_, "&Importance", importance_, {file_button(importance_)});
+  show_rows_for({Task::quantize});
 }
 
 void ExportForm::add_output_rows() {
@@ -129,7 +177,7 @@ void ExportForm::add_output_rows() {
   form_->addRow("&Format", format_);
   connect(format_, &QComboBox::currentIndexChanged, this, &ExportForm::match_extension);
   connect(format_, &QComboBox::currentIndexChanged, this, &ExportForm::changed);
-  show_rows_for({Task::shrink, Task::convert});
+  show_rows_for({Task::shrink, Task::convert, Task::merge, Task::dequantize});
 
   QPushButton* browse = browse_button("&Browse…", output_, [this] {
     return QFileDialog::getSaveFileName(this, "Save As", output_->text(), {}, nullptr,
@@ -153,6 +201,8 @@ void ExportForm::show_task() {
   about_->setText(task_texts.at(tasks_->currentIndex()).about);
   for (int row = 0; const std::vector<Task>& tasks : row_tasks_)
     form_->setRowVisible(row++, std::ranges::count(tasks, task()) > 0);
+  adapter_->setPlaceholderText(task() == Task::merge ? "The folder that PEFT has saved"
+                                                     : "Optional: a LoRA to merge first");
   format_->setCurrentIndex(0);
   suggest_output();
   refresh();
@@ -160,8 +210,13 @@ void ExportForm::show_task() {
 }
 
 void ExportForm::suggest_output() {
-  const std::filesystem::path name =
-      task() == Task::pack ? name_.packed() : name_.tagged(task_texts.at(tasks_->currentIndex()).tag);
+  std::filesystem::path name = name_.tagged(task_texts.at(tasks_->currentIndex()).tag);
+  if (task() == Task::pack) name = name_.packed();
+  if (task() == Task::quantize) {
+    const auto format =
+        std::ranges::find(formats_, type_->currentData().toString().toStdString(), &OutputFormat::name);
+    name = name_.with_extension(name_.tagged(type_->currentText().toStdString()), format->extension);
+  }
   // It stays in the folder that the user may have chosen.
   output_->setText(from_path(to_path(output_->text()).replace_filename(name.filename())));
 }
@@ -176,7 +231,10 @@ void ExportForm::refresh() { replace_->setHidden(!QFileInfo::exists(output_->tex
 
 bool ExportForm::needs_consent() const { return !replace_->isHidden() && !replace_->isChecked(); }
 
-QString ExportForm::missing() const { return output_->text().isEmpty() ? "Say where to save it." : ""; }
+QString ExportForm::missing() const {
+  if (task() == Task::merge && adapter_->text().isEmpty()) return "Choose the adapter";
+  return output_->text().isEmpty() ? "Say where to save it" : "";
+}
 
 ExportRequest ExportForm::request() const {
   ExportRequest request{.task = task(),
@@ -184,8 +242,20 @@ ExportRequest ExportForm::request() const {
                         .output = to_path(output_->text()),
                         .save = {.format = format_->currentData().toString().toStdString(),
                                  .overwrite = replace_->isChecked()}};
+  if (task() == Task::pack) request.base = path_in(base_);
+  if (task() == Task::pack || task() == Task::unpack) return request;
+  request.adapter = path_in(adapter_);
+  request.adapter_scale = scale_->value();
   if (task() == Task::shrink) request.rewrite = shrink_->options();
-  if (task() == Task::pack) request.base = to_path(base_->text());
+  if (task() == Task::dequantize)
+    request.rewrite.dtype = dtype_named(decoded_dtype_->currentText().toStdString());
+  if (task() == Task::quantize) {
+    request.quantize = {.type = type_->currentText().toStdString(),
+                        .importance_matrix = path_in(importance_)};
+    for (const QString& glob : keep_->text().split(' ', Qt::SkipEmptyParts))
+      request.quantize.keep.push_back(glob.toStdString());
+    request.save.format = type_->currentData().toString().toStdString();
+  }
   return request;
 }
 

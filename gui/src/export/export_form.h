@@ -7,6 +7,7 @@
 
 class QCheckBox;
 class QComboBox;
+class QDoubleSpinBox;
 class QFormLayout;
 class QLineEdit;
 class QTabBar;
@@ -39,6 +40,7 @@ class ExportForm : public QWidget {
   Task task() const;
   void add_tabs(const ExportInput& input);
   void add_task_rows(const ExportInput& input, const RewriteOptions& preset);
+  void add_quantize_rows();
   void add_output_rows();
   /// The rows since the last call belong to these tasks.
   void show_rows_for(const std::vector<Task>& tasks);
@@ -55,6 +57,12 @@ class ExportForm : public QWidget {
   Paragraph* about_;
   QFormLayout* form_;
   ShrinkChoices* shrink_ = nullptr;
+  QComboBox* type_;
+  QLineEdit* keep_;
+  QLineEdit* importance_;
+  QComboBox* decoded_dtype_;
+  QLineEdit* adapter_;
+  QDoubleSpinBox* scale_;
   QLineEdit* base_;
   QComboBox* format_;
   QLineEdit* output_;

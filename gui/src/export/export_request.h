@@ -2,12 +2,13 @@
 
 #include <string>
 
+#include "ckpt/quantize.h"
 #include "converters/formats.h"
 
 namespace ckpt::gui {
 
 /// Each is a `ckpt` command. In the order of the tabs.
-enum class Task { shrink, convert, pack, unpack };
+enum class Task { shrink, convert, merge, quantize, dequantize, pack, unpack };
 
 /// All that an export depends on. What does not apply to its task is empty.
 struct ExportRequest {
@@ -16,7 +17,12 @@ struct ExportRequest {
   std::filesystem::path output;
   /// What a pack holds the difference from.
   std::filesystem::path base;
+  /// A LoRA to merge before all else.
+  std::filesystem::path adapter;
+  double adapter_scale = 1;
+  /// Dequantizing takes its dtype from here.
   RewriteOptions rewrite;
+  QuantizeOptions quantize;
   SaveOptions save;
 
   /// The `ckpt` command that writes the same bytes.

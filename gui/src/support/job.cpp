@@ -5,6 +5,7 @@
 #include <QCoreApplication>
 #include <QThreadPool>
 
+#include "ckpt/input_progress.h"
 #include "support/text.h"
 
 namespace ckpt::gui {
@@ -48,6 +49,7 @@ void Job::launch(const QString& title, std::function<Delivery(Progress&)> work) 
     // `this` may be gone by now. A delivery runs only if it is not.
     Delivery delivery;
     try {
+      const InputProgress downloads(call->progress);
       delivery = work(call->progress);
     } catch (const Cancelled&) {
       delivery = [this] { emit stopped(); };

@@ -1,6 +1,5 @@
 #include "support/text.h"
 
-#include <QRegularExpression>
 #include <QStringList>
 #include <algorithm>
 
@@ -62,14 +61,6 @@ double fraction(std::uint64_t part, std::uint64_t whole) {
 
 std::filesystem::path to_path(const QString& text) { return text.toStdString(); }
 QString from_path(const std::filesystem::path& path) { return QString::fromStdString(path.string()); }
-
-bool is_remote(const std::filesystem::path& path) { return from_path(path).contains("://"); }
-
-std::filesystem::path without_secrets(const std::filesystem::path& path) {
-  if (!is_remote(path)) return path;
-  // QUrl would change the case of the owner in `hf://OWNER/NAME`.
-  return to_path(from_path(path).remove(QRegularExpression(R"((?<=://)[^/]*@|\?.*)")));
-}
 
 bool natural_less(std::string_view left, std::string_view right) {
   while (!left.empty() && !right.empty()) {

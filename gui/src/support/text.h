@@ -26,9 +26,6 @@ double fraction(std::uint64_t part, std::uint64_t whole);
 
 std::filesystem::path to_path(const QString& text);
 QString from_path(const std::filesystem::path& path);
-bool is_remote(const std::filesystem::path& path);
-/// A URL without its user, password and query, which may grant access. Any other path as it is.
-std::filesystem::path without_secrets(const std::filesystem::path& path);
 
 /// Orders `layers.2` before `layers.10`.
 bool natural_less(std::string_view left, std::string_view right);

@@ -8,8 +8,15 @@
 
 namespace ckpt {
 
-/// `record` is the node of the checkpoint that the name leads to.
-using TensorVisitor = std::function<void(TensorInfo info, const Value& record)>;
+/// Stands in for TensorInfo::values, in less room, for as long as the checkpoint lives.
+struct TensorValues {
+  /// Gives a lazy tensor, whose storage is null if ckpt has no decoder for it. Any thread may call it.
+  std::function<Tensor()> open;
+  /// The file holds codes, and open() gives the numbers that they stand for.
+  bool are_quantized = false;
+};
+
+using TensorVisitor = std::function<void(TensorInfo info, TensorValues values)>;
 using ChangeVisitor = std::function<void(TensorChange change)>;
 
 /// As inspect(), but `visit` gets the tensors in turn, on any one thread, and the result lists none.

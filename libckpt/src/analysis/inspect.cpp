@@ -29,6 +29,13 @@ bool holds_its_values(const NamedTensor& named) {
          (named.form != Form::codes || named.shape() == named.tensor().shape);
 }
 
+TensorValues values_of(const NamedTensor& named) {
+  if (named.form != Form::codes && holds_its_values(named))
+    return {[tensor = &named.tensor()] { return *tensor; }};
+  return {[logical = named.logical] { return logical && logical->decode ? logical->decode() : Tensor(); },
+          true};
+}
+
 /// Returns where each section of the layout went. Those without tensors are left out.
 std::vector<std::size_t> add_sections(const Survey& survey, Inspection& result) {
   const std::vector<Section>& sections = survey.inventory.layout.sections;
@@ -78,7 +85,7 @@ void add_sizes(const Survey& survey, const TensorVisitor& visit, Inspection& res
            .tied_to = survey.tied_to(index),
            .copy_of = copy_of ? survey[*copy_of].path : "",
            .values = holds_its_values(named) ? named.tensor() : Tensor()},
-          named.value);
+          values_of(named));
   }
   sort_numerically(result.modules,
                    [](const ModuleSize& module) { return module.section + '.' + module.name; });
@@ -145,7 +152,7 @@ Inspection inspect(const Checkpoint& checkpoint, const InspectOptions& options, 
     std::vector<TensorInfo> tensors;
     tensors.reserve(survey.size());
     Inspection result =
-        summarize(survey, [&](TensorInfo info, const Value&) { tensors.push_back(std::move(info)); });
+        summarize(survey, [&](TensorInfo info, const TensorValues&) { tensors.push_back(std::move(info)); });
     result.tensors = std::move(tensors);
     if (reads_contents) add_contents(survey, options, result, progress);
     return result;
