@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "ckpt/text.h"
+#include "ckpt/url.h"
 #include "io/destination.h"
 #include "pack/opening.h"
 #include "support/parallel.h"
@@ -68,6 +69,8 @@ std::vector<fs::path> places_to_look(const fs::path& pack, const Base& base) {
     places.push_back(location.starts_with("~/") ? fs::path(environment("HOME") + location.substr(1))
                                                 : folder / location);
   add_by_name(folder);
+  // No pack may send ckpt to a server.
+  std::erase_if(places, is_url);
   return places;
 }
 
