@@ -42,6 +42,7 @@ class ReleaseTest : public ExportDriver {
       "num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 4, "vocab_size": 4,
       "max_position_embeddings": 64, "rms_norm_eps": 1e-5, "tie_word_embeddings": true})";
     std::ofstream(temporary("llama/tokenizer.json")) << R"({
+      "normalizer": null, "post_processor": null,
       "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "use_regex": true},
       "decoder": {"type": "ByteLevel"}, "added_tokens": [],
       "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "c": 3}, "merges": ["a b"]}})";
@@ -120,6 +121,19 @@ class ReleaseTest : public ExportDriver {
     open({export_both_ways()});
     QVERIFY(
         std::ranges::none_of(window->workspace().current()->file->tensors.rows(), &TensorRow::is_quantized));
+  }
+
+  void a_folder_is_compared_with_its_gguf_under_the_names_of_that() {
+    begin_export(write_llama());
+    quantize_to("q4_0");
+    click("compare_result");
+    settle();
+    QVERIFY(text_of("compare_page").contains("compared as `convert --to gguf` would write it"));
+    QVERIFY(text_of("overlay_title").startsWith("blk.0."));
+    QVERIFY(!find<HistogramChart>("overlay")->outline().empty());
+    const Comparison& comparison = *window->workspace().comparison();
+    const double error = comparison.tensors[*comparison.most_moved].movement->rel_l2;
+    QVERIFY2(error > 0.01 && error < 0.1, "that of 16 levels, with the rotary rows in one order");
   }
 
   void a_quantized_weight_is_laid_over_its_original_unless_it_was_kept() {

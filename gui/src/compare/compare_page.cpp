@@ -46,6 +46,16 @@ QString headline_of(const Comparison& comparison, const QString& before, const Q
   return comparison.is_same() ? size + ", and its contents are the same" : size;
 }
 
+QString caveats_of(const Comparison& comparison) {
+  QString text = shown_lines(comparison.notes);
+  if (const auto& questions = comparison.difference.unconfirmed; !questions.empty()) {
+    text += comparison.depth == Depth::metadata ? "\nNot known until the values have been read: "
+                                                : "\nNot compared: ";
+    text += shown_lines(questions).replace('\n', "; ");
+  }
+  return text.trimmed();
+}
+
 QString footnote_of(const Comparison& comparison) {
   const std::size_t listed = comparison.difference.modules.size();
   if (comparison.depth == Depth::metadata) return "The values have not been read yet.";
@@ -167,12 +177,7 @@ void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString
   }
   const Difference& difference = comparison->difference;
   headline_->setText(headline_of(*comparison, before, after));
-  const QString open_questions = shown_lines(difference.unconfirmed).replace('\n', "; ");
-  unconfirmed_->show_text(
-      open_questions.isEmpty()
-          ? ""
-          : (difference.options.quick ? "Not known until the values have been read: " : "Not compared: ") +
-                open_questions);
+  unconfirmed_->show_text(caveats_of(*comparison));
   waterfall_->show_change({before, difference.bytes_before}, difference.causes,
                           {after, difference.bytes_after});
   layers_->show_bars(movement_bars(difference.modules), footnote_of(*comparison));

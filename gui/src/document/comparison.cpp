@@ -5,7 +5,8 @@
 #include <limits>
 #include <numeric>
 
-#include "ckpt/streaming.h"
+#include "ckpt/warning.h"
+#include "converters/models.h"
 
 namespace ckpt::gui {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::size_t most_layers = 200;
 
 class RowsByPath {
  public:
-  RowsByPath(const TensorList& list, TensorList& unlisted) : unlisted_(unlisted) {
+  explicit RowsByPath(const TensorList& list) {
     sorted_.reserve(list.rows().size());
     for (const TensorRow& row : list.rows()) sorted_.push_back(&row);
     std::ranges::sort(sorted_, {}, &TensorRow::path);
@@ -23,14 +24,12 @@ class RowsByPath {
   const TensorRow* find(const std::optional<TensorSide>& side) const {
     if (!side) return nullptr;
     const auto found = std::ranges::equal_range(sorted_, std::string_view(side->path), {}, &TensorRow::path);
-    if (!found.empty()) return found.front();
-    return &unlisted_.add({.path = side->path, .dtype = side->dtype, .shape = side->shape},
-                          {[] { return Tensor(); }});
+    if (found.empty()) throw Error("the comparison names " + side->path + ", which the inspection lacks");
+    return found.front();
   }
 
  private:
   std::vector<const TensorRow*> sorted_;
-  TensorList& unlisted_;
 };
 
 bool is_unchanged(const TensorChange& change) {
@@ -58,10 +57,20 @@ std::vector<ModuleChange> furthest_moved(const std::vector<ModuleChange>& module
 
 }  // namespace
 
-Comparison::Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Progress& progress)
-    : before(std::move(first)), after(std::move(second)), depth(how_deep) {
-  const RowsByPath old_rows(before->tensors, unlisted);
-  const RowsByPath new_rows(after->tensors, unlisted);
+const TensorList& Comparison::Side::list_tensors(Progress& progress) {
+  if (checkpoint.root.identity() == file->checkpoint.root.identity()) return file->tensors;
+  const auto add = [&](const TensorInfo& info, TensorValues values) { mapped.add(info, std::move(values)); };
+  inspect_streaming(checkpoint, true, add, progress);
+  return mapped;
+}
+
+Comparison::Comparison(const OpenFilePtr& first, const OpenFilePtr& second, Depth how_deep,
+                       Progress& progress)
+    : before{first, first->checkpoint}, after{second, second->checkpoint}, depth(how_deep) {
+  for (const std::string& warning : align_layouts(before.checkpoint, after.checkpoint))
+    notes.emplace_back(warning_sentence(warning));
+  const RowsByPath old_rows(before.list_tensors(progress));
+  const RowsByPath new_rows(after.list_tensors(progress));
   double furthest = 0;
   const auto add = [&](const TensorChange& change) {
     const auto position = static_cast<std::uint32_t>(tensors.size());
@@ -73,8 +82,8 @@ Comparison::Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Pr
     furthest = distance_of(*change.movement);
     most_moved = position;
   };
-  difference = diff_streaming(before->checkpoint, after->checkpoint, {.quick = depth == Depth::metadata}, add,
-                              progress);
+  difference =
+      diff_streaming(before.checkpoint, after.checkpoint, {.quick = depth == Depth::metadata}, add, progress);
   module_count = difference.modules.size();
   difference.modules = furthest_moved(difference.modules);
 }

@@ -20,16 +20,25 @@ struct ChangeRow {
 
 /// What `ckpt diff` says of two open files. It never changes, so any thread may read it.
 struct Comparison {
-  Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Progress& progress);
+  struct Side {
+    OpenFilePtr file;
+    /// The file's, unless that had to be mapped to the other's names, as a folder is to GGUF's.
+    Checkpoint checkpoint;
+    TensorList mapped;
+
+    const TensorList& list_tensors(Progress& progress);
+  };
+
+  Comparison(const OpenFilePtr& first, const OpenFilePtr& second, Depth how_deep, Progress& progress);
 
   bool is_same() const { return changed.empty() && difference.unconfirmed.empty() && !difference.differs(); }
 
-  OpenFilePtr before;
-  OpenFilePtr after;
+  Side before;
+  Side after;
   Depth depth;
+  /// What the user should know of a mapping.
+  std::vector<std::string> notes;
   std::deque<ChangeRow> tensors;
-  /// Any that the comparison names as neither file does.
-  TensorList unlisted;
   /// These two are positions in `tensors`.
   std::vector<std::uint32_t> changed;
   std::optional<std::uint32_t> most_moved;
