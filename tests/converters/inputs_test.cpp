@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "archive/archive.h"
 #include "ckpt/diff.h"
 #include "container/format.h"
-#include "io/zip_reader.h"
 #include "io/zip_writer.h"
 #include "support/testing.h"
 
@@ -23,7 +23,7 @@ TEST(Inputs, EveryFormatOpensInMemoryAndInsideAnArchive) {
   const InputFilePtr zip = open_file(folder / "all.zip");
 
   for (const InputFolderPtr& place :
-       {folder_of_files("memory", files), ZipArchive(zip, read_whole_zip_directory(zip), {}).as_folder()}) {
+       {folder_of_files("memory", files), members_of_zip(zip, {}).as_folder(zip->path())}) {
     EXPECT_EQ(place->list(), open_folder(fixtures)->list());
     for (const char* name :
          {"model.pt", "model.h5", "model.npz", "model.safetensors", "sharded/model.safetensors.index.json"}) {

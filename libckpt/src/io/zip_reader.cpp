@@ -194,14 +194,6 @@ const ZipEntry* ZipArchive::find(std::string_view name) const {
   return found ? *found : nullptr;
 }
 
-InputFolderPtr ZipArchive::as_folder() const {
-  std::map<std::string, StoragePtr> files;
-  for (const ZipEntry& entry : entries_) {
-    if (!entry.name.ends_with('/')) files.emplace(entry.name, open(entry));
-  }
-  return folder_of_files(file_->path(), std::move(files));
-}
-
 StoragePtr ZipArchive::open(const ZipEntry& entry) const {
   if ((entry.flags & zip::encrypted_flag) != 0)
     throw Error(entry.name + " is encrypted; unzip the archive first");

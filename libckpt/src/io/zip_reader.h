@@ -55,7 +55,6 @@ class ZipArchive {
   /// Null if there is no such entry.
   const ZipEntry* find(std::string_view name) const;
   StoragePtr open(const ZipEntry& entry) const;
-  InputFolderPtr as_folder() const;
 
  private:
   InputFilePtr file_;

@@ -134,9 +134,7 @@ constexpr auto frameworks = std::to_array<Framework>({
     {.name = "stable-baselines3",
      .matches = [](const Checkpoint& c) { return has_file(c, "_stable_baselines3_version"); },
      .without_optimizer =
-         "Zipped again, it loads through set_parameters(exact_match=False), and no longer through load().",
-     .weights_files = "policy.pth",
-     .optimizer_files = "*.optimizer.pth ent_coef_optimizer.pth"},
+         "Zipped again, it loads through set_parameters(exact_match=False), and no longer through load()."},
     {.name = "deepspeed",
      .matches =
          [](const Checkpoint& c) { return has_any(c.root, {"ds_version", "ds_config", "dp_world_size"}); },

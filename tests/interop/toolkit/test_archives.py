@@ -115,6 +115,7 @@ def test_a_release_of_fairseq(ending):
     found = report("inspect", path)
     assert found["layout"] == "fairseq" and found["files"] == report("inspect", folder)["files"]
     run("diff", path, folder)
+    assert "never changed in place" in refusal("shrink", path, "--in-place")
     assert Path(report("shrink", path, "--dry-run")["output"]).name == "wmt.de-en-small"
     run("shrink", path, "-o", "small")
     run("shrink", folder / "model.pt", "-o", "small.pt")
