@@ -5,10 +5,13 @@
 #include <set>
 #include <unordered_map>
 
+#include "ckpt/warning.h"
 #include "diff/matching.h"
 #include "model/generated.h"
 #include "model/paths.h"
 #include "model/views.h"
+#include "settings/axes.h"
+#include "settings/layer_names.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -82,7 +85,30 @@ BaseWeight* BaseWeights::find(const std::string& name) {
   return candidates.size() == 1 ? *candidates.begin() : nullptr;
 }
 
+bool BaseWeights::follows_vocabulary(const BaseWeight& weight) const {
+  const Shape& shape = weight.values.shape;
+  if (shape.empty()) return false;
+  if (const AxisKind axis = axis_of(weight.name, 0, shape.size()); axis != AxisKind::unknown)
+    return axis == AxisKind::vocabulary;
+  return shape.size() == 2 && shape[0] == config_["vocab_size"].integer() && !layer_name(weight.name) &&
+         !contains(weight.name, "position");
+}
+
+void BaseWeights::warn_of_lost_ties() {
+  std::map<ViewKey, const BaseWeight*> first_on;
+  for (const BaseWeight& weight : weights_) {
+    if (!weight.stored || weight.values.element_count() == 0) continue;
+    const BaseWeight& first = *first_on.try_emplace(view_key(weight.stored->tensor()), &weight).first->second;
+    if ((first.is_changed || weight.is_changed) && view_key(first.values) != view_key(weight.values))
+      draft_.warnings.push_back(coded("untied", "the adapter makes " + weight.name + " differ from " +
+                                                    first.name +
+                                                    ", so the model that loads it must not tie them"));
+  }
+}
+
 void BaseWeights::store(std::optional<DType> dtype) {
+  // TiedEmbeddings has told a config.json.
+  if (!config_["model_type"].text()) warn_of_lost_ties();
   std::unordered_map<const TensorRecord*, std::size_t> names_of;
   for (const NamedTensor& named : inventory_.tensors) ++names_of[&named.record()];
   std::map<ViewKey, Tensor> results;

@@ -39,10 +39,15 @@ class BaseWeights {
   BaseWeight* find(const std::string& name);
   BaseWeight& add(BaseWeight weight);
 
+  /// True if it has a row for each token: by its name, or else by the size that config.json gives.
+  bool follows_vocabulary(const BaseWeight& weight) const;
+
   /// Rounds the changed weights and puts them into the draft.
   void store(std::optional<DType> dtype);
 
  private:
+  void warn_of_lost_ties();
+
   Rewrite& draft_;
   Value config_;
   Inventory inventory_;

@@ -112,7 +112,7 @@ class Merger {
       throw misfit(
           fmt::format("{} is {}, and the base's is {}", saved.name, name_of(dtype), name_of(weight.dtype)));
     if (shape != weight.values.shape && !is_in_task_head(adapter_, base_, saved.name)) {
-      if (!resizes_vocabulary(weight, shape) || (vocabulary_ && vocabulary_->second != shape[0]))
+      if (!resizes_vocabulary(base_, weight, shape) || (vocabulary_ && vocabulary_->second != shape[0]))
         throw misfit(fmt::format("{} is {}, and the base's is {}", saved.name, format_shape(shape),
                                  format_shape(weight.values.shape)));
       vocabulary_ = {weight.values.shape[0], shape[0]};

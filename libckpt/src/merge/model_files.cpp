@@ -8,7 +8,6 @@
 #include "layout/folder_inventory.h"
 #include "model/storages.h"
 #include "rewrite/folder_files.h"
-#include "settings/axes.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -78,10 +77,9 @@ void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base
   }
 }
 
-bool resizes_vocabulary(const BaseWeight& weight, const Shape& shape) {
+bool resizes_vocabulary(const BaseWeights& base, const BaseWeight& weight, const Shape& shape) {
   const Shape& old = weight.values.shape;
-  return !shape.empty() && shape.size() == old.size() && shape[0] > 0 &&
-         axis_of(weight.name, 0, old.size()) == AxisKind::vocabulary &&
+  return base.follows_vocabulary(weight) && shape.size() == old.size() && shape[0] > 0 &&
          std::equal(shape.begin() + 1, shape.end(), old.begin() + 1);
 }
 
@@ -90,8 +88,7 @@ void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, 
     const Shape& shape = weight.values.shape;
     if (last_part(weight.name, ".") == "final_logits_bias" && shape == Shape{1, before}) {
       weight.change(resized_logits_bias(weight.values, after));
-    } else if (!shape.empty() && shape[0] == before &&
-               axis_of(weight.name, 0, shape.size()) == AxisKind::vocabulary) {
+    } else if (base.follows_vocabulary(weight) && shape[0] == before) {
       throw Error(fmt::format("the adapter has a vocabulary of {}, and no new {} for the base's of {}",
                               format_count(after), weight.name, format_count(before)),
                   Hint{"save the adapter with save_embedding_layers=True"});

@@ -14,7 +14,7 @@ bool is_in_task_head(const Adapter& adapter, const BaseWeights& base, const std:
 void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base);
 
 /// True if `shape` is that of the weight with another size of vocabulary.
-bool resizes_vocabulary(const BaseWeight& weight, const Shape& shape);
+bool resizes_vocabulary(const BaseWeights& base, const BaseWeight& weight, const Shape& shape);
 
 /// Makes config.json give the new size. Throws if a weight still has the old one.
 void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, std::int64_t after);

@@ -42,19 +42,29 @@ TiedEmbeddings::TiedEmbeddings(BaseWeights& base, const Adapter& adapter, Progre
   if (!framework.tied_as || !may_tie) return;
   const Value tying = Dict{{"tie_word_embeddings", true}};
   const auto kind_of = [&](const std::string& name) { return framework.tied_as(tying, name); };
-  BaseWeight& source = *std::ranges::max_element(base.all(), {}, [&](const BaseWeight& weight) {
-    return std::pair(kind_of(weight.name), weight.values.element_count());
-  });
+  std::vector<BaseWeight*> tables;
+  for (BaseWeight& weight : base.all()) {
+    if (kind_of(weight.name) != TiedAs::never ||
+        (weight.values.shape.size() == 2 && base.follows_vocabulary(weight)))
+      tables.push_back(&weight);
+  }
   std::vector<std::string> names = adapted_names(adapter);
-  std::erase_if(names, [&](const std::string& name) { return kind_of(name) == TiedAs::never; });
-  if (kind_of(source.name) < TiedAs::embedding || names.empty()) return;
+  std::erase_if(names, [&](const std::string& name) {
+    return kind_of(name) == TiedAs::never && std::ranges::count(tables, base.find(name)) == 0;
+  });
+  if (tables.empty() || names.empty()) return;
+  // Where no name is known, a model's only table is its embedding.
+  BaseWeight& source = **std::ranges::max_element(tables, {}, [&](const BaseWeight* table) {
+    return std::pair(kind_of(table->name), table->values.element_count());
+  });
+  const TiedAs source_kind = std::max(kind_of(source.name), TiedAs::embedding);
 
   members_.push_back(&source);
-  bool has_head = false;
-  for (BaseWeight& weight : base.all()) {
-    if (kind_of(weight.name) == TiedAs::never || &weight == &source) continue;
-    has_head = has_head || kind_of(weight.name) == TiedAs::head;
-    if (have_equal_values(source, weight, progress)) members_.push_back(&weight);
+  bool has_head = kind_of(source.name) == TiedAs::head;
+  for (BaseWeight* table : tables) {
+    if (table == &source || table->values.shape != source.values.shape) continue;
+    has_head = has_head || kind_of(table->name) <= TiedAs::head;
+    if (have_equal_values(source, *table, progress)) members_.push_back(table);
   }
   const Value trained_class = adapter.config["auto_mapping"]["base_model_class"];
   model_class_ = (trained_class.text() ? trained_class : config["architectures"]["0"]).text().value_or("");
@@ -62,7 +72,7 @@ TiedEmbeddings::TiedEmbeddings(BaseWeights& base, const Adapter& adapter, Progre
       std::ranges::count(names, TiedAs::head, kind_of) == 0)
     names.emplace_back("lm_head.weight");
   for (const std::string& name : names) {
-    if (kind_of(name) < kind_of(source.name) && !base.find(name))
+    if (kind_of(name) < source_kind && !base.find(name))
       members_.push_back(&base.add({name, source.values, source.dtype}));
   }
 }
@@ -77,10 +87,13 @@ bool TiedEmbeddings::can_untie() const {
     return contains(weight.name, "predictions.") || contains(weight.name, "lm_head.dense.");
   };
   const Value& config = base_.config();
+  const bool names_head_otherwise =
+      is_one_of(config["model_type"].text().value_or(""),
+                {"biogpt", "electra", "flaubert", "git", "gpt_neox", "gpt_neox_japanese", "kosmos-2",
+                 "modernbert-decoder", "rwkv", "trocr", "whisper", "xlm", "xlnet"});
   return members_.size() == 2 && members_.back()->name == "lm_head.weight" &&
          config["is_encoder_decoder"].boolean() != true && !contains(model_class_, "MaskedLM") &&
-         !is_one_of(config["model_type"].text().value_or(""), {"gpt_neox", "biogpt", "rwkv"}) &&
-         std::ranges::none_of(base_.all(), is_masked_head);
+         !names_head_otherwise && std::ranges::none_of(base_.all(), is_masked_head);
 }
 
 void TiedEmbeddings::settle(Rewrite& draft, Progress& progress) {

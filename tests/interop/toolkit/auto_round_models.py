@@ -3,6 +3,7 @@
 A program of its own, since importing AutoRound patches transformers.
 """
 
+import gc
 import sys
 from pathlib import Path
 from unittest import mock
@@ -75,6 +76,7 @@ def write(case, root):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # AutoRound collects garbage after each layer
     torch.manual_seed(0)
     for case in CASES:
         write(case, Path(sys.argv[1]) / case)

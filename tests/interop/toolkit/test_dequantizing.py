@@ -1,6 +1,7 @@
 """Each dequantizer gives the values that the library which wrote the codes gives."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -113,7 +114,8 @@ def test_bitsandbytes_with_an_odd_number_of_values(tmp_path):
 
 def test_gptq_and_awq(tmp_path):
     script = Path(__file__).with_name("auto_round_models.py")
-    subprocess.run([sys.executable, script, tmp_path], check=True, cwd=tmp_path)
+    environment = os.environ | {"TORCHDYNAMO_DISABLE": "1"}
+    subprocess.run([sys.executable, script, tmp_path], check=True, cwd=tmp_path, env=environment)
     cases = list(tmp_path.glob("*/expected.safetensors"))
     assert len(cases) == 8
     for expected in cases:

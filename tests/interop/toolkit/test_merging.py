@@ -34,6 +34,10 @@ def gemma():
     return transformers.GemmaForCausalLM(transformers.GemmaConfig(**SIZES, num_key_value_heads=1, head_dim=8))
 
 
+def mamba():
+    return transformers.MambaForCausalLM(transformers.MambaConfig(vocab_size=50, hidden_size=8, num_hidden_layers=1))
+
+
 def t5():
     config = transformers.T5Config(vocab_size=50, d_model=32, d_kv=8, d_ff=40, num_layers=1, num_heads=2)
     return transformers.T5ForConditionalGeneration(config)
@@ -115,6 +119,8 @@ OPTIONS = {
     "embeddings": (llama, EMBEDDINGS),
     "embeddings, DoRA": (llama, EMBEDDINGS | dict(use_dora=True)),
     "scaled embeddings": (gemma, dict(target_modules=["embed_tokens"], task_type="CAUSAL_LM")),
+    "embeddings of no known name": (mamba, dict(target_modules=["embeddings"])),
+    "grown Mamba": (mamba, dict(target_modules=["in_proj"], vocabulary=57)),
     "modules_to_save": (llama, dict(modules_to_save=["lm_head", "norm"])),
     "grown": (llama, dict(vocabulary=57)),
     "grown, adapted": (llama, EMBEDDINGS | dict(vocabulary=57)),
@@ -199,6 +205,16 @@ def test_convolutions_merge_into_a_state_dict(dora, tmp_path):
     assert_close(model(inputs), adapted(inputs))
     trained(model, target_modules=["attention"]).save_pretrained(tmp_path / "attention")
     assert "MultiheadAttention" in refusal("merge", base, tmp_path / "attention", "--dry-run")
+
+
+def test_a_state_dict_that_loses_a_tie_says_so(tmp_path):
+    adapted = save_pair(tmp_path, tied_llama, target_modules=["lm_head"])
+    base = save(loaded(tmp_path / "base").state_dict(), tmp_path / "base.pt")
+    found = report("merge", base, tmp_path / "adapter", "-o", tmp_path / "merged.pt")
+    model = llama()
+    model.load_state_dict(load(tmp_path / "merged.pt"))
+    assert_close(logits(model), logits(adapted))
+    assert found["warning_codes"] == ["untied"]
 
 
 @pytest.mark.parametrize("dora", [False, True])
