@@ -8,6 +8,7 @@
 #include "encodings/table.h"
 #include "model/generated.h"
 #include "model/views.h"
+#include "model/whole_values.h"
 #include "support/strings.h"
 
 namespace ckpt::encodings {
@@ -50,9 +51,9 @@ Tensor decode_awq(const Codes& codes, const Shape& shape) {
     if (format != "gemm") throw Error("it is in the format " + format);
   }
   if (codes.settings["backend"].text() == "llm-awq") throw Error("it is in the format of llm-awq");
-  const Tensor scales = transposed(codes.need("scales"));
+  const Tensor scales = loaded_whole(transposed(codes.need("scales")));
   return Affine{unpack_awq(codes.tensor, shape[0]), scales, tiling_of(shape, scales.shape, {}),
-                unpack_awq(codes.need("qzeros"), shape[0])}
+                loaded_whole(unpack_awq(codes.need("qzeros"), shape[0]))}
       .values();
 }
 

@@ -8,6 +8,7 @@
 #include "encodings/unpack.h"
 #include "kernels/numbers.h"
 #include "model/views.h"
+#include "model/whole_values.h"
 #include "support/limits.h"
 
 namespace ckpt::encodings {
@@ -28,7 +29,7 @@ std::optional<LogicalTensor> identify_packed(const Codes& codes) {
 }
 
 Tensor decode_packed_floats(const Codes& codes, const Shape& shape) {
-  if (codes.find("weight_zero_point")) throw Error("it is fp4 with zero points");
+  if (shape.size() < 2 || codes.find("weight_zero_point")) throw Error("it is no matrix of symmetric fp4");
   const std::vector<float> e2m1 = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
   return with_scales(codes, "weight", look_up_nibbles(codes.tensor, shape, e2m1, NibbleOrder::low_first))
       .values();
@@ -63,7 +64,7 @@ Tensor decode_packed(const Codes& codes, const Shape& shape) {
   affine.zero_offset = static_cast<float>(1 << (bits - 1));
   if (codes.find("weight_zero_point")) affine.zeros = codes.need("weight_zero_point");
   if (affine.zeros && affine.zeros->dtype == DType::int32) {
-    affine.zeros = transposed(unpack_bits(transposed(*affine.zeros), bits, shape[0]));
+    affine.zeros = loaded_whole(transposed(unpack_bits(transposed(*affine.zeros), bits, shape[0])));
     affine.zero_offset = 0;
   }
   return affine.values();

@@ -8,6 +8,7 @@
 #include "encodings/unpack.h"
 #include "model/generated.h"
 #include "model/views.h"
+#include "model/whole_values.h"
 #include "support/limits.h"
 #include "support/strings.h"
 
@@ -69,8 +70,9 @@ Tensor decode_gptq(const Codes& codes, const Shape& shape) {
   if (!has_order &&
       (codes.settings["desc_act"].boolean() == true || (!is_declared && shape[1] % groups != 0)))
     throw Error("it lacks its g_idx");
-  Affine affine{unpack_bits(transposed(codes.tensor), bits, shape[1]), transposed(scales),
-                Tiling{shape[0], shape[1], 1, is_declared ? declared : divide_up(shape[1], groups)}, zeros};
+  Affine affine{unpack_bits(transposed(codes.tensor), bits, shape[1]), loaded_whole(transposed(scales)),
+                Tiling{shape[0], shape[1], 1, is_declared ? declared : divide_up(shape[1], groups)},
+                loaded_whole(zeros)};
   if (has_order) affine.groups = codes.need("g_idx");
   return affine.values();
 }

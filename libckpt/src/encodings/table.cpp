@@ -33,6 +33,14 @@ std::vector<Value> parts_of(const Codes& codes, const Encoding& encoding) {
   return parts;
 }
 
+/// A decoder reads its codebooks and settings at once, so no writer would check them.
+void verify_small(const std::vector<Value>& parts) {
+  constexpr std::uint64_t small = 4096;
+  for (const Value& part : parts) {
+    if (const Storage& bytes = *part.tensor()->storage; bytes.size() <= small) bytes.verify();
+  }
+}
+
 }  // namespace
 
 std::string decoded_name(std::string_view name) {
@@ -48,7 +56,8 @@ std::optional<LogicalTensor> identify(const Codes& codes, bool is_conv1d) {
     if (!encoding->decode) return logical;
     const bool is_turned = is_conv1d && encoding->transposes_conv1d && logical->shape.size() == 2;
     logical->parts = parts_of(codes, *encoding);
-    logical->decode = [codes, encoding, is_turned, shape = logical->shape] {
+    logical->decode = [codes, encoding, is_turned, shape = logical->shape, parts = logical->parts] {
+      verify_small(parts);
       const Tensor values = encoding->decode(codes, shape);
       return is_turned ? transposed(values) : values;
     };

@@ -107,8 +107,6 @@ void BaseWeights::warn_of_lost_ties() {
 }
 
 void BaseWeights::store(std::optional<DType> dtype) {
-  // TiedEmbeddings has told a config.json.
-  if (!config_["model_type"].text()) warn_of_lost_ties();
   std::unordered_map<const TensorRecord*, std::size_t> names_of;
   for (const NamedTensor& named : inventory_.tensors) ++names_of[&named.record()];
   std::map<ViewKey, Tensor> results;

@@ -42,12 +42,13 @@ class BaseWeights {
   /// True if it has a row for each token: by its name, or else by the size that config.json gives.
   bool follows_vocabulary(const BaseWeight& weight) const;
 
-  /// Rounds the changed weights and puts them into the draft.
+  /// Of names that were stored as one tensor, and now differ.
+  void warn_of_lost_ties();
+
+  /// Rounds the changed weights and puts them into the draft. A later call replaces them.
   void store(std::optional<DType> dtype);
 
  private:
-  void warn_of_lost_ties();
-
   Rewrite& draft_;
   Value config_;
   Inventory inventory_;

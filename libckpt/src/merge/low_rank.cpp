@@ -6,6 +6,7 @@
 
 #include "merge/product.h"
 #include "model/generated.h"
+#include "model/whole_values.h"
 #include "support/parallel.h"
 
 namespace ckpt {
@@ -62,26 +63,13 @@ std::vector<double> squared_norms(const Tensor& weight, Outputs outputs, Progres
 
 }  // namespace
 
-std::shared_ptr<const std::vector<float>> FactorCache::values_of(
-    const std::shared_ptr<const Tensor>& factor) {
-  constexpr std::size_t most_kept = 4;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [known, values] : recent_) {
-    if (known == factor) return values;
-  }
-  if (recent_.size() == most_kept) recent_.pop_front();
-  auto values = std::make_shared<const std::vector<float>>(read_floats(*factor, 0, factor->element_count()));
-  return recent_.emplace_back(factor, std::move(values)).second;
-}
-
-Tensor add_low_rank(const Tensor& weight, const Tensor& left, const Tensor& right, float scale,
-                    std::shared_ptr<FactorCache> cache) {
+Tensor add_low_rank(const Tensor& weight, const Tensor& left, const Tensor& right, float scale) {
   const std::size_t rank = right.shape[0];
   const std::size_t columns = right.element_count() / rank;
-  const auto fill = [=, cache = std::move(cache), factor = std::make_shared<const Tensor>(right)](
-                        std::uint64_t first, std::span<float> values) {
+  const auto fill = [=, factor = std::make_shared<const WholeValues>(right)](std::uint64_t first,
+                                                                             std::span<float> values) {
     read_floats(weight, first, values);
-    const std::shared_ptr<const std::vector<float>> rights = cache->values_of(factor);
+    const WholeValues::Floats rights = factor->get();
     // A part of a row, then whole rows, then a part again.
     while (!values.empty()) {
       const std::size_t column = first % columns;

@@ -3,29 +3,13 @@
 // The arithmetic of a merge, as lazy float32 tensors. A weight is a matrix of shape[0] rows, whatever its
 // rank.
 
-#include <deque>
-#include <memory>
-#include <mutex>
-#include <vector>
-
 #include "ckpt/progress.h"
 #include "ckpt/tensor.h"
 
 namespace ckpt {
 
-/// Every block of a weight needs all of its right factor. This keeps those of the few that are being read.
-class FactorCache {
- public:
-  std::shared_ptr<const std::vector<float>> values_of(const std::shared_ptr<const Tensor>& factor);
-
- private:
-  std::mutex mutex_;
-  std::deque<std::pair<std::shared_ptr<const Tensor>, std::shared_ptr<const std::vector<float>>>> recent_;
-};
-
 /// weight + scale * left * right, where `left` is [rows, rank] and `right` is [rank, columns].
-Tensor add_low_rank(const Tensor& weight, const Tensor& left, const Tensor& right, float scale,
-                    std::shared_ptr<FactorCache> cache);
+Tensor add_low_rank(const Tensor& weight, const Tensor& left, const Tensor& right, float scale);
 
 enum class Outputs : std::uint8_t { rows, columns };
 

@@ -53,11 +53,14 @@ class Merger {
     add_layers();
     if (vocabulary_) declare_vocabulary(draft_, base_, vocabulary_->first, vocabulary_->second);
     tied_.settle(draft_, progress_);
+    if (!base_.config()["model_type"].text()) base_.warn_of_lost_ties();
     declare_task_head(draft_, adapter_, base_);
     const bool adds = std::ranges::any_of(
         base_.all(), [](const BaseWeight& weight) { return weight.is_changed && !weight.stored; });
-    base_.store(options_.dtype);
-    tally.record(adds ? "added" : vocabulary_ ? "reshaped" : options_.dtype ? "dtype" : "duplicates");
+    base_.store(std::nullopt);
+    tally.record(adds ? "added" : vocabulary_ ? "reshaped" : "duplicates");
+    if (options_.dtype) base_.store(options_.dtype);
+    tally.record("dtype");
     tally.finish();
     if (!take_tokenizer(draft_, folder_.source) && vocabulary_)
       draft_.warnings.push_back(
@@ -170,9 +173,9 @@ class Merger {
                                layer.module, format_shape(product_shape(layer)), name_of(weight.dtype),
                                format_shape(weight.values.shape)));
     }
-    const Tensor sum = outputs == Outputs::rows ? add_low_rank(weight.values, layer.b, layer.a, scale, cache_)
-                                                : add_low_rank(weight.values, transposed(layer.a),
-                                                               transposed(layer.b), scale, cache_);
+    const Tensor sum = outputs == Outputs::rows
+                           ? add_low_rank(weight.values, layer.b, layer.a, scale)
+                           : add_low_rank(weight.values, transposed(layer.a), transposed(layer.b), scale);
     if (!layer.magnitude) return sum;
     if (std::cmp_not_equal(layer.magnitude->element_count(), layer.b.shape[0]))
       throw misfit(layer.module + " lacks a magnitude for each output");
@@ -199,7 +202,6 @@ class Merger {
   Progress& progress_;
   BaseWeights base_;
   TiedEmbeddings tied_;
-  std::shared_ptr<FactorCache> cache_ = std::make_shared<FactorCache>();
   std::set<Outputs> shown_outputs_;
   /// Its sizes before and after, if they differ.
   std::optional<std::pair<std::int64_t, std::int64_t>> vocabulary_;

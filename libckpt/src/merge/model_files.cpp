@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "encodings/encoding.h"
 #include "layout/folder_inventory.h"
 #include "model/storages.h"
 #include "rewrite/folder_files.h"
@@ -65,7 +66,7 @@ void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base
   for (const char* name :
        {"score.weight", "classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"}) {
     const BaseWeight* head = base.find(name);
-    if (!head || !head->is_changed || head->values.shape.size() != 2 || !is_in_task_head(adapter, base, name))
+    if (!head || !head->is_changed || !is_matrix(&head->values) || !is_in_task_head(adapter, base, name))
       continue;
     if (head->stored && head->stored->shape() == head->values.shape) return;
     const std::int64_t labels = head->values.shape[0];
