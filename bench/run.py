@@ -14,6 +14,7 @@ BENCHMARKS = {
     "growth": "many tensors beside PyTorch, and time and memory from ten thousand to a million",
     "runs": "du on 1,000 checkpoints, beside a PyTorch script that maps each one",
     "pack": "pack and unpack beside ZipNN and zstd, and differences beside XOR",
+    "merging": "merge beside PEFT, fp8 and dequantizing, on a Llama of two depths",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",
     "speed": "training each family, translating and starting, beside fairseq",
     "precision": "search in fp32 and int8 beside CTranslate2, and training in bf16 beside fp32",

@@ -107,6 +107,8 @@ def test_what_it_cannot_quantize_is_refused(tmp_path):
     state["model.layers.1.mlp.up_proj.weight"][3, 4] = torch.nan
     save_file(state, plain / "model.safetensors")
     assert "layers.1.mlp.up_proj.weight holds NaN" in refusal("quantize", plain, *flags)
-    transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=9, n_embd=12, n_layer=1)).save_pretrained(plain)
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=9, n_embd=12, n_layer=1)).save_pretrained(
+        plain
+    )
     assert "nn.Linear" in refusal("quantize", plain, *flags)
     assert not out.exists()

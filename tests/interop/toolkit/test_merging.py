@@ -35,7 +35,9 @@ def gemma():
 
 
 def mamba():
-    return transformers.MambaForCausalLM(transformers.MambaConfig(vocab_size=50, hidden_size=8, num_hidden_layers=1))
+    return transformers.MambaForCausalLM(
+        transformers.MambaConfig(vocab_size=50, hidden_size=8, num_hidden_layers=1)
+    )
 
 
 def t5():
