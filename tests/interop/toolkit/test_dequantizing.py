@@ -93,6 +93,7 @@ def test_bitsandbytes_turns_gpt2s_weights(tmp_path):
     )
 
 
+@torch.compiler.set_stance("force_eager")
 def test_bitsandbytes_with_an_odd_number_of_values(tmp_path):
     codes, state = bitsandbytes.functional.quantize_4bit(
         torch.randn(333, 555), blocksize=128, quant_type="nf4"

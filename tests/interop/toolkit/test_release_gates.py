@@ -82,8 +82,9 @@ def test_movement_covers_complex_weights_and_no_counters(tmp_path):
 
 
 def test_what_was_not_measured_is_not_frozen(tmp_path):
-    matrix = np.random.default_rng(0).normal(size=(32, 32)).astype("f4")
-    for kind in (gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0):
+    matrix = np.random.default_rng(0).normal(size=(32, 256)).astype("f4")
+    # ckpt has no decoder for the ternary type.
+    for kind in (gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.TQ2_0):
         writer = gguf.GGUFWriter(tmp_path / f"{kind.name}.gguf", "llama")
         writer.add_tensor("blk.0.attn_norm.weight", np.ones(32, "f4"))
         writer.add_tensor("blk.0.attn_q.weight", gguf.quantize(matrix, kind), raw_dtype=kind)
@@ -91,7 +92,7 @@ def test_what_was_not_measured_is_not_frozen(tmp_path):
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
-    paths = tmp_path / "Q8_0.gguf", tmp_path / "Q4_0.gguf"
+    paths = tmp_path / "Q8_0.gguf", tmp_path / "TQ2_0.gguf"
     found = report("diff", *paths, "--atol", "1", status=1)
     assert [tensor["status"] for tensor in found["tensors"]] == ["same", "unknown"]
     assert not found["modules"][0]["frozen"] and "attn_q" in found["unconfirmed"][0]
