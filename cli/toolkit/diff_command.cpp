@@ -29,7 +29,7 @@ int diff_inputs(Invocation& invocation, const RunOptions& options) {
   invocation.diff.all = invocation.all;
   Checkpoint before = open_input(invocation, 0);
   Checkpoint after = open_input(invocation, 1);
-  std::ranges::for_each(align_layouts(before, after), print_warning);
+  std::ranges::for_each(align_layouts(before, after, invocation.diff.quick, job_progress()), print_warning);
   const Difference difference = report_with_page(
       invocation, "ckpt diff", [&] { return diff(before, after, invocation.diff, job_progress()); });
   return difference.differs() ? 1 : 0;

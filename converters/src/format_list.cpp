@@ -2,13 +2,17 @@
 
 #include "container/format.h"
 #include "distributed/distributed.h"
+#include "flax/flax_file.h"
 #include "folder/folder.h"
+#include "foreign/foreign.h"
 #include "gguf/gguf.h"
 #include "hdf5/hdf5_files.h"
 #include "huggingface/huggingface.h"
 #include "models/exports.h"
 #include "numpy/numpy_files.h"
+#include "onnx/onnx_file.h"
 #include "pack/pack_format.h"
+#include "pickles/pickle_file.h"
 #include "safetensors/safetensors.h"
 #include "torch/torch_file.h"
 
@@ -32,6 +36,11 @@ std::span<const Reader> all_readers() {
       {is_keras_archive, read_keras_archive},
       {is_safetensors, read_safetensors, salvage_safetensors},
       {is_folder_of_tensors, read_model_folder},
+      {is_foreign_model, refuse_foreign_model},
+      // These have no signature, and the length of a safetensors header may look like their first bytes.
+      {is_pickle, read_pickle},
+      {is_flax, read_flax},
+      {is_onnx, read_onnx},
       // Last, because it also explains the files that are no checkpoints.
       {[](const Candidate& candidate) { return candidate.file != nullptr; }, read_torch_file,
        salvage_torch_file},

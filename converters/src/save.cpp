@@ -7,6 +7,7 @@
 #include "container/format.h"
 #include "container/json_values.h"
 #include "folder/folder.h"
+#include "foreign/foreign.h"
 #include "io/destination.h"
 #include "io/input_file.h"
 #include "io/output_file.h"
@@ -163,6 +164,7 @@ std::vector<OutputFormat> output_formats() {
 }
 
 void check_destination(const Source& source, const fs::path& path, const SaveOptions& options) {
+  refuse_false_format(source, path, options);
   const Writer& writer = choose_writer(source, path, options);
   refuse_foreign_options(writer, options);
   refuse_broken_folder(source);
@@ -185,6 +187,7 @@ SaveReport save(Rewrite draft, const fs::path& path, const SaveOptions& options,
       if (writer.weights_only) untie(draft);
     }
     report_ties(draft);
+    warn_of_lost_graph(draft);
     return writer.write(job);
   });
 

@@ -1,8 +1,15 @@
+#include "ckpt/diff.h"
 #include "ckpt/surgery.h"
 #include "converters/formats.h"
+#include "converters/models.h"
 #include "converters/verify.h"
+#include "flax/flax_file.h"
+#include "io/foreign_files.h"
 #include "io/tar_reader.h"
 #include "model/graph.h"
+#include "model/views.h"
+#include "onnx/onnx_file.h"
+#include "pickles/pickle_file.h"
 #include "support/strings.h"
 #include "targets.h"
 #include "torch/containers.h"
@@ -30,6 +37,29 @@ void read_verify_and_recover(std::string_view input) {
   attempt([&] { verify(path); });
   attempt([&] { save(recover(path).rewrite, scratch_folder() / "recovered.pt", {.dry_run = true}); });
   open_and_exercise(path);
+}
+
+void read_if(bool (*detect)(const Candidate&), std::string_view input) {
+  if (detect({.head = std::string(input.substr(0, head_bytes))})) read_file(input);
+}
+
+/// With a file of external data beside it, and a model that it may be the export of.
+void onnx_model(std::string_view input) {
+  put("data", std::string(256, '<'));
+  read_if(is_onnx, input);
+  Checkpoint exported = open_checkpoint(scratch_folder() / "input");
+  Dict state;
+  for (const auto& [name, shape] : {std::pair<const char*, Shape>("conv.weight", {2, 1, 2}),
+                                    {"fc.weight", {2, 3}},
+                                    {"fc.bias", {2}},
+                                    {"norm.running_mean", {2}},
+                                    {"norm.running_var", {2}},
+                                    {"rnn.weight_ih_l0", {4, 2}}})
+    state.set(name,
+              make_tensor(DType::float32, shape, make_storage(std::string(4 * element_count(shape), '?'))));
+  Checkpoint model{std::make_shared<CycleCollector>(), std::move(state)};
+  align_layouts(model, exported);
+  diff(model, exported);
 }
 
 /// A pickle with no container around it. Each storage that it declares is there.
@@ -91,6 +121,9 @@ std::vector<Target> checkpoint_targets() {
        [](std::string_view input) {
          if (input.starts_with("GGUF")) read_file(input);
        }},
+      {"arrays", [](std::string_view input) { read_if(is_pickle, input); }},
+      {"flax", [](std::string_view input) { read_if(is_flax, input); }},
+      {"onnx", onnx_model},
       {"folder", folder},
   };
 }

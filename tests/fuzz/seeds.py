@@ -13,6 +13,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import array_seeds
 import numpy as np
 import safetensors.torch
 import torch
@@ -235,6 +236,9 @@ SEEDS = {
         written(np.save, ..., array) for array in (*test_reading.arrays().values(), np.ones(2, ">c8"))
     ],
     "gguf": lambda: [gguf(3, "<"), gguf(3, ">"), gguf(1, "<")],
+    "arrays": array_seeds.pickles,
+    "flax": array_seeds.flax_files,
+    "onnx": array_seeds.onnx_models,
     "folder": folders,
     "chunk": chunks,
     "pack": packs,

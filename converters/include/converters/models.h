@@ -25,7 +25,9 @@ Dict model_settings(const Value& root);
 Rewrite to_huggingface(Rewrite draft);
 
 /// Readies two checkpoints for diff(). If one is fairseq's and the other a Hugging Face folder, the folder is
-/// mapped to fairseq's names. Returns what the user should know of that.
-std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second);
+/// mapped to fairseq's names. If one is an ONNX model, its weights get the other's names and axes; if
+/// `quick`, without reading any. Returns what the user should know of that.
+std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second, bool quick = false,
+                                       Progress& progress = Progress::unwatched());
 
 }  // namespace ckpt

@@ -4,13 +4,17 @@
 #include "ckpt/warning.h"
 #include "container/json_values.h"
 #include "container/parts.h"
+#include "flax/flax_file.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "folder/walk.h"
 #include "layout/layout.h"
 #include "layout/recognise.h"
 #include "model/graph.h"
+#include "onnx/onnx_file.h"
+#include "pickles/pickle_file.h"
 #include "rewrite/folder_files.h"
+#include "safetensors/safetensors.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -21,6 +25,25 @@ std::string subfolder_of(const std::string& name) { return name.substr(0, name.r
 
 bool is_passed_over(const FolderFile& file) {
   return file.role == FileRole::hidden || file.role == FileRole::log || !file.contents;
+}
+
+/// Beside a model, such a file is an export of it or somebody's data, and no part of it.
+bool is_read_only_alone(const Candidate& file) {
+  return !is_safetensors(file) && (is_pickle(file) || is_flax(file) || is_onnx(file));
+}
+
+/// The model of a folder that has none in another format. Empty unless one file is plainly it.
+std::string lone_model_in(const InputFolder& folder) {
+  for (const char* name : {"flax_model.msgpack", "diffusion_flax_model.msgpack", "model_state.pdparams",
+                           "model.onnx", "onnx/model.onnx"}) {
+    if (folder.kind_of(name) == InputFolder::Kind::file) return name;
+  }
+  std::vector<std::string> names = folder.list();
+  std::erase_if(names, [&](const std::string& name) {
+    return !is_one_of(std::filesystem::path(name).extension().string(), {".onnx", ".msgpack", ".pdparams"}) ||
+           folder.kind_of(name) != InputFolder::Kind::file;
+  });
+  return names.size() == 1 ? names.front() : "";
 }
 
 class FolderReader {
@@ -51,6 +74,7 @@ class FolderReader {
     for (FolderFile& file : files_) {
       if (!file.index.empty()) file.role = find(file.index)->role;
     }
+    if (!holds_model()) read_lone_model();
     return std::move(*this).assemble();
   }
 
@@ -119,7 +143,9 @@ class FolderReader {
                           file.name.ends_with(".safetensors");
     if (!file.is_main && (is_passed_over(file) || !may_read(file) || !may_hold_tensors(file.name))) return;
     try {
-      Checkpoint checkpoint = open_checkpoint(candidate_in(candidate_.folder, file.name), options_);
+      const Candidate candidate = candidate_in(candidate_.folder, file.name);
+      if (!is_known && file.role != FileRole::state && is_read_only_alone(candidate)) return;
+      Checkpoint checkpoint = open_checkpoint(candidate, options_);
       if (const FolderFile* config = find(subfolder_of(file.name) + "config.json");
           config && file.role == FileRole::weights && config->json.dict()) {
         Value& metadata = checkpoint.source.metadata;
@@ -135,6 +161,28 @@ class FolderReader {
           dynamic_cast<const Truncated*>(&error) || dynamic_cast<const ChecksumMismatch*>(&error);
       if (is_known || (is_damaged && file.size() > 0) || file.role == FileRole::state)
         file.failure = std::current_exception();
+    }
+  }
+
+  bool holds_model() const {
+    return std::ranges::any_of(files_, [](const FolderFile& file) {
+      return file.role == FileRole::weights || (file.checkpoint && file.role != FileRole::checkpoint);
+    });
+  }
+
+  void read_lone_model() {
+    FolderFile* model = find(lone_model_in(*candidate_.folder));
+    if (!model || !model->contents) return;
+    model->role = FileRole::weights;
+    model->is_main = true;
+    read_tensors(*model);
+    const std::vector<std::filesystem::path>& parts = model->checkpoint->source.files;
+    for (FolderFile& file : files_) {
+      if (file.is_main) continue;
+      if (file.role == FileRole::other && names_variant(file.name)) file.role = FileRole::variant;
+      if (std::ranges::count(parts, path_of(file)) == 0) continue;
+      file.index = model->name;
+      file.role = FileRole::weights;
     }
   }
 
@@ -189,9 +237,7 @@ class FolderReader {
       source.imports.insert(part.imports.begin(), part.imports.end());
       source.warnings.insert(source.warnings.end(), part.warnings.begin(), part.warnings.end());
     }
-    if (std::ranges::none_of(files_, [](const FolderFile& file) {
-          return file.role == FileRole::weights || (file.checkpoint && file.role != FileRole::checkpoint);
-        })) {
+    if (!holds_model()) {
       const auto failed =
           std::ranges::find_if(files_, [](const FolderFile& file) { return file.failure != nullptr; });
       if (failed != files_.end()) std::rethrow_exception(failed->failure);
@@ -226,11 +272,13 @@ bool is_model_folder(const Candidate& candidate) {
 }
 
 bool is_folder_of_tensors(const Candidate& candidate) {
-  return !candidate.file && std::ranges::any_of(candidate.folder->list(), [&](const std::string& name) {
+  const auto has_tensors = [&](const std::string& name) {
     if (candidate.folder->kind_of(name) != InputFolder::Kind::folder) return may_hold_tensors(name);
     return role_by_name(name + '/') == FileRole::other &&
            is_model_folder(candidate_in(candidate.folder, name));
-  });
+  };
+  return !candidate.file && (std::ranges::any_of(candidate.folder->list(), has_tensors) ||
+                             !lone_model_in(*candidate.folder).empty());
 }
 
 Checkpoint read_model_folder(const Candidate& candidate, const ReadOptions& options) {

@@ -46,7 +46,7 @@ void merge_groups(Dict& whole, const Dict& part, const std::string& parent, std:
 Checkpoint read_keras_model(const InputFolderPtr& folder, const ReadOptions& options) {
   if (folder->has("model.weights.npz"))
     throw Error("Keras saved its weights as pickles inside an npz",
-                Hint{"save it again with weights_format=\"h5\""});
+                Hint{"ask its author for a file saved with weights_format=\"h5\""});
   const bool is_sharded = folder->has("model.weights.json");
   if (!is_sharded && !folder->has("model.weights.h5"))
     throw Error("it is a zip archive with no model.weights.h5, so no Keras model",

@@ -9,6 +9,7 @@
 #include "io/input_folder.h"
 #include "layout/layout.h"
 #include "models/generation.h"
+#include "onnx_diff/alignment.h"
 #include "rewrite/compact.h"
 #include "rewrite/guard.h"
 #include "support/limits.h"
@@ -316,7 +317,11 @@ Rewrite to_fairseq(Rewrite draft) {
   return draft;
 }
 
-std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second) {
+std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second, bool quick,
+                                       Progress& progress) {
+  if (const bool first_is_onnx = first.source.format == "onnx";
+      first_is_onnx != (second.source.format == "onnx"))
+    return align_export(first_is_onnx ? first : second, first_is_onnx ? second : first, quick, progress);
   const bool first_is_folder = family_named(model_type_of(first)) != nullptr;
   Checkpoint& folder = first_is_folder ? first : second;
   if (!family_named(model_type_of(folder)) || !is_fairseq(first_is_folder ? second : first)) return {};

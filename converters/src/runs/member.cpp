@@ -7,6 +7,7 @@
 #include "container/format.h"
 #include "container/json_values.h"
 #include "layout/folder_inventory.h"
+#include "layout/parameters.h"
 #include "runs/save_names.h"
 #include "support/strings.h"
 
@@ -123,6 +124,10 @@ bool read_contents(const RunOptions& options, Member& member) {
   const Layout& layout = inventory.layout;
   const bool is_surely_one =
       !source.folder.empty() || is_surely_checkpoint_file(member.name()) || speaks_of_model(member.name());
+  // Predictions and features are pickled too, under names such as `epoch_3.pkl`.
+  if (is_one_of(source.format, {"pickle", "joblib"}) &&
+      std::ranges::none_of(inventory.tensors, is_layer_parameter))
+    return false;
   if (source.folder.empty() &&
       (inventory.tensors.empty() || checkpoint.root.record() || layout.name == "unknown"))
     return !inventory.tensors.empty() && speaks_of_model(member.name());

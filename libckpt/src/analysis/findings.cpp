@@ -54,9 +54,10 @@ void find_rank_file(const Survey& survey, Findings& findings) {
   }
 }
 
-/// False where every command would refuse the checkpoint, so that none is suggested.
+/// False where no command would write the model whole, so that none is suggested.
 bool can_be_rewritten(const Survey& survey) {
   const Source& source = survey.checkpoint.source;
+  if (source.format == "onnx") return false;  // any output would lack the graph
   const bool has_own_writer = !is_one_of(source.format, {"gguf", "torchscript"});
   const auto has_no_place = [](const NamedTensor& named) {
     return !named.record().encoding.empty() || is_quantized(named.tensor().dtype);

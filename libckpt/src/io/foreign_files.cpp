@@ -19,6 +19,7 @@ std::optional<std::string> explain_foreign_file(std::string_view head) {
        "compressed with xz; unpack it with `tar -xJf` if it is a .tar.xz, or else with `unxz`"},
       {"\x28\xb5\x2f\xfd", "compressed with Zstandard; unpack it with `unzstd`"},
       {"7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it with `7z x`"},
+      {"\x04\x22\x4d\x18", "compressed with LZ4; unpack it with `unlz4`"},
       {"Rar!\x1a\x07", "a RAR archive; unpack it with `unrar x`"},
   });
   for (const auto& [signature, explanation] : signatures) {

@@ -89,6 +89,9 @@ constexpr Framework sentence_transformers = [] {
 }();
 
 constexpr auto frameworks = std::to_array<Framework>({
+    {.name = "onnx",
+     .matches = [](const Checkpoint& c) { return c.source.format == "onnx"; },
+     .bookkeeping = "@constants"},
     {.name = "fairseq",
      .matches =
          [](const Checkpoint& c) {

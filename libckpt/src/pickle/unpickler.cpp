@@ -31,18 +31,26 @@ bool makes_value(Op op) {
 class Unpickler {
  public:
   Unpickler(Cursor& cursor, PickleDialect& dialect, Checkpoint& owner)
-      : cursor_(cursor), dialect_(dialect), owner_(owner), builtins_(dialect.long_strings) {}
+      : cursor_(cursor),
+        dialect_(dialect),
+        owner_(owner),
+        builtins_(dialect.long_strings),
+        is_one_pass_(dialect.has_payloads()),
+        most_values_(is_one_pass_ ? max_pickle_values / 4 : max_pickle_values) {}
 
   Value run() {
     const std::uint64_t start = cursor_.position();
-    look_ahead();
+    is_one_pass_ ? cursor_.skip(cursor_.remaining()) : look_ahead();
     repeatable_bytes_ = max_repeated_bytes + 2 * (cursor_.position() - start);
     cursor_.seek(start);
     dialect_.protocol = 0;
     // A compressed pickle can only be read from front to back, so nothing is left in it for later.
     const bool is_compressed = cursor_.source()->stored_size() != cursor_.source()->size();
     const std::uint64_t longest_read = is_compressed ? max_size : 1024;
-    for (Instruction step = next(longest_read); step.op != Op::stop; step = next(longest_read)) execute(step);
+    for (Instruction step = next(longest_read); step.op != Op::stop; step = next(longest_read)) {
+      if (is_one_pass_) count_against_limit(step.op);
+      execute(step);
+    }
     Value root = take();
     dialect_.long_strings.settle(root);
     return root;
@@ -58,17 +66,19 @@ class Unpickler {
 
   /// A first pass, which enforces the limit before anything is built and finds the memo slots that matter.
   void look_ahead() {
-    std::uint64_t values = 0;
-    std::uint64_t instructions = 0;
     for (Instruction step = next(0); step.op != Op::stop; step = next(0)) {
       if (step.op == Op::binget) memo_.try_emplace(step.integer);
-      values += makes_value(step.op) ? 1 : 0;
-      if (values > max_pickle_values || ++instructions > 3 * max_pickle_values) too_many_values();
+      count_against_limit(step.op);
     }
   }
 
-  [[noreturn]] static void too_many_values() {
-    throw Error("it holds more values than the limit of 20 million");
+  void count_against_limit(Op op) {
+    values_ += makes_value(op) ? 1 : 0;
+    if (values_ > most_values_ || ++instructions_ > 3 * most_values_) too_many_values();
+  }
+
+  [[noreturn]] void too_many_values() const {
+    throw Error(fmt::format("it holds more values than the limit of {} million", most_values_ / 1'000'000));
   }
 
   void execute(Instruction& step) {
@@ -194,6 +204,7 @@ class Unpickler {
   void remember(std::int64_t slot) {
     ++memoized_;
     const Value& value = top();
+    if (is_one_pass_) memo_.try_emplace(slot);
     if (const auto wanted = memo_.find(slot); wanted != memo_.end()) {
       wanted->second = value;
       if (value.object()) slot_of_object_[value.identity()] = slot;
@@ -201,7 +212,7 @@ class Unpickler {
   }
 
   void recall(std::int64_t slot) {
-    const std::optional<Value>& value = memo_.at(slot);
+    const std::optional<Value>& value = memo_[slot];
     if (!value) throw Error(fmt::format("memo slot {} is read before it is written", slot));
     push_again(*value);
   }
@@ -257,7 +268,7 @@ class Unpickler {
   /// Calls copy their arguments, and one shared list could be copied without end.
   void spend(std::uint64_t copied_values) {
     copied_ += copied_values;
-    if (copied_ > 2 * max_pickle_values) too_many_values();
+    if (copied_ > 2 * most_values_) too_many_values();
   }
 
   void construct(Object::Construction construction, Value keywords) {
@@ -308,6 +319,10 @@ class Unpickler {
   PickleDialect& dialect_;
   Checkpoint& owner_;
   Builtins builtins_;
+  bool is_one_pass_;
+  std::uint64_t most_values_;
+  std::uint64_t values_ = 0;
+  std::uint64_t instructions_ = 0;
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
   Memo memo_;

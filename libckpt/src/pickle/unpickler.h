@@ -20,6 +20,9 @@ class PickleDialect {
   virtual std::optional<Value> evaluate(const Object& call) = 0;
   /// The value that `target` becomes once it has `state`. Null stores the state in the Object.
   virtual std::optional<Value> finish(const Value& target, const Value& state) = 0;
+  /// True if finish() may take bytes that lie between the opcodes, as joblib's arrays do. Nothing can look
+  /// ahead through those, so all that is memoized stays in memory, and the limit on values is lower.
+  virtual bool has_payloads() const { return false; }
   /// Told at the start of each pickle.
   int protocol = 0;
   /// Those of the pickle that is being read.

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "model/meta.h"
-#include "model/numpy.h"
 #include "model/paths.h"
 #include "model/storages.h"
 #include "model/views.h"
@@ -56,7 +55,8 @@ TensorRecord rebuild_dense(Arguments arguments, bool names_dtype) {
   record.tensor.conjugated = is_true(flags["conj"]) && is_complex(record.tensor.dtype);
   record.tensor.negated = is_true(flags["neg"]);
   if (record.tensor.negated && !is_floating(record.tensor.dtype) && !is_complex(record.tensor.dtype)) {
-    throw Error("an integer tensor is lazily negated; save it again after resolve_neg()");
+    throw Error("an integer tensor is lazily negated",
+                Hint{"the program that saves it must call resolve_neg() first"});
   }
   return record;
 }
@@ -270,7 +270,7 @@ StoragePtr TorchDialect::numpy_storage(const Value& bytes, std::uint64_t size) {
 
 std::optional<Value> TorchDialect::numpy_array(const Value& rebuilder, const Value& dtype, const Value& shape,
                                                bool column_major, const Value& bytes) {
-  const std::optional<NumpyType> type = numpy_type(dtype);
+  const std::optional<NumpyType> type = array_type(dtype);
   if (!type) return std::nullopt;
   const StoragePtr storage =
       numpy_storage(bytes, checked_multiply(element_count(shape_from(shape)), size_of(type->dtype)));

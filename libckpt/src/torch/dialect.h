@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "model/numpy.h"
 #include "model/origin.h"
 #include "pickle/unpickler.h"
 #include "support/flat_map.h"
@@ -53,6 +54,10 @@ class TorchDialect : public PickleDialect {
 
   /// By their keys in the container.
   const FlatMap<std::string, std::shared_ptr<DeclaredStorage>>& storages() const { return storages_; }
+
+ protected:
+  /// Null for a pickled dtype whose arrays stay inert.
+  virtual std::optional<NumpyType> array_type(const Value& dtype) const { return numpy_type(dtype); }
 
  private:
   /// Null unless `bytes` is a string.

@@ -19,11 +19,7 @@ namespace {
   if (std::string_view("PK\x03\x04").starts_with(head) || (head.size() < 32 && head[0] == '\x80')) {
     throw Truncated(file.path(), "truncated: it ends inside its first header, so nothing is intact");
   }
-  if (head[0] == '\x80') {
-    throw Error(
-        "it is a plain pickle, which torch.save did not write; load it in Python and save it with "
-        "torch.save");
-  }
+  if (head[0] == '\x80') throw Error("it starts like a pickle, but torch.save did not write it");
   throw Error(fmt::format("it is in no checkpoint format that ckpt knows; it starts with \"{}\"",
                           printable(head.substr(0, 16))));
 }

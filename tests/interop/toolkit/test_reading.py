@@ -367,7 +367,7 @@ def test_the_last_100_bytes_missing(name, tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "git lfs pull"),
         (b"\n<!DOCTYPE html><html>Sign in</html>", "web page"),
         (gzip.compress(b"x" * 100), "tar -xzf"),
-        (pickle.dumps(list(range(99))), "plain pickle"),
+        (pickle.dumps(list(range(99))) * 2, "first pickle holds no arrays"),
         (b"just some text", "no checkpoint format"),
         (b'{"model_type": "bert"}', "model's folder"),
     ],
