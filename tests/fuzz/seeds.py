@@ -1,10 +1,12 @@
 """The first inputs of each fuzzer: the fixtures, and small files that the real libraries write."""
 
 import argparse
+import bz2
 import collections
 import gzip
 import io
 import json
+import lzma
 import pickle
 import struct
 import sys
@@ -18,6 +20,7 @@ import numpy as np
 import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
+import zstandard
 
 TESTS = Path(__file__).resolve().parents[1]
 FIXTURES = TESTS / "fixtures"
@@ -222,6 +225,48 @@ def packs():
     return [found[0], *map(unsealed, found)]
 
 
+def archives():
+    weights = safetensors.torch.save({"w": torch.arange(6.0)})
+    members = {"m/model.safetensors": weights, "m/config.json": b"{}", f"m/{'a' * 99}/b.txt": b"text"}
+
+    def tar(kind):
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", format=kind) as archive:
+            for name, data in members.items():
+                info = tarfile.TarInfo(name)
+                info.size = len(data)
+                archive.addfile(info, io.BytesIO(data))
+            link = tarfile.TarInfo("m/last.safetensors")
+            link.type, link.linkname = tarfile.SYMTYPE, "model.safetensors"
+            archive.addfile(link)
+        return buffer.getvalue().rstrip(b"\0") + bytes(1024)
+
+    def zipped(method):
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", method) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data)
+        return buffer.getvalue()
+
+    plain = [*map(tar, (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT))]
+    compressors = gzip.compress, bz2.compress, lzma.compress, zstandard.compress
+    compressed = [compress(data) for compress in compressors for data in (weights, plain[0])]
+    return [*plain, zipped(zipfile.ZIP_STORED), zipped(zipfile.ZIP_DEFLATED), *compressed]
+
+
+def replies():
+    return [
+        b"bytes 0-99/1000",
+        b'"resolvers";r=0;t=17',
+        b'<https://host/a?cursor=1>; rel="next"',
+        b'<a href="../"></a><a href="./a%20b.pt"></a><a href="c&amp;d/"></a>',
+        b'[{"type":"directory","path":"a"},{"type":"file","path":"a/b","size":3,"oid":"1","lfs":{"oid":"2"}}]',
+        b"<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>true</IsTruncated>"
+        b"<NextContinuationToken>t</NextContinuationToken>"
+        b"<Contents><Key>a/b+%C3%BC</Key><Size>3</Size><ETag>&quot;1&quot;</ETag></Contents></ListBucketResult>",
+    ]
+
+
 def fixtures(pattern):
     return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern)) if path.stat().st_size < 4096]
 
@@ -242,6 +287,9 @@ SEEDS = {
     "folder": folders,
     "chunk": chunks,
     "pack": packs,
+    "archive": archives,
+    "distant": lambda: [*zips(), *SEEDS["legacy"]()],
+    "replies": replies,
     "idx": lambda: fixtures("fairseq/datasets/**/*.idx") + fixtures("train/**/*.idx"),
     "dictionary": lambda: [*fixtures("train/**/dict.*"), gzip.compress(b"a 1\r\na 2 #fairseq:overwrite\n")],
     "table": lambda: [b'text,label\r\n"a ""b""\nc",1\n\nd,2', b"a\tb\n1\t2\n", b"a;b\n1;2\n"],

@@ -17,6 +17,7 @@ struct Target {
 
 std::vector<Target> checkpoint_targets();
 std::vector<Target> pack_targets();
+std::vector<Target> remote_targets();
 std::vector<Target> training_targets();
 
 /// Ends the process if there is no such target.

@@ -20,9 +20,10 @@ bool starts_like_old_pickle(const std::string& head) {
   if (head.find_first_of("(}]c") != 0) return false;
   Cursor cursor(make_storage(head));
   try {
-    Op op = Op::mark;
-    while (op != Op::binput && op != Op::stop) op = read_instruction(cursor, 0).op;
-    return op == Op::binput;
+    Instruction step{Op::mark};
+    while (step.op != Op::binput && step.op != Op::stop) step = read_instruction(cursor, 0);
+    // Python 2's cPickle counts from 1.
+    return step.op == Op::binput && step.integer <= 1;
   } catch (const Error&) {
     return false;
   }
