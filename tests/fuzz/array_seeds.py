@@ -12,7 +12,12 @@ import torch
 def tree():
     kernel = np.arange(6, dtype="f4").reshape(2, 3)
     layer = {"kernel": kernel, "bias": np.ones(3, ml_dtypes.bfloat16)}
-    return {"params": {"fc": layer}, "opt_state": {"mu": kernel.T}, "step": np.int32(3), "lr": [0.1, -2, None]}
+    return {
+        "params": {"fc": layer},
+        "opt_state": {"mu": kernel.T},
+        "step": np.int32(3),
+        "lr": [0.1, -2, None],
+    }
 
 
 def pickles():

@@ -12,7 +12,7 @@
 
 namespace ckpt::onnx {
 
-/// Neither a state dict nor the folded graph has the layer's own.
+/// The commonest first. Neither a state dict nor the folded graph has the layer's own.
 inline constexpr std::array usual_epsilons = {1e-5F, 1e-3F, 1e-4F, 1e-6F, 2e-5F};
 
 struct BatchNorm {

@@ -284,10 +284,13 @@ class Pairer {
     budget_ -= std::ssize(norms_);
     for (BatchNorm& norm : norms_) {
       if (std::ssize(norm.mean) != piece.tensor().shape[*piece.channel_axis]) continue;
+      Fold fit{&layer, &norm, 0, std::numeric_limits<double>::infinity()};
       for (const float epsilon : usual_epsilons) {
-        if (const double error = folding_error(sample, &norm, epsilon, exported); error < best.error)
-          best = {&layer, &norm, epsilon, error};
+        // A rarer one must fit clearly better, since rounding to 16 bits may favour any by chance.
+        if (const double error = folding_error(sample, &norm, epsilon, exported); error < fit.error / 2)
+          fit = {&layer, &norm, epsilon, error};
       }
+      if (fit.error < best.error) best = fit;
     }
   }
 

@@ -19,7 +19,9 @@ class Net(nn.Module):
             *(nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU()),
             *(nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8, eps=1e-3), nn.PReLU(8), nn.BatchNorm2d(8)),
         )
-        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(8, 8, bias=bias), nn.LayerNorm(8)) for bias in (1, 0, 0))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(8, 8, bias=bias), nn.LayerNorm(8)) for bias in (1, 0, 0)
+        )
         self.lstm = nn.LSTM(8, 6, num_layers=2, batch_first=True)
         self.gru = nn.GRU(6, 6, batch_first=True, bidirectional=True)
         self.head = nn.Linear(12, 5)
@@ -38,7 +40,9 @@ class Net(nn.Module):
 def export(request, tmp_path_factory):
     torch.manual_seed(0)
     model, path = Net().eval(), tmp_path_factory.mktemp("export") / "model.onnx"
-    torch.onnx.export(model, (torch.randn(2, 3, 8, 8),), path, dynamo=request.param == "dynamo", verbose=False)
+    torch.onnx.export(
+        model, (torch.randn(2, 3, 8, 8),), path, dynamo=request.param == "dynamo", verbose=False
+    )
     return model.state_dict(), path
 
 
@@ -90,7 +94,9 @@ def test_an_export_with_no_names_is_paired_by_values(export, tmp_path):
     assert "are not in the export" in result.stderr
     found = {t["path"]: t["status"] for t in json.loads(result.stdout)["tensors"] if t["status"] != "same"}
     # With the nodes' modules goes all that shows one tensor to stand for several equal ones.
-    found = {name: status for name, status in found.items() if not name.startswith(("blocks.1.1", "blocks.2.1"))}
+    found = {
+        name: status for name, status in found.items() if not name.startswith(("blocks.1.1", "blocks.2.1"))
+    }
     assert found == {"stray": "added", "unused.weight": "removed"}
 
 

@@ -220,7 +220,9 @@ def test_onnx_tensors_of_every_type(form, tmp_path):
             tensors.append(numpy_helper.from_array(values, dtype.name))
     options = {"save_as_external_data": "file" in form, "all_tensors_to_one_file": form == "one file"}
     onnx.save(onnx_model(tensors), path := tmp_path / "a.onnx", size_threshold=0, **options)
-    assert bare(path) == {t.name: described(numpy_helper.to_array(t)) for t in onnx.load(path).graph.initializer}
+    assert bare(path) == {
+        t.name: described(numpy_helper.to_array(t)) for t in onnx.load(path).graph.initializer
+    }
     assert report("inspect", path)["file_bytes"] == sum(file.stat().st_size for file in tmp_path.iterdir())
 
 
@@ -339,7 +341,9 @@ def test_no_output_passes_for_what_it_is_not(files, tmp_path):
         assert "gives no format" in refusal("shrink", path, "-o", tmp_path / "b.pkl")
     model = files[0].with_name("model.onnx")
     for name in ("b.pt", "b.safetensors", "b.h5", "b.npz"):
-        assert any("not the ONNX graph" in w for w in report("convert", model, "-o", tmp_path / name)["warnings"])
+        assert any(
+            "not the ONNX graph" in w for w in report("convert", model, "-o", tmp_path / name)["warnings"]
+        )
     assert not any(finding["command"] for finding in report("inspect", model)["findings"])
 
 
@@ -378,7 +382,12 @@ def test_pickled_predictions_are_no_saves_of_a_run(tmp_path):
     [
         ("a.tflite", b"\x1c\0\0\0TFL3" + bytes(40), "a.tflite", "a TFLite model"),
         ("saved_model.pb", b"\x08\x01\x12\x05" + bytes(5), "saved_model.pb .", "a TensorFlow SavedModel"),
-        ("a.data-00000-of-00001", b"\x80\x03" + bytes(40), "a.data-00000-of-00001 .", "a TensorFlow checkpoint"),
+        (
+            "a.data-00000-of-00001",
+            b"\x80\x03" + bytes(40),
+            "a.data-00000-of-00001 .",
+            "a TensorFlow checkpoint",
+        ),
         ("a.index", bytes(40) + bytes.fromhex("57fb808b247547db"), "a.index", "a TensorFlow checkpoint"),
         ("100/_CHECKPOINT_METADATA", b"{}", "100 .", "an Orbax checkpoint"),
     ],
