@@ -66,6 +66,11 @@ class Parser {
 
   std::string string() { return cursor_.read_string(count()); }
 
+  void count_value() {
+    if (++values_ > max_pickle_values)
+      throw Error("its metadata holds more values than the limit of 20 million");
+  }
+
   Dict metadata() {
     Dict keys;
     Dict unusual_types;
@@ -73,7 +78,10 @@ class Parser {
       const Value key = string();
       auto type = number<ValueType>();
       const bool is_array = type == ValueType::array;
-      if (is_array) type = number<ValueType>();
+      if (is_array) {
+        count_value();
+        type = number<ValueType>();
+      }
       const Value& given = keys.entries.emplace_back(key, is_array ? array(type, 0) : value(type, 0)).second;
       if (type != gguf::usual_type(given) && !key.text()->starts_with("split."))
         unusual_types.entries.emplace_back(key, static_cast<std::uint32_t>(type));
@@ -83,8 +91,7 @@ class Parser {
   }
 
   Value value(ValueType type, std::size_t depth) {
-    if (++values_ > max_pickle_values)
-      throw Error("its metadata holds more values than the limit of 20 million");
+    count_value();
     switch (type) {
       case ValueType::uint8: return number<std::uint8_t>();
       case ValueType::int8: return number<std::int8_t>();

@@ -10,6 +10,7 @@
 #include "io/input_folder.h"
 #include "layout/layout.h"
 #include "models/generation.h"
+#include "onnx_diff/alignment.h"
 #include "rewrite/compact.h"
 #include "rewrite/guard.h"
 #include "support/limits.h"
@@ -317,7 +318,11 @@ Rewrite to_fairseq(Rewrite draft) {
   return draft;
 }
 
-std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second) {
+std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second, bool quick,
+                                       Progress& progress) {
+  const bool first_is_onnx = first.source.format == "onnx";
+  if (first_is_onnx != (second.source.format == "onnx"))
+    return align_export(first_is_onnx ? first : second, first_is_onnx ? second : first, quick, progress);
   const bool first_is_folder = !model_type_of(first).empty();
   Checkpoint& folder = first_is_folder ? first : second;
   const Checkpoint& other = first_is_folder ? second : first;

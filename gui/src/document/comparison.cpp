@@ -5,7 +5,8 @@
 #include <limits>
 #include <numeric>
 
-#include "ckpt/streaming.h"
+#include "ckpt/warning.h"
+#include "converters/models.h"
 
 namespace ckpt::gui {
 namespace {
@@ -56,10 +57,20 @@ std::vector<ModuleChange> furthest_moved(const std::vector<ModuleChange>& module
 
 }  // namespace
 
-Comparison::Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Progress& progress)
-    : before(std::move(first)), after(std::move(second)), depth(how_deep) {
-  const RowsByPath old_rows(before->tensors);
-  const RowsByPath new_rows(after->tensors);
+const TensorList& Comparison::Side::list_tensors(Progress& progress) {
+  if (checkpoint.root.identity() == file->checkpoint.root.identity()) return file->tensors;
+  const auto add = [&](const TensorInfo& info, TensorValues values) { mapped.add(info, std::move(values)); };
+  inspect_streaming(checkpoint, true, add, progress);
+  return mapped;
+}
+
+Comparison::Comparison(const OpenFilePtr& first, const OpenFilePtr& second, Depth how_deep,
+                       Progress& progress)
+    : before{first, first->checkpoint}, after{second, second->checkpoint}, depth(how_deep) {
+  for (const std::string& warning : align_layouts(before.checkpoint, after.checkpoint))
+    notes.emplace_back(warning_sentence(warning));
+  const RowsByPath old_rows(before.list_tensors(progress));
+  const RowsByPath new_rows(after.list_tensors(progress));
   double furthest = 0;
   const auto add = [&](const TensorChange& change) {
     const auto position = static_cast<std::uint32_t>(tensors.size());
@@ -71,8 +82,8 @@ Comparison::Comparison(OpenFilePtr first, OpenFilePtr second, Depth how_deep, Pr
     furthest = distance_of(*change.movement);
     most_moved = position;
   };
-  difference = diff_streaming(before->checkpoint, after->checkpoint, {.quick = depth == Depth::metadata}, add,
-                              progress);
+  difference =
+      diff_streaming(before.checkpoint, after.checkpoint, {.quick = depth == Depth::metadata}, add, progress);
   module_count = difference.modules.size();
   difference.modules = furthest_moved(difference.modules);
 }

@@ -39,7 +39,13 @@ class BaseWeights {
   BaseWeight* find(const std::string& name);
   BaseWeight& add(BaseWeight weight);
 
-  /// Rounds the changed weights and puts them into the draft.
+  /// True if it has a row for each token: by its name, or else by the size that config.json gives.
+  bool follows_vocabulary(const BaseWeight& weight) const;
+
+  /// Of names that were stored as one tensor, and now differ.
+  void warn_of_lost_ties();
+
+  /// Rounds the changed weights and puts them into the draft. A later call replaces them.
   void store(std::optional<DType> dtype);
 
  private:

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "encodings/encoding.h"
 #include "layout/folder_inventory.h"
 #include "model/storages.h"
 #include "rewrite/folder_files.h"
-#include "settings/axes.h"
 #include "support/strings.h"
 
 namespace ckpt {
@@ -66,7 +66,7 @@ void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base
   for (const char* name :
        {"score.weight", "classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"}) {
     const BaseWeight* head = base.find(name);
-    if (!head || !head->is_changed || head->values.shape.size() != 2 || !is_in_task_head(adapter, base, name))
+    if (!head || !head->is_changed || !is_matrix(&head->values) || !is_in_task_head(adapter, base, name))
       continue;
     if (head->stored && head->stored->shape() == head->values.shape) return;
     const std::int64_t labels = head->values.shape[0];
@@ -78,10 +78,9 @@ void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base
   }
 }
 
-bool resizes_vocabulary(const BaseWeight& weight, const Shape& shape) {
+bool resizes_vocabulary(const BaseWeights& base, const BaseWeight& weight, const Shape& shape) {
   const Shape& old = weight.values.shape;
-  return !shape.empty() && shape.size() == old.size() && shape[0] > 0 &&
-         axis_of(weight.name, 0, old.size()) == AxisKind::vocabulary &&
+  return base.follows_vocabulary(weight) && shape.size() == old.size() && shape[0] > 0 &&
          std::equal(shape.begin() + 1, shape.end(), old.begin() + 1);
 }
 
@@ -90,8 +89,7 @@ void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, 
     const Shape& shape = weight.values.shape;
     if (last_part(weight.name, ".") == "final_logits_bias" && shape == Shape{1, before}) {
       weight.change(resized_logits_bias(weight.values, after));
-    } else if (!shape.empty() && shape[0] == before &&
-               axis_of(weight.name, 0, shape.size()) == AxisKind::vocabulary) {
+    } else if (base.follows_vocabulary(weight) && shape[0] == before) {
       throw Error(fmt::format("the adapter has a vocabulary of {}, and no new {} for the base's of {}",
                               format_count(after), weight.name, format_count(before)),
                   Hint{"save the adapter with save_embedding_layers=True"});
