@@ -9,6 +9,7 @@
 #include "ckpt/warning.h"
 #include "folder/file_roles.h"
 #include "folder/walk.h"
+#include "onnx/onnx_file.h"
 #include "pack/opening.h"
 #include "support/strings.h"
 
@@ -17,12 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// With its shards, if it is their index or the first of them.
+/// With its shards, if it is their index or the first of them, or with its external data.
 Files file_with_parts(const Candidate& candidate) {
   const std::string spelled = candidate.path.filename().string();
   const std::string name = spelled.substr(0, is_url(candidate.path) ? spelled.find('?') : spelled.npos);
   Files files{candidate.path.parent_path(), {{name, candidate.file}}, name};
-  if (!name.ends_with(".json") && !name.ends_with(".gguf")) return files;
+  if (!name.ends_with(".json") && !name.ends_with(".gguf") && !is_onnx(candidate)) return files;
   std::vector<fs::path> parts;
   try {
     parts = open_checkpoint(candidate, {}).source.files;

@@ -330,6 +330,16 @@ def test_a_cut_file_is_a_fault_and_a_pack_is_exact(files, tmp_path):
         assert (tmp_path / "back").read_bytes() == whole
 
 
+def test_a_pack_takes_the_external_data_along(tmp_path):
+    model = onnx_model([numpy_helper.from_array(normal(40, 30), "w")])
+    onnx.save(model, path := tmp_path / "a.onnx", save_as_external_data=True, location="a.data")
+    assert report("pack", path, "-o", tmp_path / "a.ckpack")["warnings"] == []
+    assert listing(tmp_path / "a.ckpack") == listing(path)
+    run("unpack", tmp_path / "a.ckpack", "-o", tmp_path / "back")
+    for name in ("a.onnx", "a.data"):
+        assert (tmp_path / "back" / name).read_bytes() == (tmp_path / name).read_bytes()
+
+
 def test_no_output_passes_for_what_it_is_not(files, tmp_path):
     torch.save({"w": torch.ones(2)}, tmp_path / "a.pt")
     for source in (tmp_path / "a.pt", *files):
