@@ -29,7 +29,9 @@ Rewrite to_huggingface(Rewrite draft);
 Rewrite to_gguf(Rewrite draft);
 
 /// Readies two checkpoints for diff(). If one is a Hugging Face folder and the other is fairseq's or GGUF,
-/// the folder is mapped to the other's names. Returns what the user should know of that.
-std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second);
+/// the folder is mapped to the other's names. If one is an ONNX model, its weights get the other's names and
+/// axes; if `quick`, without reading any. Returns what the user should know of that.
+std::vector<std::string> align_layouts(Checkpoint& first, Checkpoint& second, bool quick = false,
+                                       Progress& progress = Progress::unwatched());
 
 }  // namespace ckpt

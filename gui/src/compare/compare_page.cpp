@@ -46,6 +46,16 @@ QString headline_of(const Comparison& comparison, const QString& before, const Q
   return comparison.is_same() ? size + ", and its contents are the same" : size;
 }
 
+QString caveats_of(const Comparison& comparison) {
+  QString text = shown_lines(comparison.notes);
+  if (const auto& questions = comparison.difference.unconfirmed; !questions.empty()) {
+    text += comparison.depth == Depth::metadata ? "\nNot known until the values have been read: "
+                                                : "\nNot compared: ";
+    text += shown_lines(questions).replace('\n', "; ");
+  }
+  return text.trimmed();
+}
+
 QString footnote_of(const Comparison& comparison) {
   const std::size_t listed = comparison.difference.modules.size();
   if (comparison.depth == Depth::metadata) return "The values have not been read yet.";
@@ -167,17 +177,13 @@ void ComparePage::show_comparison(const ComparisonPtr& comparison, const QString
   }
   const Difference& difference = comparison->difference;
   headline_->setText(headline_of(*comparison, before, after));
-  const QString open_questions = shown_lines(difference.unconfirmed).replace('\n', "; ");
-  unconfirmed_->show_text(
-      open_questions.isEmpty()
-          ? ""
-          : (difference.options.quick ? "Not known until the values have been read: " : "Not compared: ") +
-                open_questions);
+  unconfirmed_->show_text(caveats_of(*comparison));
   waterfall_->show_change({before, difference.bytes_before}, difference.causes,
                           {after, difference.bytes_after});
   layers_->show_bars(movement_bars(difference.modules), footnote_of(*comparison));
   read_values_->setVisible(comparison->depth == Depth::metadata);
   show_tensors();
+  scrolls_to_selection_ = comparison->most_moved.has_value();
   if (comparison->most_moved) select(*comparison->most_moved);
   Table::Rows settings = setting_rows(comparison);
   table_tabs_->setTabText(1, QString("Changed settings (%1)").arg(count_text(settings.count)));
@@ -198,8 +204,9 @@ void ComparePage::highlight_selection() {
   if (!selected_) return;
   const auto& changed = comparison_->changed;
   const std::size_t among_changed = std::ranges::find(changed, *selected_) - changed.begin();
-  const QModelIndex index = tensors_->index_of(with_unchanged_->isChecked() ? *selected_ : among_changed);
-  if (index.isValid()) tensors_->setCurrentIndex(index);
+  if (!tensors_->highlight(with_unchanged_->isChecked() ? *selected_ : among_changed)) return;
+  // Once only: who sorts wants to see the top.
+  if (std::exchange(scrolls_to_selection_, false)) tensors_->scroll_to_selection();
 }
 
 Job* ComparePage::job() const { return overlay_->job(); }
