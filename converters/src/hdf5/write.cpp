@@ -175,7 +175,7 @@ std::uint64_t write_hdf5(WriteJob& job) {
   const WriteOptions options = job.file_options();
   OutputFile output(job.path, options.overwrite, options.replaced_stamp);
   const std::uint64_t size = hdf5::FileWriter(job, &output).run(plan);
-  job.progress.begin("syncing", 0);
+  job.progress.begin_sync();
   output.commit();
   return size;
 }

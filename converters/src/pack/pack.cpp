@@ -95,7 +95,7 @@ PackReport pack(const fs::path& input, const fs::path& output, const PackOptions
     } else {
       OutputFile file(output, options.overwrite);
       sizes = packs::write_pack(plan, file, output, progress);
-      progress.begin("syncing", 0);
+      progress.begin_sync();
       file.commit();
     }
     PackReport report{.path = output,

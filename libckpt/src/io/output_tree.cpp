@@ -50,7 +50,7 @@ void write_file(const PlannedFile& file, const fs::path& path, const WriteOption
     offset += piece->size();
   }
   write_payloads(output, payloads, progress);
-  progress.begin("syncing", 0);
+  progress.begin_sync();
   output.commit();
 }
 

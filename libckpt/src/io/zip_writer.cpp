@@ -148,7 +148,7 @@ std::uint64_t write_zip(const std::vector<ZipMember>& members, const std::filesy
     directory.clear();
   }
   file.write(written, directory + ending);
-  progress.begin("syncing", 0);
+  progress.begin_sync();
   file.commit();
   return size;
 }

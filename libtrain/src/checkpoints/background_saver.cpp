@@ -11,7 +11,7 @@ void BackgroundSaver::start(Value root, const SavePoint& point, bool is_live) {
 
 void BackgroundSaver::release_tensors() {
   while (write_.valid()) {
-    const bool is_released = !is_live_ || std::string_view(progress_->snapshot().stage) == "syncing";
+    const bool is_released = !is_live_ || progress_->snapshot().is_syncing;
     if (write_.wait_for(std::chrono::milliseconds(is_released ? 0 : 1)) == std::future_status::ready)
       finish();
     if (is_released) return;

@@ -82,7 +82,7 @@ class Train : public Command {
 
     const std::string summary = describe(plan, training_, runtime, task->goal(), resumption());
     if (is_dry_run_) {
-      print_output(logging_.format == "json" ? to_json(to_event(plan)) : summary + '\n');
+      print_output(logging_.given_format() == LogFormat::json ? to_json(to_event(plan)) : summary + '\n');
     } else {
       print_message(summary);
     }

@@ -14,11 +14,11 @@
 namespace ckpt::train {
 namespace {
 
-std::string choose_format(const LogOptions& options) {
-  if (!options.format.empty())
-    return options.format == "tqdm" && !isatty(STDERR_FILENO) ? "simple" : options.format;
-  if (!isatty(STDOUT_FILENO)) return "json";
-  return options.hides_bar || !isatty(STDERR_FILENO) ? "simple" : "tqdm";
+LogFormat choose_format(const LogOptions& options) {
+  using enum LogFormat;
+  const LogFormat on_terminal = options.hides_bar ? simple : tqdm;
+  const LogFormat format = options.given_format().value_or(isatty(STDOUT_FILENO) ? on_terminal : json);
+  return format == tqdm && !isatty(STDERR_FILENO) ? simple : format;
 }
 
 bool is_whole(double value) { return std::abs(value) < 0x1p53 && value == std::trunc(value); }
@@ -53,6 +53,13 @@ std::string board_of(const Event& event) {
 
 }  // namespace
 
+std::optional<LogFormat> LogOptions::given_format() const {
+  using enum LogFormat;
+  static const std::map<std::string, LogFormat> named{
+      {"json", json}, {"simple", simple}, {"tqdm", tqdm}, {"none", none}};
+  return format.empty() ? std::nullopt : std::optional(named.at(format));
+}
+
 std::string to_json(const Event& event) {
   nlohmann::ordered_json line{{"event", event.kind}};
   if (!event.subset.empty()) line["subset"] = valid_utf8(event.subset);
@@ -69,9 +76,9 @@ Log::Log(const LogOptions& options) : options_(options), format_(choose_format(o
 
 void Log::write(const Event& event) {
   if (const HostScope& call = HostScope::current(); !call.is_quiet) call.host.on_event(event);
-  if (format_ == "json") {
+  if (format_ == LogFormat::json) {
     print_output(to_json(event));
-  } else if (format_ == "simple" || event.kind != "update") {
+  } else if (format_ == LogFormat::simple || event.kind != "update") {
     print_output(board_of(event) + to_text(event.metrics) + '\n');
   }
   if (options_.file && !(file_ << to_json(event) << std::flush))
@@ -86,7 +93,7 @@ void Log::write(const Event& event) {
 }
 
 void Log::start_progress(const std::string& label, std::int64_t done, std::int64_t total) {
-  if (format_ == "tqdm") bar_.emplace(label, done, total);
+  if (format_ == LogFormat::tqdm) bar_.emplace(label, done, total);
 }
 
 void Log::show_progress(std::int64_t done, const Metrics& metrics) {

@@ -12,6 +12,8 @@
 
 namespace ckpt::train {
 
+enum class LogFormat : std::uint8_t { json, simple, tqdm, none };
+
 struct LogOptions {
   OptionGroup in;
   std::string format = in.choice("log-format", "", {"json", "simple", "tqdm", "none"},
@@ -20,6 +22,9 @@ struct LogOptions {
   std::optional<std::string> file = in.text("log-file", "also append JSON lines to this file");
   std::optional<std::string> tensorboard =
       in.text("tensorboard-logdir", "also write TensorBoard events here");
+
+  /// Null if the flag was not given.
+  std::optional<LogFormat> given_format() const;
 };
 
 /// One line of JSON.
@@ -37,7 +42,7 @@ class Log {
 
  private:
   LogOptions options_;
-  std::string format_;
+  LogFormat format_;
   std::ofstream file_;
   std::map<std::string, TensorboardWriter> boards_;
   std::optional<ProgressBar> bar_;
