@@ -12,6 +12,7 @@ BENCHMARKS = {
     "toolkit": "inspect, diff, shrink, convert and average on the 175m pair, beside PyTorch",
     "memory": "peak memory on the 615m pair and in each format, and a round trip of over 4 GiB",
     "growth": "many tensors beside PyTorch, and time and memory from ten thousand to a million",
+    "load": "ckpt.load from Python on the 3 GB file, beside torch.load and safetensors",
     "runs": "du on 1,000 checkpoints, beside a PyTorch script that maps each one",
     "pack": "pack and unpack beside ZipNN and zstd, and differences beside XOR",
     "training": "preprocess on 100 copies of Multi30k, beside fairseq",

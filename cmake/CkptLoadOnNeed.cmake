@@ -12,11 +12,26 @@ function(ckpt_load_on_need target source)
   if(NOT EXISTS "${path}")
     file(REAL_PATH "${library}" path)
   endif()
+  if(CKPT_WHEEL)
+    ckpt_stand_in_for("${path}" soname)
+  endif()
   set_source_files_properties("${source}" PROPERTIES
     COMPILE_DEFINITIONS "CKPT_LIBRARY=\"${soname}\",\"${path}\""
     SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(${target} SYSTEM PRIVATE ${_INCLUDES})
   file(APPEND "${PROJECT_BINARY_DIR}/loaded-on-need.txt" "${path}\n")
+endfunction()
+
+# auditwheel bundles only what is linked, and renames it. So a wheel loads an empty library that links the real one,
+# whose symbols dlsym() finds through it. Its name is ours alone: the process may have another copy of the real one.
+function(ckpt_stand_in_for library file_name)
+  cmake_path(GET library STEM name)
+  string(REGEX REPLACE "^lib" "ckpt_needs_" name "${name}")
+  set(${file_name} "lib${name}.so" PARENT_SCOPE)
+  file(CONFIGURE OUTPUT empty.c CONTENT "")
+  add_library(${name} MODULE "${CMAKE_CURRENT_BINARY_DIR}/empty.c")
+  target_link_libraries(${name} PRIVATE -Wl,--no-as-needed "${library}")
+  install(TARGETS ${name} DESTINATION ckpt/lib)
 endfunction()
 
 file(WRITE "${PROJECT_BINARY_DIR}/loaded-on-need.txt" "")

@@ -10,6 +10,12 @@ function(ckpt_target target)
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
+# Lets a shared library, such as Python's module, link this static one. Its calls are still inlined.
+function(ckpt_position_independent target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endfunction()
+
 # Under CKPT_UNITY_BUILD, compiles the sources of each folder as one file.
 function(ckpt_unite_by_folder target)
   set_target_properties(${target} PROPERTIES

@@ -10,6 +10,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ckpt STATIC ${sources})
 add_library(ckpt::ckpt ALIAS ckpt)
 ckpt_target(ckpt)
+ckpt_position_independent(ckpt)
 ckpt_unite_by_folder(ckpt)
 target_include_directories(ckpt PUBLIC include PRIVATE src)
 target_link_libraries(ckpt PRIVATE

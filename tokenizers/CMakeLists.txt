@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/vocabulary/*.cpp)
 add_library(ckpt_vocabulary STATIC ${sources})
 add_library(ckpt::vocabulary ALIAS ckpt_vocabulary)
 ckpt_target(ckpt_vocabulary)
+ckpt_position_independent(ckpt_vocabulary)
 ckpt_unite_by_folder(ckpt_vocabulary)
 target_include_directories(ckpt_vocabulary PUBLIC include PRIVATE src)
 target_link_libraries(ckpt_vocabulary

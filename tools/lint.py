@@ -122,7 +122,7 @@ def main() -> int:
     parser.add_argument("paths", nargs="*", help="files or folders (default: all)")
     args = parser.parse_args()
 
-    python = project_files(args.paths, ".py")
+    python = project_files(args.paths, ".py", ".pyi")
     ruff = str(Path(sys.executable).with_name("ruff"))
     results = {
         "clang-format": passes(

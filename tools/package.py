@@ -112,6 +112,12 @@ def conda_notices(files: set[Path], environment: Path, folder: Path) -> None:
     (folder / "THIRD-PARTY-NOTICES").write_text("\n".join(lines) + "\n")
 
 
+def debian_notices(packages: Iterable[str]) -> str:
+    return "\n".join(
+        f"== {name}\n{Path('/usr/share/doc', name, 'copyright').read_text()}" for name in packages
+    )
+
+
 def look_in_own_folder(program: Path, script: Path) -> None:
     script.write_text(f"file(RPATH_SET FILE [[{program}]] NEW_RPATH [[$ORIGIN/../lib]])")
     output_of("cmake", "-P", script)
@@ -151,12 +157,8 @@ def make_deb(stage: Path) -> Path:
     (share / "zsh/site-functions").rename(share / "zsh/vendor-completions")
     output_of("gzip", "-9n", *(share / "man/man1").iterdir())
     shutil.copy(ROOT / "LICENSE", share / "doc/ckpt/copyright")
-    notices = (
-        f"== {name}\n{Path('/usr/share/doc', name, 'copyright').read_text()}"
-        for name in HEADER_ONLY["debian"]
-    )
     (share / "doc/ckpt/THIRD-PARTY-NOTICES").write_text(
-        "Code from these packages' headers is compiled into ckpt.\n\n" + "\n".join(notices)
+        "Code from these packages' headers is compiled into ckpt.\n\n" + debian_notices(HEADER_ONLY["debian"])
     )
 
     (stage / "debian/control").write_text("Source: ckpt\n")
@@ -192,13 +194,46 @@ def make_deb(stage: Path) -> Path:
     return package
 
 
+def add_wheel_notices(information: Path) -> None:
+    """For the libraries that auditwheel has bundled, which it lists by their Debian packages."""
+    parts = json.loads((information / "sboms/auditwheel.cdx.json").read_text())["components"]
+    bundled = {part["name"]: part["version"] for part in parts if part["purl"].startswith("pkg:deb/")}
+    notices = debian_notices([*sorted(bundled), *HEADER_ONLY["debian"]])
+    (information / "licenses/THIRD-PARTY-NOTICES").write_text(
+        "ckpt.libs has libraries of these packages. `apt-get source NAME=VERSION` gets their source.\n\n"
+        + "".join(f"{name}={version}\n" for name, version in sorted(bundled.items()))
+        + f"\nTheir notices follow, and those of the headers that are compiled into ckpt.\n\n{notices}"
+    )
+    for licence in Path("/usr/share/common-licenses").iterdir():
+        if re.search(rf"common-licenses/{re.escape(licence.name)}(?![\w-])", notices):
+            shutil.copy(licence, information / "licenses")
+
+
+def make_wheel(python: str, stage: Path) -> Path:
+    """pip builds it against the system's libraries, as from a repository, and auditwheel bundles those."""
+    tools = Path(os.environ["CKPT_WHEEL_TOOLS"])
+    output_of(tools / "pip", "--python", python, "wheel", "--no-deps", "--wheel-dir", stage / "built", ROOT)
+    (built,) = stage.glob("built/*")
+    with_patchelf = f"PATH={tools}:{os.environ['PATH']}"
+    output_of("env", with_patchelf, "auditwheel", "repair", "--wheel-dir", stage / "repaired", built)
+    (wheel,) = stage.glob("repaired/*")
+    output_of(tools / "wheel", "unpack", "--dest", stage / "unpacked", wheel)
+    (information,) = stage.glob("unpacked/*/*.dist-info")
+    add_wheel_notices(information)
+    output_of(tools / "wheel", "pack", "--dest-dir", OUT, information.parent)
+    return OUT / wheel.name
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["toolkit", "full", "deb"])
+    parser.add_argument("kind", choices=["toolkit", "full", "deb", "wheel"])
     kind = parser.parse_args().kind
     OUT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=OUT) as stage:
-        package = make_deb(Path(stage)) if kind == "deb" else make_archive(kind, Path(stage))
+        if kind == "wheel":
+            package = make_wheel(os.environ.get("CKPT_WHEEL_PYTHON", "python3"), Path(stage))
+        else:
+            package = make_deb(Path(stage)) if kind == "deb" else make_archive(kind, Path(stage))
     print(f"{package.relative_to(ROOT)}: {package.stat().st_size / 2**20:.1f} MiB")
 
 

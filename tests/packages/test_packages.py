@@ -1,12 +1,16 @@
 """`./dev package` runs these on what it has made: unpacked elsewhere, with the build and its tools hidden."""
 
 import os
+import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from outside_project import ROOT, check_sample, succeed
 
+BUILT = ROOT / "build/wheel"
 HIDE = 'mount -t tmpfs none "$HIDDEN_BUILD" && mount -t tmpfs none "$HIDDEN_TOOLS" && exec "$@"'
 
 
@@ -64,3 +68,61 @@ def test_deb(tmp_path):
         "-DFETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER",
     ]
     check_sample(tmp_path / "fetched", *from_git)
+
+
+MAIN_JOB = """
+import ckpt, importlib.util, sys
+assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("numpy")
+old, new = "samples/pretrained.pt", "samples/finetuned.pt"
+assert ckpt.diff(old, new)["size"]["causes"][0]["code"] == "duplicates"
+(small,) = ckpt.shrink(new, "small.pt")["outputs"]
+assert small["bytes"] < ckpt.inspect(new)["file_bytes"] / 4
+assert open("small.pt", "rb").read() == open("out/small.pt", "rb").read()
+
+# Each of these loads a library on need, in the program and then in this process.
+ckpt.edit("small.pt", "renamed.pt", rename={"^enc(oder)": r"re\\1"})
+ckpt.convert("renamed.pt", "small.h5", compress=1)
+ckpt.pack("renamed.pt", "small.ckpack")
+names = ["renamed.pt", "small.h5", "small.ckpack"]
+tensors = [ckpt.load(name)["model"]["reoder.embed_tokens.weight"] for name in names]
+assert len({tensor.tobytes() for tensor in tensors}) == 1
+"""
+
+
+def check_python(package, folder, run):
+    """Installs it into a bare environment, and does the README's job from the shell and from Python."""
+    environment = folder / "bare env"
+    succeed(os.environ.get("CKPT_WHEEL_PYTHON", "python3"), "-m", "venv", environment)
+    # pip clones into TMPDIR. With paths taken from there, the wheel's build has filled the compiler cache.
+    (folder / "tmp").mkdir()
+    caching = {"TMPDIR": str(folder / "tmp"), "CCACHE_BASEDIR": str(folder / "tmp")}
+    succeed(environment / "bin/pip", "install", package, env=os.environ | caching)
+    shutil.copytree(ROOT / "samples", folder / "samples")
+    report = run("samples/demo.sh", environment / "bin/ckpt", "out", cwd=folder)
+    assert "Why the size differs" in report and "Wrote out/small.pt" in report
+    run(environment / "bin/python", "-c", MAIN_JOB, cwd=folder)
+    return next(environment.glob("lib/*/site-packages"))
+
+
+def without_system_libraries(*command, cwd):
+    """As on a bare machine: each library that the build found is an empty file."""
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user may not make a mount namespace")
+    linked = re.findall(r"/\S+/lib(?:deflate|fmt|hwy|tbb|xxhash)\.\S+", succeed("ldd", BUILT / "bin/ckpt"))
+    hidden = {os.path.realpath(path) for path in linked + (BUILT / "loaded-on-need.txt").read_text().split()}
+    hide = "".join(f"mount --bind /dev/null {shlex.quote(path)} && " for path in hidden)
+    return succeed(
+        "unshare", "-rm", "sh", "-c", hide + 'exec "$@"', "sh", *command, cwd=cwd, env={"PATH": os.defpath}
+    )
+
+
+def test_wheel(tmp_path):
+    packages = check_python(newest("ckpt-*.whl"), tmp_path, without_system_libraries)
+    notices = next(packages.glob("ckpt-*.dist-info/licenses/THIRD-PARTY-NOTICES")).read_text()
+    assert "libhdf5" in notices and "nlohmann" in notices and (packages / "ckpt/py.typed").exists()
+
+
+def test_wheel_from_git(tmp_path):
+    check_python(
+        f"git+file://{ROOT}@{succeed('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}", tmp_path, succeed
+    )

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,13 +65,26 @@ std::optional<std::pair<Outcome, std::string>> receive_message(int socket) {
   return std::pair(static_cast<Outcome>(header->back()), std::move(*body));
 }
 
-void confine_child() {
+/// A pipe or a connection ends only with its last descriptor, and the parent's must not wait for this
+/// process.
+void let_go_of_pipes(int own_socket, int nowhere) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int descriptor = std::stoi(entry.path().filename());
+    struct stat status{};
+    if (descriptor == own_socket || ::fstat(descriptor, &status) != 0) continue;
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) ::dup2(nowhere, descriptor);
+  }
+}
+
+void confine_child(int socket) {
   // The parent decides what a signal means, and says what went wrong.
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM}) std::signal(number, SIG_DFL);
   const int nowhere = ::open("/dev/null", O_WRONLY);
   ::dup2(nowhere, STDOUT_FILENO);
   ::dup2(nowhere, STDERR_FILENO);
+  let_go_of_pipes(socket, nowhere);
 
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
@@ -82,7 +96,7 @@ void confine_child() {
 }
 
 [[noreturn]] void serve(int socket, const std::function<std::unique_ptr<Service>()>& start) {
-  confine_child();
+  confine_child(socket);
   std::unique_ptr<Service> service;
   while (const auto request = receive_message(socket)) {
     Sandbox::report_progress();
@@ -117,6 +131,7 @@ Sandbox::Sandbox(const std::function<std::unique_ptr<Service>()>& start) {
 }
 
 Sandbox::~Sandbox() {
+  if (::getpid() != parent_) return;
 #ifdef CKPT_COUNT_LINES
   ::shutdown(socket_, SHUT_RDWR);  // the child then writes its counts, and ends
 #else
@@ -128,6 +143,8 @@ Sandbox::~Sandbox() {
 }
 
 std::string Sandbox::ask(std::string_view request) {
+  // Two processes on one socket would get each other's answers.
+  if (::getpid() != parent_) throw Error("another process opened it", Hint{"open it again after the fork"});
   const std::lock_guard lock(mutex_);
   auto reply = send_message(socket_, Outcome::answered, request) ? receive_message(socket_) : std::nullopt;
   if (!reply)

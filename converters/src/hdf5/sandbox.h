@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <functional>
 #include <memory>
@@ -33,6 +33,7 @@ class Sandbox {
   static void report_progress();
 
  private:
+  pid_t parent_ = ::getpid();
   pid_t child_ = -1;
   int socket_ = -1;
   std::mutex mutex_;
