@@ -20,7 +20,11 @@ class Report(dict[str, Any]):
 
 def _sections(report: dict[str, Any], prefix: str) -> str:
     """One table of the plain values, and one for each list or dict."""
-    plain = [[key, _text(key, value)] for key, value in report.items() if not isinstance(value, list | dict)]
+    plain = [
+        [key, _text(prefix + key, value)]
+        for key, value in report.items()
+        if not isinstance(value, list | dict)
+    ]
     html = _table(prefix.removesuffix("."), [], plain, len(plain)) if plain else ""
     for key, value in report.items():
         if value and isinstance(value, dict):
@@ -70,7 +74,7 @@ def _text(key: str, value: Any) -> str:
             parts = (_text(key, item) for item in value)
         listed = ", ".join([*islice(parts, _MOST_IN_A_CELL), *["..."] * (len(value) > _MOST_IN_A_CELL)])
         return f"[{listed}]" if isinstance(value, list) else listed
-    if type(value) is int and key.endswith(("bytes", "by_dtype")):
+    if type(value) is int and key.endswith(("bytes", "by_dtype", "size.before", "size.after")):
         return _size(value)
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 

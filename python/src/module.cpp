@@ -1,35 +1,42 @@
 // ckpt._core: what `ckpt.load` needs of the toolkit. ckpt/_core.pyi describes it.
 
+#include <fmt/ranges.h>
 #include <nanobind/stl/string_view.h>
 
 #include "ckpt/warning.h"
 #include "converters/formats.h"
 #include "interruptibly.h"
+#include "model/graph.h"
 #include "to_python.h"
 #include "view.h"
 
 namespace ckpt::python {
 namespace {
 
-nb::list warnings_of(const Source& source) {
-  nb::list warnings;
-  for (const std::string& warning : source.warnings) warnings.append(to_message(warning));
-  for (const FolderFile& file : source.folder) {
-    if (file.role == FileRole::weights && !file.is_main && file.index.empty())
-      warnings.append(to_message(file.name + " has further weights, which load by that file's own path"));
+/// Throws if a folder has only parts, as a pipeline does. If it has them beside its main weights, warns.
+void mention_other_weights(Checkpoint& checkpoint) {
+  std::vector<std::string> names;
+  for (const FolderFile& file : checkpoint.source.folder) {
+    if (file.role == FileRole::weights && !file.is_main && file.checkpoint) names.push_back(file.name);
   }
-  return warnings;
+  if (names.empty()) return;
+  const std::string advice = fmt::format("load each by its own path: {}", fmt::join(names, ", "));
+  if (all_records(checkpoint.root).empty())
+    throw Error(checkpoint.source.path, "it has several parts and no main weights", Hint{advice});
+  checkpoint.source.warnings.push_back(coded("unread", "the folder has further weights; " + advice));
 }
 
 nb::tuple load(const nb::bytes& name, bool is_plain, nb::handle convert) {
   const std::filesystem::path path = std::string(name.c_str(), name.size());
   const Checkpoint checkpoint = interruptibly([path, is_plain](Progress&) {
     Checkpoint opened = open_checkpoint(path);
+    mention_other_weights(opened);
     if (is_plain) opened.root = blaming(path, [&] { return plain(opened.root); });
     return opened;
   });
-  return nb::make_tuple(blaming(path, [&] { return to_python(checkpoint.root, convert); }),
-                        warnings_of(checkpoint.source));
+  nb::list warnings;
+  for (const std::string& warning : checkpoint.source.warnings) warnings.append(to_message(warning));
+  return nb::make_tuple(blaming(path, [&] { return to_python(checkpoint.root, convert); }), warnings);
 }
 
 View cast_view(const View& view, std::string_view name) {

@@ -7,6 +7,7 @@ import gc
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -182,6 +183,21 @@ def test_a_folder_gives_its_main_weights_and_names_the_others():
     safetensors.torch.save_file({"linear.weight": torch.ones(3, 2)}, "model/2_Dense/model.safetensors")
     with pytest.warns(ckpt.CheckpointWarning, match="2_Dense/model.safetensors"):
         assert list(ckpt.load("model")) == ["weight"]
+    os.remove("model/model.safetensors")
+    shutil.copytree("model/2_Dense", "model/3_Dense")
+    with pytest.raises(ckpt.Error, match=r"no main weights.*3_Dense"):
+        ckpt.load("model")
+
+
+@pytest.mark.filterwarnings("error::ckpt.CheckpointWarning")
+def test_shards_come_as_one():
+    import torch.distributed.checkpoint
+
+    weights = {name: torch.randn(300, 300) for name in "abc"}
+    torch.distributed.checkpoint.save(weights, checkpoint_id="dcp", no_dist=True)
+    ckpt.convert("dcp", "shards", to="safetensors", max_shard_size=400_000)
+    for folder in ("dcp", "shards"):
+        assert_same(dict(ckpt.load(folder, tensors=torch.from_dlpack)), weights)
 
 
 def test_what_is_no_plain_number_is_never_passed_off_as_one():
