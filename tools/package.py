@@ -212,7 +212,8 @@ def add_wheel_notices(information: Path) -> None:
 def make_wheel(python: str, stage: Path) -> Path:
     """pip builds it against the system's libraries, as from a repository, and auditwheel bundles those."""
     tools = Path(os.environ["CKPT_WHEEL_TOOLS"])
-    output_of(tools / "pip", "--python", python, "wheel", "--no-deps", "--wheel-dir", stage / "built", ROOT)
+    pip = (f"{tools}/pip", "--python", shutil.which(python) or python)
+    output_of(*pip, "wheel", "--no-deps", "--wheel-dir", stage / "built", ROOT)
     (built,) = stage.glob("built/*")
     with_patchelf = f"PATH={tools}:{os.environ['PATH']}"
     output_of("env", with_patchelf, "auditwheel", "repair", "--wheel-dir", stage / "repaired", built)
