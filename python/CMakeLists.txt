@@ -8,7 +8,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ckpt")
 file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin" "${package}/bin" SYMBOLIC)
-file(GLOB names CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ckpt/*.py ckpt/*.pyi ckpt/py.typed)
+file(GLOB names CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  _ckpt_command.py ckpt/*.py* ckpt/py.typed)
 foreach(name IN LISTS names)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${name}" "${CMAKE_CURRENT_BINARY_DIR}/${name}" SYMBOLIC)
 endforeach()
@@ -34,6 +35,7 @@ if(CKPT_WHEEL)
   install(TARGETS ckpt_python DESTINATION ckpt)
   install(TARGETS ckpt_cli DESTINATION ckpt/bin)
   install(FILES "${package}/_commands.py" DESTINATION ckpt)
+  install(FILES _ckpt_command.py DESTINATION .)
   # It is compiled into the module.
   install(FILES "${NB_DIR}/../nanobind-${nanobind_VERSION}.dist-info/licenses/LICENSE"
     DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME nanobind)

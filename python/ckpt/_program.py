@@ -16,7 +16,7 @@ from ._errors import CheckpointWarning, Error
 from ._report import Report
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-PROGRAM = os.path.join(os.path.dirname(__file__), "bin", "ckpt")
+_PROGRAM = os.path.join(os.path.dirname(__file__), "bin", "ckpt")
 
 _ERROR, _WARNING = "ckpt: ", "ckpt: warning: "
 
@@ -29,7 +29,7 @@ def run(
         word for flag, value in options.items() if value is not None for word in _words_for(flag, value)
     ]
     operands = [_operand(path) for given in paths for path in (given if _is_list(given) else [given])]
-    status, printed, remarks = _run_to_end([PROGRAM, command, "--json", *words, "--", *operands])
+    status, printed, remarks = _run_to_end([_PROGRAM, command, "--json", *words, "--", *operands])
 
     failures = []
     for line in remarks.splitlines():

@@ -77,7 +77,7 @@ old, new = "samples/pretrained.pt", "samples/finetuned.pt"
 assert ckpt.diff(old, new)["size"]["causes"][0]["code"] == "duplicates"
 (small,) = ckpt.shrink(new, "small.pt")["outputs"]
 assert small["bytes"] < ckpt.inspect(new)["file_bytes"] / 4
-assert open("small.pt", "rb").read() == open("out/small.pt", "rb").read()
+assert open("small.pt", "rb").read() == open("shell.pt", "rb").read()
 
 # Each of these loads a library on need, in the program and then in this process.
 ckpt.edit("small.pt", "renamed.pt", rename={"^enc(oder)": r"re\\1"})
@@ -98,8 +98,9 @@ def check_python(package, folder, run):
     caching = {"TMPDIR": str(folder / "tmp"), "CCACHE_BASEDIR": str(folder / "tmp")}
     succeed(environment / "bin/pip", "install", package, env=os.environ | caching)
     shutil.copytree(ROOT / "samples", folder / "samples")
-    report = run("samples/demo.sh", environment / "bin/ckpt", "out", cwd=folder)
-    assert "Why the size differs" in report and "Wrote out/small.pt" in report
+    job = "ckpt diff samples/pretrained.pt samples/finetuned.pt; ckpt shrink samples/finetuned.pt -o shell.pt"
+    report = run("sh", "-c", f'PATH="$0" && {job}', environment / "bin", cwd=folder)
+    assert "Why the size differs" in report and "Wrote shell.pt" in report
     run(environment / "bin/python", "-c", MAIN_JOB, cwd=folder)
     return next(environment.glob("lib/*/site-packages"))
 
@@ -110,7 +111,8 @@ def without_system_libraries(*command, cwd):
         pytest.skip("this user may not make a mount namespace")
     linked = re.findall(r"/\S+/lib(?:deflate|fmt|hwy|tbb|xxhash)\.\S+", succeed("ldd", BUILT / "bin/ckpt"))
     hidden = {os.path.realpath(path) for path in linked + (BUILT / "loaded-on-need.txt").read_text().split()}
-    hide = "".join(f"mount --bind /dev/null {shlex.quote(path)} && " for path in hidden)
+    in_order = sorted(hidden, key=lambda path: "pcre2" in path)  # mount itself needs that one
+    hide = "".join(f"mount --bind /dev/null {shlex.quote(path)} && " for path in in_order)
     return succeed(
         "unshare", "-rm", "sh", "-c", hide + 'exec "$@"', "sh", *command, cwd=cwd, env={"PATH": os.defpath}
     )
