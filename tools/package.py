@@ -30,8 +30,8 @@ LOADED_LATER = [
 ]
 # Compiled into the programs, and so never among their needed libraries.
 HEADER_ONLY = {
-    "conda": ["cli11", "nlohmann_json"],
-    "debian": ["libcli11-dev", "nlohmann-json3-dev", "libhwy-dev", "libfmt-dev"],
+    "conda": ["cli11", "nlohmann_json", "utfcpp"],
+    "debian": ["libcli11-dev", "nlohmann-json3-dev", "libhwy-dev", "libfmt-dev", "libutfcpp-dev"],
 }
 
 # conda-forge's libraries look for their data in the environment that they were installed into.
@@ -173,7 +173,7 @@ def make_deb(stage: Path) -> Path:
     development = [
         name
         for name in (ROOT / "environments/debian.txt").read_text().split()
-        if name.endswith("-dev") and not re.search("cli11|gtest|hdf5|pcre2|ssl|zstd", name)
+        if name.endswith("-dev") and not re.search("archive|cli11|curl|gtest|hdf5|pcre2|ssl|zstd", name)
     ]
     fields = {
         "Package": "ckpt",

@@ -7,7 +7,7 @@
 #include <memory>
 #include <thread>
 
-#include "ckpt/progress.h"
+#include "ckpt/input_progress.h"
 
 namespace ckpt::python {
 
@@ -23,7 +23,10 @@ inline void answer_signals() {
 template <typename Work>
 auto interruptibly(Work work) {
   const auto progress = std::make_shared<Progress>();
-  std::packaged_task task([work = std::move(work), progress] { return work(*progress); });
+  std::packaged_task task([work = std::move(work), progress] {
+    const InputProgress downloads(*progress);
+    return work(*progress);
+  });
   auto result = task.get_future();
   std::thread(std::move(task)).detach();
   const auto ends_soon = [&] {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <nanobind/stl/string_view.h>
 
+#include "ckpt/url.h"
 #include "ckpt/warning.h"
 #include "converters/formats.h"
 #include "interruptibly.h"
@@ -27,7 +28,7 @@ void mention_other_weights(Checkpoint& checkpoint) {
 }
 
 nb::tuple load(const nb::bytes& name, bool is_plain, nb::handle convert) {
-  const std::filesystem::path path = std::string(name.c_str(), name.size());
+  const std::filesystem::path path = concealed(std::string(name.c_str(), name.size()));
   const Checkpoint checkpoint = interruptibly([path, is_plain](Progress&) {
     Checkpoint opened = open_checkpoint(path);
     mention_other_weights(opened);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "ckpt/input_progress.h"
 #include "support/chunks.h"
 #include "support/parallel.h"
 
@@ -33,6 +34,7 @@ void StorageImage::fill(const Storage& storage, Extent extent, Progress& progres
   }
   constexpr std::size_t blocks_per_chunk = chunk_bytes / block_bytes;
   parallel_for((missing.size() + blocks_per_chunk - 1) / blocks_per_chunk, [&](std::size_t chunk) {
+    const InputProgress downloads(progress);
     const auto rest = std::span(missing).subspan(chunk * blocks_per_chunk);
     for (const std::uint64_t block : rest.first(std::min(rest.size(), blocks_per_chunk))) {
       const std::uint64_t offset = block * block_bytes;

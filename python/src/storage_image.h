@@ -18,7 +18,7 @@ class StorageImage {
 
   std::byte* data() const { return bytes_.get(); }
   /// Reads what is missing of `extent`, and checks the storage's checksum. Any thread may call it.
-  void fill(const Storage& storage, Extent extent, Progress& progress = Progress::unwatched());
+  void fill(const Storage& storage, Extent extent, Progress& progress);
 
  private:
   struct Free {

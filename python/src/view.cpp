@@ -2,7 +2,6 @@
 
 #include "interruptibly.h"
 #include "model/storages.h"
-#include "support/chunks.h"
 
 namespace ckpt::python {
 namespace {
@@ -68,14 +67,9 @@ View::Array View::array() const {
   if (!image) *image_ = image = std::make_shared<StorageImage>(tensor_.storage->size());
 
   const Extent extent = extent_of(tensor_);
-  if (tensor_.storage->size() > chunk_bytes) {
     interruptibly([image, storage = tensor_.storage, extent](Progress& progress) {
       image->fill(*storage, extent, progress);
     });
-  } else {
-    const nb::gil_scoped_release unlocked;
-    image->fill(*tensor_.storage, extent);
-  }
 
   using Owner = std::shared_ptr<StorageImage>;
   const nb::capsule owner(new Owner(image), [](void* held) noexcept { delete static_cast<Owner*>(held); });
