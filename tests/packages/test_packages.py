@@ -4,11 +4,14 @@ import os
 import re
 import shlex
 import shutil
+import ssl
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from outside_project import ROOT, check_sample, succeed
+from web_server import WebServer
 
 BUILT = ROOT / "build/wheel"
 HIDE = 'mount -t tmpfs none "$HIDDEN_BUILD" && mount -t tmpfs none "$HIDDEN_TOOLS" && exec "$@"'
@@ -71,7 +74,7 @@ def test_deb(tmp_path):
 
 
 MAIN_JOB = """
-import ckpt, importlib.util, sys
+import ckpt, importlib.util, tarfile
 assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("numpy")
 old, new = "samples/pretrained.pt", "samples/finetuned.pt"
 assert ckpt.diff(old, new)["size"]["causes"][0]["code"] == "duplicates"
@@ -83,7 +86,10 @@ assert open("small.pt", "rb").read() == open("shell.pt", "rb").read()
 ckpt.edit("small.pt", "renamed.pt", rename={"^enc(oder)": r"re\\1"})
 ckpt.convert("renamed.pt", "small.h5", compress=1)
 ckpt.pack("renamed.pt", "small.ckpack")
-names = ["renamed.pt", "small.h5", "small.ckpack"]
+with tarfile.open("small.tar.gz", "w:gz") as archive:
+    archive.add("renamed.pt")
+assert ckpt.inspect("small.tar.gz")["parameters"] == ckpt.inspect(new)["parameters"]
+names = ["renamed.pt", "small.h5", "small.ckpack", "small.tar.gz"]
 tensors = [ckpt.load(name)["model"]["reoder.embed_tokens.weight"] for name in names]
 assert len({tensor.tobytes() for tensor in tensors}) == 1
 """
@@ -105,21 +111,37 @@ def check_python(package, folder, run):
     return next(environment.glob("lib/*/site-packages"))
 
 
-def without_system_libraries(*command, cwd):
+def without_system_libraries(*command, cwd, setup=""):
     """As on a bare machine: each library that the build found is an empty file."""
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
         pytest.skip("this user may not make a mount namespace")
     linked = re.findall(r"/\S+/lib(?:deflate|fmt|hwy|tbb|xxhash)\.\S+", succeed("ldd", BUILT / "bin/ckpt"))
     hidden = {os.path.realpath(path) for path in linked + (BUILT / "loaded-on-need.txt").read_text().split()}
     in_order = sorted(hidden, key=lambda path: "pcre2" in path)  # mount itself needs that one
-    hide = "".join(f"mount --bind /dev/null {shlex.quote(path)} && " for path in in_order)
+    hide = setup + "".join(f"mount --bind /dev/null {shlex.quote(path)} && " for path in in_order)
     return succeed(
         "unshare", "-rm", "sh", "-c", hide + 'exec "$@"', "sh", *command, cwd=cwd, env={"PATH": os.defpath}
     )
 
 
+def check_certificates(folder):
+    """The bundled libcurl trusts this system's authorities, even where Debian would not keep them."""
+    openssl = (Path(sys.executable).with_name("openssl"), "req", "-x509", "-noenc", "-subj", "/CN=test")
+    succeed(*openssl, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "cert", cwd=folder)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "cert", folder / "key")
+    job = "import ckpt, sys; print(ckpt.inspect(sys.argv[1])['layout'], len(ckpt.load(sys.argv[1])['model']))"
+    as_on_suse = "mount -t tmpfs none /etc/ssl && cp cert /etc/ssl/ca-bundle.pem && "
+    with WebServer(folder, tls) as server:
+        command = (folder / "bare env/bin/python", "-c", job, f"{server.url}/small.pt")
+        assert without_system_libraries(*command, cwd=folder, setup=as_on_suse).startswith("fairseq ")
+        with pytest.raises(AssertionError, match="certificate"):
+            without_system_libraries(*command, cwd=folder)
+
+
 def test_wheel(tmp_path):
     packages = check_python(newest("ckpt-*.whl"), tmp_path, without_system_libraries)
+    check_certificates(tmp_path)
     notices = next(packages.glob("ckpt-*.dist-info/licenses/THIRD-PARTY-NOTICES")).read_text()
     assert "libhdf5" in notices and "nlohmann" in notices and (packages / "ckpt/py.typed").exists()
 

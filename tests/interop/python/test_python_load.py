@@ -24,6 +24,7 @@ import pytest
 import safetensors.torch
 import torch
 from toolkit import ROOT, assert_same, fixture, load, raw, save, shares_storage
+from web_server import WebServer
 
 DTYPES = """float64 float32 float16 bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
     float8_e8m0fnu float4_e2m1fn_x2 complex128 complex64 complex32 int64 int32 int16 int8 uint64 uint32 uint16
@@ -200,6 +201,22 @@ def test_shards_come_as_one():
         assert_same(dict(ckpt.load(folder, tensors=torch.from_dlpack)), weights)
 
 
+def test_ggufs_blocks_keep_their_true_shape():
+    import gguf
+
+    blocks = gguf.quantize(torch.randn(4, 64).numpy(), gguf.GGMLQuantizationType.Q8_0)
+    writer = gguf.GGUFWriter("w.gguf", "llama")
+    writer.add_tensor("w", blocks, raw_dtype=gguf.GGMLQuantizationType.Q8_0)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    ours = ckpt.load("w.gguf")["w"]
+    assert (ours.dtype, ours.shape, ours.bits().numpy().tobytes()) == ("Q8_0", (4, 64), blocks.tobytes())
+    with pytest.raises(ckpt.Error, match="holds codes"):
+        ours.numpy()
+
+
 def test_what_is_no_plain_number_is_never_passed_off_as_one():
     quantized = torch.quantize_per_tensor(torch.randn(4, 4), 0.1, 3, torch.qint8)
     codes, meta = reloaded([quantized, torch.empty(3, device="meta")])
@@ -269,7 +286,15 @@ def test_threads_share_a_storage():
     assert torch.equal(torch.stack(rows), base)
 
 
-def test_a_long_read_lets_threads_run_and_answers_ctrl_c():
+@pytest.fixture
+def ctrl_c():
+    """A test that runs in the background inherits a SIGINT that is ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_a_long_read_lets_threads_run_and_answers_ctrl_c(ctrl_c):
     """Another thread sends the signal once it sees the memory grow, which it could not with the GIL held."""
     lazy = reloaded(torch.ones(1024, dtype=torch.float16).expand(2**20, 1024)).astype("float32")
     process = psutil.Process()
@@ -280,15 +305,55 @@ def test_a_long_read_lets_threads_run_and_answers_ctrl_c():
             if process.memory_info().rss > start + 2**25:
                 return signal.raise_signal(signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Thread(target=interrupt).start()
             lazy.numpy()
     finally:
         is_over.set()
-        signal.signal(signal.SIGINT, previous)
     assert process.memory_info().rss < start + lazy.nbytes / 2
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with WebServer(tmp_path) as started:
+        yield started
+
+
+def test_of_a_url_only_what_is_used_is_fetched_and_no_secret_is_shown(server):
+    weights = {name: torch.randn(2**20) for name in "abcdefgh"}
+    size = save(weights, Path("w.pt")).stat().st_size
+    ours = ckpt.load(f"{server.url}/w.pt?Signature=s3cr3t")
+    assert torch.equal(torch.from_dlpack(ours["c"]), weights["c"]) and server.bytes_sent() < size / 2
+    assert "URL" in in_a_fork(ours["h"].numpy).message
+    for function in (ckpt.load, ckpt.inspect):
+        with pytest.raises(ckpt.Error, match="absent") as caught:
+            function(f"{server.url}/absent.pt?Signature=s3cr3t")
+        assert "s3cr3t" not in repr(caught.value)
+
+
+def test_ctrl_c_ends_a_wait_for_a_server_and_spoils_nothing(server, ctrl_c):
+    weights = {name: torch.randn(2**18) for name in "abcdefgh"}
+    save(weights, "w.pt")
+
+    def interrupt(work):
+        goes_on, is_first = threading.Event(), threading.Lock()
+
+        def stall(request, reply):
+            if is_first.acquire(blocking=False):
+                signal.raise_signal(signal.SIGINT)
+            goes_on.wait()
+
+        server.tamper = stall
+        with pytest.raises(KeyboardInterrupt):
+            work()
+        goes_on.set()
+
+    interrupt(lambda: ckpt.load(f"{server.url}/w.pt"))
+    ours = ckpt.load(f"{server.url}/w.pt")
+    interrupt(ours["e"].numpy)
+    assert torch.equal(torch.from_dlpack(ours["e"]), weights["e"])
 
 
 def in_a_fork(work):
