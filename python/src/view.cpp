@@ -67,9 +67,9 @@ View::Array View::array() const {
   if (!image) *image_ = image = std::make_shared<StorageImage>(tensor_.storage->size());
 
   const Extent extent = extent_of(tensor_);
-    interruptibly([image, storage = tensor_.storage, extent](Progress& progress) {
-      image->fill(*storage, extent, progress);
-    });
+  interruptibly([image, storage = tensor_.storage, extent](Progress& progress) {
+    image->fill(*storage, extent, progress);
+  });
 
   using Owner = std::shared_ptr<StorageImage>;
   const nb::capsule owner(new Owner(image), [](void* held) noexcept { delete static_cast<Owner*>(held); });
