@@ -11,6 +11,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ckpt STATIC ${sources})
 add_library(ckpt::ckpt ALIAS ckpt)
 ckpt_target(ckpt)
+ckpt_position_independent(ckpt)
 ckpt_unite_by_folder(ckpt)
 # Fused products would make the quantized bytes depend on the CPU.
 set_property(SOURCE src/ggml/grids.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)

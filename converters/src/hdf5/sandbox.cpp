@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -96,13 +97,25 @@ std::string bytes_asked_for(const Storage& file, std::string_view range) {
   return read_bytes(file, load<std::uint64_t>(range.data()), size);
 }
 
-void confine_child() {
+/// A pipe or a connection ends only with its last descriptor, so this process must keep none of its parent's.
+void let_go_of_pipes(int own_socket, int nowhere) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int descriptor = std::stoi(entry.path().filename());
+    struct stat status{};
+    if (descriptor == own_socket || ::fstat(descriptor, &status) != 0) continue;
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) ::dup2(nowhere, descriptor);
+  }
+}
+
+void confine_child(int socket) {
   // The parent decides what a signal means, and says what went wrong.
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM}) std::signal(number, SIG_DFL);
   const int nowhere = ::open("/dev/null", O_WRONLY);
   ::dup2(nowhere, STDOUT_FILENO);
   ::dup2(nowhere, STDERR_FILENO);
+  let_go_of_pipes(socket, nowhere);
 
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
@@ -114,7 +127,7 @@ void confine_child() {
 }
 
 [[noreturn]] void serve(int socket, const std::function<std::unique_ptr<Service>()>& start) {
-  confine_child();
+  confine_child(socket);
   std::unique_ptr<Service> service;
   while (const auto request = receive_message(socket)) {
     Sandbox::report_progress();
@@ -153,6 +166,7 @@ Sandbox::Sandbox(StoragePtr file, const std::function<std::unique_ptr<Service>(S
 }
 
 Sandbox::~Sandbox() {
+  if (::getpid() != parent_) return;
 #ifdef CKPT_COUNT_LINES
   ::shutdown(socket_, SHUT_RDWR);  // the child then writes its counts, and ends
 #else
@@ -164,6 +178,8 @@ Sandbox::~Sandbox() {
 }
 
 std::string Sandbox::ask(std::string_view request) {
+  // Two processes on one socket would get each other's answers.
+  if (::getpid() != parent_) throw Error("another process opened it", Hint{"open it again after the fork"});
   const std::lock_guard lock(mutex_);
   auto reply = send_message(socket_, Outcome::answered, request) ? receive_message(socket_) : std::nullopt;
   std::exception_ptr failure;

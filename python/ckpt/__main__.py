@@ -1,0 +1,3 @@
+from _ckpt_command import main
+
+main()
