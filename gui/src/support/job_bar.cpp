@@ -39,7 +39,7 @@ void JobBar::refresh() {
     return;
   }
   timer_.start();
-  const auto [stage, done, total] = (*running)->snapshot();
+  const auto [stage, done, total, is_syncing] = (*running)->snapshot();
   constexpr int steps = 1000;
   const QString text = (*running)->title() + (*stage != '\0' ? QString(": ") + stage : QString()) + "…";
   label_->setText(fontMetrics().elidedText(text, Qt::ElideMiddle, 380));
