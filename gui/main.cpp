@@ -31,7 +31,7 @@ void choose_platform(const ckpt::gui::Launch& launch) {
 int main(int argc, char** argv) try {
   const ckpt::gui::Launch launch = ckpt::gui::parse_launch({argv, argv + argc});
   if (launch.wants_help || launch.wants_version) {
-    std::cout << (launch.wants_help ? ckpt::gui::usage : "ckpt-gui " CKPT_VERSION "\n");
+    std::cout << (launch.wants_help ? ckpt::render(ckpt::gui::help_page()) : "ckpt-gui " CKPT_VERSION "\n");
     return 0;
   }
   choose_platform(launch);

@@ -18,7 +18,8 @@ set_property(SOURCE src/ggml/grids.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-cont
 target_include_directories(ckpt PUBLIC include PRIVATE src)
 target_include_directories(ckpt SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(ckpt PRIVATE
-  Deflate::Deflate fmt::fmt Highway::Highway TBB::tbb XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  Deflate::Deflate fmt::fmt Highway::Highway nlohmann_json::nlohmann_json TBB::tbb XXHash::XXHash ZLIB::ZLIB
+  ${CMAKE_DL_LIBS})
 ckpt_load_on_need(ckpt src/support/libcrypto.cpp LIBRARY ${OPENSSL_CRYPTO_LIBRARY} INCLUDES ${OPENSSL_INCLUDE_DIR})
 ckpt_load_on_need(ckpt src/surgery/substitution.cpp LIBRARY ${PCRE2_8_LIBRARY} INCLUDES ${PCRE2_8_INCLUDE_DIR})
 

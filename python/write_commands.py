@@ -1,17 +1,20 @@
 """write_commands.py CKPT OUT: write ckpt/_commands.py, with a typed function for each toolkit command.
 
-Like the man pages, it is made from the program's --help, so a new command or flag needs no code here.
+Like the man pages, it is made from what the program declares, so a new command or flag needs no code here.
 """
 
+import json
 import keyword
+import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-PROLOGUE = '''"""The toolkit's commands. The build writes this file from their --help."""
+PROLOGUE = '''"""The toolkit's commands. The build writes this file from their declarations."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -38,6 +41,7 @@ class Flag:
     spelling: str
     argument: str
     help: str
+    is_required: bool
 
     @property
     def name(self) -> str:
@@ -56,24 +60,30 @@ class Flag:
     def parameter(self) -> str:
         if not self.argument:
             return f"{self.name}: bool = False"
-        return f"{self.name}: {self.type}" + ("" if self.help.endswith("(required)") else " | None = None")
+        return f"{self.name}: {self.type}" + ("" if self.is_required else " | None = None")
 
 
-def help_of(*words: str) -> str:
-    return subprocess.run([*words, "--help"], check=True, stdout=subprocess.PIPE, text=True).stdout
+def help_of(*words: str) -> Any:
+    """A HelpPage of ckpt/help_page.h."""
+    environment = os.environ | {"CKPT_HELP_AS_JSON": "1"}
+    return json.loads(subprocess.check_output([*words, "--help"], env=environment))
 
 
-def flags_in(page: str) -> list[Flag]:
-    rows = re.findall(r"^  (?:-\w, )?(--[\w-]+)(?: (\S+(?: \S+)*))?\s{2,}(.+)", page, re.MULTILINE)
-    return [Flag(*row) for row in rows if row[0] != "--json"]
+def flags_in(page: Any) -> list[Flag]:
+    return [
+        Flag(entry["names"][-1], entry["argument"], entry["help"], entry["is_required"])
+        for section in page["sections"]
+        for entry in section["entries"]
+        if entry["names"] != ["--json"]
+    ]
 
 
 def dict_of(flags: Iterable[Flag]) -> str:
     return "{" + ", ".join(f"{flag.spelling!r}: {flag.name}" for flag in flags) + "}"
 
 
-def function_for(command: str, page: str) -> str:
-    (usage,) = re.findall(rf"^usage: ckpt {command} (.+) \[FLAGS\]$", page, re.MULTILINE)
+def function_for(page: Any) -> str:
+    command, usage = page["command"], page["operands"]
     flags = flags_in(page)
     parameters = [flag.parameter for flag in flags if flag.name != "output"]
     output = [flag.parameter for flag in flags if flag.name == "output"]
@@ -84,7 +94,7 @@ def function_for(command: str, page: str) -> str:
     else:
         leading, operands = ["*paths: AnyPath | Iterable[AnyPath]", *output], "paths"
 
-    summary = [page.splitlines()[0], "", f"Paths: {usage}", *(f"{flag.name}: {flag.help}" for flag in flags)]
+    summary = [page["purpose"] + ".", "", f"Paths: {usage}", *(f"{flag.name}: {flag.help}" for flag in flags)]
     docstring = "\n    ".join(summary).replace("\\", "\\\\").replace('"', '\\"')
     return "\n".join(
         [
@@ -102,10 +112,10 @@ def function_for(command: str, page: str) -> str:
 
 def main() -> None:
     program, out = sys.argv[1:]
-    own_commands = help_of(program).partition("\nHanded to")[0]
-    commands = re.findall(r"^  ([a-z-]+)\s", own_commands, re.MULTILINE)
+    *own_sections, _handed_over = help_of(program)["sections"]
+    commands = [entry["names"][0] for section in own_sections for entry in section["entries"]]
     exports = f"__all__ = {[command.replace('-', '_') for command in commands]}\n"
-    functions = [function_for(command, help_of(program, command)) for command in commands]
+    functions = [function_for(help_of(program, command)) for command in commands]
     Path(out).write_text("\n\n".join([PROLOGUE, exports, *functions]))
 
 

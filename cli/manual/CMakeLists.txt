@@ -1,4 +1,4 @@
-add_executable(write_manual completion.cpp help_page.cpp main.cpp man_page.cpp)
+add_executable(write_manual completion.cpp main.cpp man_page.cpp)
 ckpt_target(write_manual)
 ckpt_unite_by_folder(write_manual)
 set_target_properties(write_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,4 +1,4 @@
-#include "help_page.h"
+#include "pages.h"
 #include "support/strings.h"
 
 namespace ckpt::manual {
@@ -20,14 +20,11 @@ std::string man_page(const HelpPage& page, const std::vector<HelpPage>& commands
   std::string out =
       ".TH " + title_of(page) + " 1 \"\" \"ckpt " CKPT_VERSION "\" \"ckpt manual\"\n.nh\n.ad l\n";
   out += ".SH NAME\n" + roff(title_of(page) + " - " + page.purpose).substr(2) + ".SH SYNOPSIS\n";
-  for (const std::string& usage : page.usage) out += roff(usage) + ".br\n";
-  for (const Section& section : page.sections) {
+  out += roff(page.usage());
+  for (const HelpSection& section : page.sections) {
     out += ".SH\n" + roff(section.heading);
-    for (const Entry& entry : section.entries)
-      out += ".TP\n.B\n" +
-             roff(join(entry.names, ", ") + (entry.argument.empty() ? "" : " ") + entry.argument) +
-             roff(entry.help);
-    if (!section.other_flags.empty()) out += roff(section.other_flags);
+    for (const HelpEntry& entry : section.entries) out += ".TP\n.B\n" + roff(entry.term()) + roff(entry.help);
+    if (!section.other_flags.empty()) out += roff(join(section.other_flags, " "));
   }
   if (!page.remarks.empty()) out += ".SH NOTES\n" + roff(page.remarks);
   std::vector<std::string> others;

@@ -36,7 +36,7 @@ class CommandLine {
   /// False if it has only printed the help or the version.
   bool parse(int argc, char** argv);
 
-  CLI::App app_{"ckpt says why a checkpoint is as big as it is, and writes the small one.", "ckpt"};
+  CLI::App app_{"ckpt says why a checkpoint is as big as it is, and writes the small one", "ckpt"};
   std::vector<std::string> inputs_;
   Action action_;
 };

@@ -64,22 +64,26 @@ void take_screenshot(MainWindow& window, const Launch& launch) {
 
 }  // namespace
 
-const char* const usage = R"(Explore, compare and shrink checkpoints in a window.
-
-usage: ckpt gui [FILE [FILE]] [FLAGS]
-
-Flags:
-  --view overview|explore|settings|compare
-                                  The view to start on
-  --select PATH                   Start with this tensor selected, such as model/fc.weight
-  --theme system|light|dark       The colours (default: as last time)
-  --size WIDTHxHEIGHT             The size of the window (default: as last time, or 1280x800)
-  --screenshot OUT.png            Save a picture of the loaded window and exit. Needs no display
-  --version                       Print the version
-
-Each FILE is a checkpoint's file, folder, pack or URL. Two are compared. A folder of runs shows as
-`ckpt du` sees it.
-)";
+HelpPage help_page() {
+  return {"gui",
+          "Explore, compare and shrink checkpoints in a window",
+          "[FILE [FILE]]",
+          {{"Flags",
+            {{{"--view"},
+              "overview|explore|settings|compare",
+              "The view to start on",
+              {"overview", "explore", "settings", "compare"}},
+             {{"--select"}, "PATH", "Start with this tensor selected, such as model/fc.weight"},
+             {{"--theme"},
+              "system|light|dark",
+              "The colours (default: as last time)",
+              {"system", "light", "dark"}},
+             {{"--size"}, "WIDTHxHEIGHT", "The size of the window (default: as last time, or 1280x800)"},
+             {{"--screenshot"}, "OUT.png", "Save a picture of the loaded window and exit. Needs no display"},
+             {{"--version"}, "", "Print the version"}}}},
+          "Each FILE is a checkpoint's file, folder, pack or URL. Two are compared. A folder of runs shows "
+          "as `ckpt du` sees it."};
+}
 
 Launch parse_launch(std::span<char* const> arguments) {
   QStringList words;

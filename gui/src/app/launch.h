@@ -5,6 +5,7 @@
 #include <span>
 
 #include "app/main_window.h"
+#include "ckpt/help_page.h"
 
 namespace ckpt::gui {
 
@@ -20,7 +21,7 @@ struct Launch {
   bool wants_version = false;
 };
 
-extern const char* const usage;
+HelpPage help_page();
 
 /// Needs no application object, since the result decides which platform that gets. Throws Error.
 Launch parse_launch(std::span<char* const> arguments);

@@ -67,8 +67,10 @@ std::string help_of(const Entry& entry, std::vector<Declaration> options) {
     return option.heading.starts_with("--task ") && !entry.tasks.front().empty() &&
            std::ranges::none_of(entry.tasks, is_taken);
   });
-  return fmt::format("{}.\n\nusage: ckpt {} {} [FLAGS]\n{}", entry.summary.purpose, entry.summary.name,
-                     entry.usage, describe_flags(options));
+  HelpPage page{std::string(entry.summary.name), std::string(entry.summary.purpose),
+                std::string(entry.usage)};
+  describe_flags(options, page);
+  return render(page);
 }
 
 /// Hydra has flags of several letters after one dash.

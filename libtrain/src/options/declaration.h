@@ -29,6 +29,8 @@ struct Declaration {
   std::string group;
   /// The heading under which --help lists it.
   std::string heading;
+  /// Empty if it takes any value.
+  std::vector<std::string> choices;
 };
 
 /// `--max-tokens` or `-s`.

@@ -170,8 +170,9 @@ std::string OptionGroup::choice(Text names, Text fallback, const std::vector<std
                             suggestion ? "; did you mean " + *suggestion + "?" : ""));
   };
   const std::string full_help = fmt::format("{}: {}", help, fmt::join(choices, ", "));
-  return optional_text(declare(names, Arity::one, fallback.empty() ? Value() : fallback, full_help, parse))
-      .value_or("");
+  Declaration option{parts_of(names, "|"), Arity::one, full_help, fallback.empty() ? Value() : fallback,
+                     Support::full,        group_,     heading_,  choices};
+  return optional_text(options_->declare(std::move(option), inheritance_, parse)).value_or("");
 }
 
 std::vector<double> OptionGroup::reals(Text names, Text fallback, Text help, Range range) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ckpt/help_page.h"
 #include "options/command_line.h"
 #include "options/declaration.h"
 
@@ -84,6 +85,6 @@ class Options {
 bool same_setting(const Value& left, const Value& right);
 
 /// The flags under their headings, for --help.
-std::string describe_flags(std::span<const Declaration> options);
+void describe_flags(std::span<const Declaration> options, HelpPage& page);
 
 }  // namespace ckpt::train
