@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 # These go on from each other, in this order.
 TRAINER_PAGES = [
     ROOT / f"docs/{name}.md"
-    for name in ("training", "training-data", "models", "generating", "scale", "fairseq")
+    for name in ("training", "training-data", "models", "scale", "fairseq")
 ]
 NEEDS = {"build", "install", "cluster", "gpu", "bucket"}
 NO_COMMANDS = {"text", "cpp", "cmake", "python", "json"}

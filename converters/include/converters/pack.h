@@ -63,7 +63,7 @@ PackReport pack(const std::filesystem::path& input, const std::filesystem::path&
                 const PackOptions& options = {}, Progress& progress = Progress::unwatched());
 
 struct UnpackOptions {
-  /// If empty, it is looked for as docs/packs.md says.
+  /// If empty, it is looked for as docs/archive.md says.
   std::filesystem::path base;
   bool overwrite = false;
   bool dry_run = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Whole trees of checkpoints: where their bytes are, what can go, and how a run went. See docs/runs.md.
+// Whole trees of checkpoints: where their bytes are, what can go, and how a run went. See docs/archive.md.
 
 #include <array>
 #include <cstdint>

@@ -1,97 +1,77 @@
 """The manual's commands run, and the flags and pages that it names exist.
 
-A page opts in with a block that opens as ```console tested. Each `$ ` line of it must succeed, and print
-the lines below it in their order; `...` skips ahead. A page's blocks share a folder that holds samples/.
-tests/interop/train/test_manual.py runs the trainer's pages.
+tests/support/manual.py has the rules, and tests/interop/train/test_manual.py runs the trainer's pages.
 """
 
 import functools
-import os
 import re
-import shutil
 import subprocess
 
 import pytest
-from outside_project import ROOT, succeed
+from manual import BIN, PAGES, ROOT, TRAINER_PAGES, run, skip_without_the_hub, steps_of
+from outside_project import succeed
 
-BIN = ROOT / "build/bin"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("samples/**/*.md"))]
+# Flags that no command's --help lists: ckpt's own two, and torchrun's.
+FOREIGN_FLAGS = {"--help", "--version", "--no-python", "--nproc-per-node"}
 
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def sessions(page, opening):
-    """Each command of the page's blocks, with the lines that it is shown to print."""
-    for block in re.findall(rf"^```{opening}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
-        for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
-            command, *shown = step.splitlines()
-            yield command, [line for line in shown if line and line != "..."]
+@each([page for page in PAGES if page not in TRAINER_PAGES])
+def test_the_commands_run_and_print_what_the_page_shows(page, tmp_path):
+    steps = list(steps_of(page.read_text()))
+    skip_without_the_hub(steps)
+    run(steps, tmp_path)
 
 
-def printed_by(command, folder):
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
-    result = subprocess.run(
-        ["bash", "-c", command],
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert result.returncode in ((0, 1) if command.startswith(("ckpt diff", "ckpt verify")) else (0,)), (
-        result.stdout
-    )
-    return result.stdout
+@pytest.mark.parametrize(
+    ("block", "cause"),
+    [
+        ("sh\nckpt verify samples/demo.sh\ntrue", "exited with 2"),
+        ("sh\nhead -c 500000 samples/finetuned.pt > cut.pt\nckpt verify cut.pt", "exited with 1"),
+        ("sh\nckpt diff samples/pretrained.pt samples/finetuned.pt | cat", "exited with 1"),
+        ("sh\nckpt verify samples/finetuned.pt  # exits with 1", "exited with 0"),
+        ("console\n$ ckpt verify samples/finetuned.pt\nsomething else", "did not print"),
+        ("sh\nexit 0\nfalse", "ended early"),
+        ("bash\nfalse", "opens with"),
+        ("sh needs=time\nfalse", "none of"),
+    ],
+)
+def test_a_wrong_page_fails(block, cause, tmp_path):
+    with pytest.raises(AssertionError, match=cause):
+        run(list(steps_of(f"```{block}\n```\n")), tmp_path)
 
 
-@each([page for page in PAGES if "```console tested" in page.read_text()])
-def test_commands_print_what_the_page_shows(page, tmp_path):
-    shutil.copytree(ROOT / "samples", tmp_path / "samples")
-    for command, shown in sessions(page, "console tested"):
-        printed = printed_by(command, tmp_path)
-        rest = iter(printed.splitlines())
-        for line in shown:
-            assert line in rest, f"$ {command}\n{printed}"
-
-
-def test_the_readmes_commands_run_on_the_samples(tmp_path):
-    """The files that it shows are far too large to keep, so the samples stand in for them."""
-    steps = [
-        command
-        for command, _ in sessions(ROOT / "README.md", "console")
-        if re.match(r"ckpt (?!train|gui|generate|preprocess|validate|eval-lm|predict)", command)
-    ]
-    assert steps
-    for number, command in enumerate(steps):
-        folder = tmp_path / str(number)
-        folder.mkdir()
-        for name, sample in zip(
-            re.findall(r"\S+\.pt", command.split(" -o ")[0])[::-1], ("finetuned", "pretrained"), strict=False
-        ):
-            shutil.copy(ROOT / f"samples/{sample}.pt", folder / name)
-        printed_by(command, folder)
+def flags_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][\w-]*\w(?![\w-])", text))
 
 
 @functools.cache
-def flags_of(command):
-    return set(re.findall(r"--[\w-]+", succeed(BIN / "ckpt", command, "--help"))) | {"--help"}
+def flags_by_command():
+    commands = re.findall(r"^  ([a-z-]+)", succeed(BIN / "ckpt", "--help"), re.MULTILINE)
+    return {command: flags_in(succeed(BIN / "ckpt", command, "--help")) for command in commands}
 
 
 @each(PAGES)
-def test_the_commands_flags_and_links_on_a_page_exist(page):
-    text = page.read_text().replace("\\\n", "")
-    for command, arguments in re.findall(
-        r"(?:^|\$ |`)ckpt ([a-z][a-z-]+)\b([^`\n]*--[^`\n]*)", text, re.MULTILINE
-    ):
-        if not arguments.rstrip().endswith((".", ",")):  # a sentence that starts with the project's name
-            assert set(re.findall(r"(?<![\w-])--[\w-]+", arguments.split(" | ")[0])) <= flags_of(command), (
-                command
-            )
-    for command in re.findall(r"\./dev ([a-z]+)", text):
+def test_the_commands_and_flags_in_the_text_exist(page):
+    flags = flags_by_command()
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for span in re.findall(r"`([^`]+)`", prose):
+        if named := re.match(r"(?:ckpt )?([a-z][a-z-]+) .*--|ckpt ([a-z][a-z-]+)", span):
+            command = named[1] or named[2]
+            assert command in flags or not span.startswith("ckpt "), span
+            assert command not in flags or flags_in(span) <= flags[command] | FOREIGN_FLAGS, span
+        elif span.startswith("--") and page.name not in ("architecture.md", "performance.md", "gpus.md"):
+            assert flags_in(span) <= FOREIGN_FLAGS.union(*flags.values()), span
+    for command in re.findall(r"\./dev ([a-z]+)", page.read_text()):
         assert re.search(rf"^  {command}\b", succeed(ROOT / "dev", "--help"), re.MULTILINE), command
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+
+
+@each([*PAGES, ROOT / "CHANGELOG.md"])
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
@@ -99,3 +79,21 @@ def test_the_commands_flags_and_links_on_a_page_exist(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_pages_that_the_code_cites_exist():
+    grep = [
+        "grep",
+        "-rIohE",
+        r"docs/[a-z-]+\.md",
+        "--exclude-dir=build",
+        "--exclude-dir=.?*",
+        "--exclude-dir=tests",
+    ]
+    cited = subprocess.check_output(grep, cwd=ROOT, text=True).split()
+    assert {page for page in cited if not (ROOT / page).exists()} == set()

@@ -281,7 +281,7 @@ def test_each_warning_has_a_code_that_the_manual_lists():
         for path in (ROOT / folder).rglob("*.cpp")
     ]
     codes = {code for source in sources for code in re.findall(r'(?:coded|warn)\(\s*"([a-z_]+)",', source)}
-    assert {code for code in codes if f"`{code}`" not in (ROOT / "docs" / "repair.md").read_text()} == set()
+    assert {code for code in codes if f"`{code}`" not in (ROOT / "docs" / "commands.md").read_text()} == set()
 
 
 @pytest.mark.parametrize(("field", "value"), [("n_inner", 20), ("n_head", 3)])
