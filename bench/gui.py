@@ -93,7 +93,14 @@ def run(work: Path) -> None:
     flat = write_safetensors(work / "flat.safetensors", (f"tensor_{n}" for n in range(TENSORS)))
     single = write_safetensors(work / "single.safetensors", ["other"])
     print_table(
-        ["File", "First view painted", "All values read", "Peak memory", "Keystroke: median, slowest", "Longest stall"],
+        [
+            "File",
+            "First view painted",
+            "All values read",
+            "Peak memory",
+            "Keystroke: median, slowest",
+            "Longest stall",
+        ],
         [
             row("175m finetuned.pt, 2.94 GiB", [finetuned], ["decoder fc1"]),
             row("100,000 tensors, in 25,000 groups", [nested], ["experts.17 proj_2", "weight"]),

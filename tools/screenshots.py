@@ -18,7 +18,13 @@ MODELS = {
 }
 PICTURES = {
     "compare.png": ["distilbert", "distilbert-sst2", "--theme", "light"],
-    "explore.png": ["distilbert", "--select", "distilbert.transformer.layer.0.attention.q_lin.weight", "--theme", "dark"],
+    "explore.png": [
+        "distilbert",
+        "--select",
+        "distilbert.transformer.layer.0.attention.q_lin.weight",
+        "--theme",
+        "dark",
+    ],
     "runs.png": ["runs", "--theme", "light"],
 }
 
@@ -29,7 +35,11 @@ def train(folder: Path, width: int, epochs: int) -> None:
     inputs = torch.randn(1024, 16)
     targets = inputs.sin().sum(1, keepdim=True) + torch.randn(1024, 1)
     model = torch.nn.Sequential(
-        torch.nn.Linear(16, width), torch.nn.GELU(), torch.nn.Linear(width, width), torch.nn.GELU(), torch.nn.Linear(width, 1)
+        torch.nn.Linear(16, width),
+        torch.nn.GELU(),
+        torch.nn.Linear(width, width),
+        torch.nn.GELU(),
+        torch.nn.Linear(width, 1),
     )
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-4)
     folder.mkdir(parents=True)
@@ -39,14 +49,23 @@ def train(folder: Path, width: int, epochs: int) -> None:
             torch.autograd.backward(torch.nn.functional.mse_loss(model(inputs[batch]), targets[batch]))
             optimizer.step()
         loss = torch.nn.functional.mse_loss(model(inputs[768:]), targets[768:]).item()
-        state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": epoch, "val_loss": loss}
+        state = {
+            "model": model.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "epoch": epoch,
+            "val_loss": loss,
+        }
         torch.save(state, folder / f"epoch_{epoch}.pt")
 
 
 def make_inputs(work: Path) -> None:
     """Under short names, since the window shows them."""
     for name, repository in MODELS.items():
-        snapshot_download(repository, allow_patterns=["config.json", "model.safetensors", "vocab.txt"], local_dir=work / name)
+        snapshot_download(
+            repository,
+            allow_patterns=["config.json", "model.safetensors", "vocab.txt"],
+            local_dir=work / name,
+        )
         shutil.rmtree(work / name / ".cache")
     for width, epochs in ((512, 12), (384, 9), (256, 14)):
         train(work / "runs" / f"width-{width}", width, epochs)
@@ -63,7 +82,9 @@ def main() -> None:
         for name, arguments in PICTURES.items():
             subprocess.run([program, *arguments, "--screenshot", name], cwd=work, check=True)
             picture = Image.open(work / name).convert("RGB")
-            picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(output / name, optimize=True)
+            picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+                output / name, optimize=True
+            )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ QString headline_of(const Comparison& comparison, const QString& before, const Q
 }
 
 QString caveats_of(const Comparison& comparison) {
-  QString text = shown_lines(comparison.notes);
+  QString text = shown_warnings(comparison.warnings);
   if (const auto& questions = comparison.difference.unconfirmed; !questions.empty()) {
     text += comparison.depth == Depth::metadata ? "\nNot known until the values have been read: "
                                                 : "\nNot compared: ";

@@ -5,7 +5,6 @@
 #include <limits>
 #include <numeric>
 
-#include "ckpt/warning.h"
 #include "converters/models.h"
 
 namespace ckpt::gui {
@@ -67,8 +66,7 @@ const TensorList& Comparison::Side::list_tensors(Progress& progress) {
 Comparison::Comparison(const OpenFilePtr& first, const OpenFilePtr& second, Depth how_deep,
                        Progress& progress)
     : before{first, first->checkpoint}, after{second, second->checkpoint}, depth(how_deep) {
-  for (const std::string& warning : align_layouts(before.checkpoint, after.checkpoint))
-    notes.emplace_back(warning_sentence(warning));
+  warnings = align_layouts(before.checkpoint, after.checkpoint);
   const RowsByPath old_rows(before.list_tensors(progress));
   const RowsByPath new_rows(after.list_tensors(progress));
   double furthest = 0;

@@ -37,7 +37,7 @@ struct Comparison {
   Side after;
   Depth depth;
   /// What the user should know of a mapping.
-  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
   std::deque<ChangeRow> tensors;
   /// These two are positions in `tensors`.
   std::vector<std::uint32_t> changed;

@@ -132,7 +132,7 @@ void ExportDialog::choices_changed() {
   delay_.start();
   size_->setText("Working out the size…");
   error_->show_text({});
-  command_->setText(QString::fromStdString(form_->request().command()));
+  command_->setText(form_->missing().isEmpty() ? QString::fromStdString(form_->request().command()) : "");
   refresh_controls();
 }
 
@@ -174,7 +174,7 @@ void ExportDialog::show_report(const SaveReport& report) {
   const QString obstacle = report.dry_run && form_->needs_consent()
                                ? "That name is taken. Choose another, or agree to replace what is there.\n"
                                : "";
-  warnings_->show_text((obstacle + shown_lines(report.warnings)).trimmed());
+  warnings_->show_text((obstacle + shown_warnings(report.warnings)).trimmed());
 }
 
 void ExportDialog::show_message(const QString& headline, const QString& error) {

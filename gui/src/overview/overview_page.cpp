@@ -71,7 +71,11 @@ std::vector<BarChart::Bar> largest_modules(const Inspection& inspection) {
   std::vector<BarChart::Bar> bars;
   for (const auto& [section, name, bytes] : inspection.modules) {
     const auto home = std::ranges::find(inspection.sections, section, &SectionSize::name);
-    bars.push_back({shown(name.empty() ? section : name), static_cast<double>(bytes), bytes_text(bytes),
+    const bool is_ambiguous = std::ranges::count(inspection.modules, name, &ModuleSize::name) > 1;
+    bars.push_back({shown(name.empty()   ? section
+                          : is_ambiguous ? section + '/' + name
+                                         : name),
+                    static_cast<double>(bytes), bytes_text(bytes),
                     count_text(bytes, "byte") + " in " + shown(section),
                     colours::of_section(home - inspection.sections.begin())});
   }
@@ -119,7 +123,7 @@ OverviewPage::OverviewPage(QAction* read_values)
 }
 
 void OverviewPage::show_document(const Document& document) {
-  warnings_->show_text(shown_lines(document.checkpoint().source.warnings));
+  warnings_->show_text(shown_warnings(document.checkpoint().source.warnings));
   show_figures(document);
   show_charts(document);
   show_findings(document);
@@ -127,7 +131,9 @@ void OverviewPage::show_document(const Document& document) {
 
 void OverviewPage::show_figures(const Document& document) {
   const Inspection& inspection = document.inspection;
-  const std::size_t files = document.checkpoint().source.files.size();
+  const Source& source = document.checkpoint().source;
+  // The `files` of a pack are itself and its base.
+  const std::size_t files = document.file->pack ? source.folder.size() : source.files.size();
   clear(figures_);
   for (Card* card : {
            figure("file_size", document.file->pack ? "Unpacked size" : "File size",
@@ -181,8 +187,10 @@ void OverviewPage::show_findings(const Document& document) {
     findings_->addWidget(named("read_values", button_for(read_values_)), 0, Qt::AlignLeft);
   } else if (inspection.findings.empty()) {
     findings_->addWidget(muted(new Paragraph(
-        "Nothing here is wasted: no optimizer state, no extra copies, no needlessly wide weights. "
-        "Shrink can still round float32 weights to 16 bits, and says how far that moves them.")));
+        "Nothing here is wasted: no optimizer state, no extra copies, no needlessly wide weights." +
+        QString(inspection.by_dtype.contains("float32")
+                    ? " Shrink can still round float32 weights to 16 bits, and says how far that moves them."
+                    : ""))));
   }
 }
 

@@ -185,7 +185,7 @@ void CleanDialog::show_plan(std::shared_ptr<const CleanPlan> plan) {
   plan_ = std::move(plan);
   outcome_->show_text(shown(describe(*plan_)));
   error_->show_text(shown_lines(plan_->failures));
-  warnings_->show_text(shown_lines(plan_->warnings));
+  warnings_->show_text(shown_warnings(plan_->warnings));
   items_->show_rows({plan_->items.size(), [shown_plan = plan_](std::size_t row, int column) {
                        return plan_cell(*shown_plan, shown_plan->items[row], column);
                      }});

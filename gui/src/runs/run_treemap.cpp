@@ -111,9 +111,12 @@ void RunTreemap::draw_checkpoint(QPainter& painter, const Run& run, const RunChe
   painter.setPen(palette().color(QPalette::Base));
   if (box.width() > 4 && box.height() > 4) painter.drawRect(box);
   const QString name = shown(name_in(run, checkpoint));
+  // Saves differ in the ends of their names.
+  const QString star = checkpoint.is_best ? "★ " : "";
+  const int room = static_cast<int>(box.width()) - 8 - text_width(star);
   if (box.height() > line_height() && box.width() > 44)
     draw_text(painter, QRectF(box.x() + 4, box.y() + 1, box.width() - 8, line_height()),
-              (checkpoint.is_best ? "★ " : "") + name, Qt::AlignLeft, Qt::white);
+              star + fontMetrics().elidedText(name, Qt::ElideLeft, room), Qt::AlignLeft, Qt::white);
   add_hint(
       box,
       (name + '\n' + bytes_text(checkpoint.bytes) + '\n' + shown(remarks_on(run, checkpoint))).trimmed());

@@ -84,7 +84,7 @@ void RunsPage::show_usage(std::shared_ptr<const DiskUsage> usage, const std::fil
                          .arg(bytes_text(usage_->bytes - usage_->other_bytes), count_text(runs.size(), "run"),
                               bytes_text(usage_->other_bytes)));
   reclaimable_->show_text(shown(describe(usage_->reclaimable)));
-  warnings_->show_text(shown_lines(usage_->warnings));
+  warnings_->show_text(shown_warnings(usage_->warnings));
   clean_all_->setVisible(runs.size() > 1);
   for (const Run& run : runs) {
     chooser_->addItem(QString("%1 — %2 in %3")

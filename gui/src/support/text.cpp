@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 
 namespace ckpt::gui {
 namespace {
@@ -33,6 +34,12 @@ QString shown(std::string_view text) {
 QString shown_lines(const std::vector<std::string>& lines) {
   QStringList all;
   for (const std::string& line : lines) all << shown(line);
+  return all.join('\n');
+}
+
+QString shown_warnings(const std::vector<std::string>& warnings) {
+  QStringList all;
+  for (const std::string& warning : warnings) all << shown(warning_sentence(warning));
   return all.join('\n');
 }
 

@@ -12,6 +12,8 @@ namespace ckpt::gui {
 /// Text from a file or from the library, with control characters escaped, and cut short if it is huge.
 QString shown(std::string_view text);
 QString shown_lines(const std::vector<std::string>& lines);
+/// Without their codes, which are for scripts.
+QString shown_warnings(const std::vector<std::string>& warnings);
 /// Qt guesses whether a tooltip is rich text. This is one that shows `text` as it is.
 QString plain_tooltip(const QString& text);
 QString capitalised(QString text);
