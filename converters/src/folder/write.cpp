@@ -129,8 +129,9 @@ class TreePlanner {
       planned = file.json.dict() ? plan_torch_shards(part.checkpoint.root, name, file.json, job_.progress)
                                  : Files{plan_torch_file(name, part.checkpoint.root, job_.progress)};
     } else {
+      const bool is_named_so = !is_torch && contains(name, ".safetensors");
       const std::string whole =
-          is_torch ? safetensors_name_for(name) : name.substr(0, name.rfind(".index.json"));
+          is_named_so ? name.substr(0, name.rfind(".index.json")) : safetensors_name_for(name);
       planned = plan_as_safetensors(part, with_config, whole, file);
     }
     for (PlannedFile& each : planned) {

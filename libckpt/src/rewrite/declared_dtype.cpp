@@ -32,7 +32,7 @@ void declare_dtype(Rewrite& draft, const Inventory& inventory, std::optional<DTy
     const Value declared = config[config["dtype"].text() ? "dtype" : "torch_dtype"];
     if (declared.text() != name_of(*after))
       draft.notes.push_back(
-          fmt::format("It still loads as {}, which its config.json names.", *declared.text()));
+          fmt::format("From a folder it still loads as {}, which its config.json names.", *declared.text()));
   }
 }
 
