@@ -66,7 +66,7 @@ const TensorList& Comparison::Side::list_tensors(Progress& progress) {
 Comparison::Comparison(const OpenFilePtr& first, const OpenFilePtr& second, Depth how_deep,
                        Progress& progress)
     : before{first, first->checkpoint}, after{second, second->checkpoint}, depth(how_deep) {
-  warnings = align_layouts(before.checkpoint, after.checkpoint);
+  warnings = align_layouts(before.checkpoint, after.checkpoint, depth == Depth::metadata, progress);
   const RowsByPath old_rows(before.list_tensors(progress));
   const RowsByPath new_rows(after.list_tensors(progress));
   double furthest = 0;
