@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "ckpt/error.h"
 #include "ckpt/text.h"
 #include "io/output_file.h"
 #include "pages.h"
