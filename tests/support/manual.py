@@ -13,6 +13,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+import huggingface_hub
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,8 +22,7 @@ BIN = Path(os.environ.get("CKPT_BIN", ROOT / "build/bin"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("samples/**/*.md"))]
 # These go on from each other, in this order.
 TRAINER_PAGES = [
-    ROOT / f"docs/{name}.md"
-    for name in ("training", "training-data", "models", "scale", "fairseq")
+    ROOT / f"docs/{name}.md" for name in ("training", "training-data", "models", "scale", "fairseq")
 ]
 NEEDS = {"build", "install", "cluster", "gpu", "bucket"}
 NO_COMMANDS = {"text", "cpp", "cmake", "python", "json"}
@@ -58,17 +59,6 @@ def steps_of(text, needs=None):
                 yield Step(command, [line for line in shown if line not in ("", "...")])
 
 
-def skip_without_the_hub(steps):
-    models = re.findall(r"(?:hf://|hf download --quiet )([\w.-]+/[\w.-]+)", str(steps))
-    if models:
-        from huggingface_hub import HfApi
-
-        try:
-            HfApi().model_info(models[0])
-        except OSError as error:
-            pytest.skip(f"{models[0]} cannot be reached: {error}")
-
-
 def run(steps, folder):
     shutil.copytree(ROOT / "samples", folder / "samples", dirs_exist_ok=True)
     script = "set -o pipefail\n" + "".join(
@@ -92,3 +82,16 @@ def run(steps, folder):
         for line in step.shown:
             assert line in rest, f"$ {step.command}\n{printed}did not print: {line}"
     assert len(fields) == 2 * len(steps) + 1, f"the shell ended early: {result.stderr}"
+
+
+def run_pages(pages, folder):
+    """If the Hub cannot be reached, runs the commands before its first model, and skips the rest."""
+    steps = [step for page in pages for step in steps_of(page.read_text())]
+    for index, step in enumerate(steps):
+        if model := re.search(r"(?:hf://|hf download --quiet )([\w.-]+/[\w.-]+)", step.command):
+            try:
+                huggingface_hub.model_info(model[1])
+            except (OSError, httpx.HTTPError) as error:
+                run(steps[:index], folder)
+                pytest.skip(f"{model[1]} cannot be reached: {error}")
+    run(steps, folder)

@@ -8,11 +8,10 @@ import re
 import subprocess
 
 import pytest
-from manual import BIN, PAGES, ROOT, TRAINER_PAGES, run, skip_without_the_hub, steps_of
+from manual import BIN, PAGES, ROOT, TRAINER_PAGES, run, run_pages, steps_of
 from outside_project import succeed
 
-# Flags that no command's --help lists: ckpt's own two, and torchrun's.
-FOREIGN_FLAGS = {"--help", "--version", "--no-python", "--nproc-per-node"}
+UNLISTED = {"--help", "--version"}
 
 
 def each(pages):
@@ -21,9 +20,7 @@ def each(pages):
 
 @each([page for page in PAGES if page not in TRAINER_PAGES])
 def test_the_commands_run_and_print_what_the_page_shows(page, tmp_path):
-    steps = list(steps_of(page.read_text()))
-    skip_without_the_hub(steps)
-    run(steps, tmp_path)
+    run_pages([page], tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +56,12 @@ def test_the_commands_and_flags_in_the_text_exist(page):
     flags = flags_by_command()
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     for span in re.findall(r"`([^`]+)`", prose):
-        if named := re.match(r"(?:ckpt )?([a-z][a-z-]+) .*--|ckpt ([a-z][a-z-]+)", span):
+        if named := re.match(r"ckpt ([a-z][a-z-]+)|(?!ckpt )([a-z][a-z-]+) .*--", span):
             command = named[1] or named[2]
             assert command in flags or not span.startswith("ckpt "), span
-            assert command not in flags or flags_in(span) <= flags[command] | FOREIGN_FLAGS, span
+            assert command not in flags or flags_in(span) <= flags[command] | UNLISTED, span
         elif span.startswith("--") and page.name not in ("architecture.md", "performance.md", "gpus.md"):
-            assert flags_in(span) <= FOREIGN_FLAGS.union(*flags.values()), span
+            assert flags_in(span) <= UNLISTED.union(*flags.values()), span
     for command in re.findall(r"\./dev ([a-z]+)", page.read_text()):
         assert re.search(rf"^  {command}\b", succeed(ROOT / "dev", "--help"), re.MULTILINE), command
 

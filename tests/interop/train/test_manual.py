@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from manual import ROOT, TRAINER_PAGES, Step, run, skip_without_the_hub, steps_of
+from manual import ROOT, TRAINER_PAGES, Step, run, run_pages, steps_of
 from train_tools import ckpt
 
 
 def test_the_trainers_pages(tmp_path):
-    steps = [step for page in TRAINER_PAGES for step in steps_of(page.read_text())]
-    skip_without_the_hub(steps)
-    run(steps, tmp_path)
+    run_pages(TRAINER_PAGES, tmp_path)
 
 
 def test_the_clusters_job_can_be_planned(tmp_path):
