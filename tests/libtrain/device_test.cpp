@@ -29,7 +29,10 @@ class OnGpu : public testing::TestWithParam<at::ScalarType> {
       rounded.push_back(uploaded.emplace_back(on_gpu(input)).to(at::kCPU, at::kFloat));
     for (const bool standing : {false, true}) {
       at::manual_seed(1);
-      Tensors found = differentiate(operation, uploaded, standing);
+      Tensors found = [&] {
+        const ForcedBackend forced(Backend::cuda);
+        return differentiate(operation, uploaded, standing);
+      }();
       for (at::Tensor& tensor : found) tensor = tensor.cpu();
       at::manual_seed(1);
       expect_close(found, differentiate(operation, rounded, standing), tolerance());

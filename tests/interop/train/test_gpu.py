@@ -16,7 +16,7 @@ def need_a_gpu():
         pytest.skip("there is no GPU, or this build has no CUDA")
 
 
-@pytest.mark.parametrize("kernels", ["", "plain"])
+@pytest.mark.parametrize("kernels", ["cuda", "plain"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("", 1e-4), ("--fp16", 1e-2), ("--bf16", 5e-2)])
 def test_training_follows_the_cpus(kernels, precision, tolerance, monkeypatch):
     flags = f"{TRAIN} {ONE} {precision} {'--fp16-init-scale 4' if precision == '--fp16' else ''} --no-save"
