@@ -42,8 +42,6 @@ void emulate(const Kernel& kernel, DType dtype) {
 }
 
 #ifndef CKPT_HAS_CUDA
-bool can_launch() { return false; }
-
 void launch(const Kernel& /*kernel*/, DType /*dtype*/) {
   throw std::runtime_error("this build has no CUDA kernels");
 }

@@ -111,9 +111,6 @@ struct AdamUpdate {
 using Kernel = std::variant<BiasActivation, BiasActivationBackward, ResidualNorm, ResidualNormBackward,
                             AddBands, SmoothedLoss, AdamUpdate>;
 
-/// Whether this build has kernels for the current GPU.
-bool can_launch();
-
 /// Queues it on the default stream of the current GPU. Throws if that fails, or if this build has no CUDA.
 void launch(const Kernel& kernel, DType dtype);
 

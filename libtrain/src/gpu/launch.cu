@@ -58,12 +58,6 @@ struct Launcher {
 
 }  // namespace
 
-bool can_launch() {
-  cudaFuncAttributes attributes{};
-  cudaFuncGetAttributes(&attributes, run_block<float, AddBands>);
-  return cudaGetLastError() == cudaSuccess;
-}
-
 void launch(const Kernel& kernel, DType dtype) {
   dispatch(kernel, dtype, Launcher());
   if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ckpt/error.h"
-#include "gpu/kernels.h"
 
 namespace ckpt::train {
 namespace {
@@ -29,10 +28,7 @@ thread_local Backend planned_backend = Backend::vector;
 }  // namespace
 
 Backend backend_on(c10::Device device) {
-  if (const std::optional<Backend> chosen = chosen_backend()) return *chosen;
-  if (device.is_cpu()) return Backend::vector;
-  static const Backend on_gpu = gpu::can_launch() ? Backend::cuda : Backend::plain;  // a process has one GPU
-  return on_gpu;
+  return chosen_backend().value_or(device.is_cpu() ? Backend::vector : Backend::plain);
 }
 
 ForcedBackend::ForcedBackend(Backend backend) : outer_(std::exchange(chosen_backend(), backend)) {}

@@ -16,8 +16,8 @@ enum class Backend {
   cuda,
 };
 
-/// The variable CKPT_KERNELS chooses `plain` or `cuda` for all devices. Without it each device has its own
-/// kernels, and a GPU that is too old for them has the twins.
+/// The variable CKPT_KERNELS chooses `plain` or `cuda` for all devices. Without it a CPU has its own kernels,
+/// and a GPU has the twins, because the harness has yet to pass the CUDA kernels on one.
 Backend backend_on(c10::Device device);
 
 /// Overrides that choice in the whole process, while it lives.
