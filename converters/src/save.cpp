@@ -158,7 +158,7 @@ std::vector<WrittenFile> hash_output(const WriteJob& job) {
 
 void refuse_input_as_output(const Source& source, const fs::path& path) {
   if (is_input(source, path))
-    throw Error(path, "it is the input", Hint{"give another path, or replace it with --in-place"});
+    throw Error(path, "it is the input", Hint{"give another path, or --in-place if the command has that"});
 }
 
 std::vector<OutputFormat> output_formats() {

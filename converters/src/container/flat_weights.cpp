@@ -68,7 +68,8 @@ void refuse_what_has_no_place(const NamedTensor& named, std::string_view format)
   }
   if (is_quantized(named.tensor().dtype) || !named.record().encoding.empty()) {
     throw Error(fmt::format("{} is {}, which {} cannot hold", named.path, named.dtype_name(), format),
-                Hint{"leave it out with `ckpt edit --drop`"});
+                Hint{named.record().encoding.empty() ? "leave it out with `ckpt edit --drop`"
+                                                     : "decode it with `ckpt cast --dequantize`"});
   }
   if (named.form == Form::sparse)
     throw Error(fmt::format("{} is part of a sparse tensor, which {} cannot hold", named.path, format),

@@ -1,6 +1,7 @@
 #include "container/output_files.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "support/limits.h"
@@ -59,6 +60,29 @@ void refuse_to_replace_input(std::span<const fs::path> replaced, const WriteJob&
   for (const fs::path& path : replaced) refuse_input_as_output(job.draft.checkpoint.source, path);
 }
 
+/// --force keeps the files that the output lacks, but transformers would lay some of them over the new model.
+void refuse_overriding_files(std::span<const PlannedFile> files, const fs::path& folder) {
+  constexpr auto overriding = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"adapter_config.json", "config.json"},
+      {"generation_config.json", "config.json"},
+      {"added_tokens.json", "tokenizer_config.json"},
+      {"chat_template.jinja", "tokenizer_config.json"},
+      {"special_tokens_map.json", "tokenizer_config.json"},
+      {"tokenizer.json", "tokenizer_config.json"},
+  });
+  const auto writes = [&](std::string_view name) {
+    return std::ranges::count(files, name, &PlannedFile::name) > 0;
+  };
+  std::vector<std::string> found;
+  for (const auto& [name, overridden] : overriding) {
+    if (std::error_code ignored; writes(overridden) && !writes(name) && fs::exists(folder / name, ignored))
+      found.emplace_back(name);
+  }
+  if (!found.empty())
+    throw Error(folder, "transformers would lay its " + join(found, ", ") + " over the new model",
+                Hint{"write to a new folder, or move what is named away"});
+}
+
 }  // namespace
 
 int arrival_rank(const std::string& name) {
@@ -108,6 +132,7 @@ std::uint64_t write_folder(std::vector<PlannedFile> files, WriteJob& job, std::v
   for (const PlannedFile& file : files) job.written.push_back(job.path / file.name);
   TreeOptions options = replacing_model(file_names(files), job.file_options().overwrite);
   if (job.options.in_place) options.dropped = std::move(dropped);
+  if (!job.options.in_place) refuse_overriding_files(files, job.path);
   refuse_to_replace_input(files_replaced_by(files, job.path, options), job);
   if (!job.options.dry_run) write_tree(files, job.path, options, job.progress);
   return size_of(files);

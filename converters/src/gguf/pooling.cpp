@@ -51,7 +51,9 @@ void pooling_to_gguf(const InputFolder& folder, const Keys& keys) {
     if (type == "Pooling") {
       const std::string name = fmt::format("{}/config.json", module["path"].text().value_or(""));
       keys.set("pooling_type", pooling_id(json_in(folder, name)));
-    } else if (!is_one_of(type, {"Transformer", "Normalize"})) {
+    } else if (type == "Normalize") {
+      keys.set(normalizes_key, true);
+    } else if (type != "Transformer") {
       throw Error(fmt::format("its modules.json lists a module '{}', which llama.cpp would not run", type));
     }
   });
@@ -71,6 +73,8 @@ FileContents pooling_files(const Model& model) {
                 {"type", "sentence_transformers.models." + type}};
   };
   const Value modules = make_list({module(0, "", "Transformer"), module(1, "1_Pooling", "Pooling")});
+  if (model.keys[normalizes_key].boolean() == true)
+    modules.sequence()->items.emplace_back(module(2, "2_Normalize", "Normalize"));
   return {{"modules.json", to_json(modules, JsonStyle::indented)},
           {"1_Pooling/config.json", to_json(config, JsonStyle::indented)}};
 }

@@ -7,6 +7,9 @@
 
 namespace ckpt::gguf {
 
+/// Our own key, for the way back. llama.cpp normalizes as its caller says.
+inline constexpr std::string_view normalizes_key = "pooling_normalizes";
+
 /// Sets `pooling_type`, if the folder has that library's files. Throws at a module that llama.cpp lacks.
 void pooling_to_gguf(const InputFolder& folder, const Keys& keys);
 

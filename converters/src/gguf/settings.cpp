@@ -6,6 +6,7 @@
 
 #include "ckpt/warning.h"
 #include "container/json_values.h"
+#include "gguf/pooling.h"
 #include "layout/recognise.h"
 #include "support/strings.h"
 
@@ -82,7 +83,8 @@ void check_keys(const Model& model) {
   for (const std::string& key : keys.names()) {
     const Value value = keys[key];
     const bool is_known = std::ranges::count(family.settings, key, &Setting::gguf) > 0 ||
-                          key.starts_with("rope.") || is_one_of(key, {"vocab_size", "pooling_type"}) ||
+                          key.starts_with("rope.") ||
+                          is_one_of(key, {"vocab_size", "pooling_type", normalizes_key}) ||
                           (is_one_of(key, {"attention.key_length", "attention.value_length"}) &&
                            value.integer() == dimensions.head) ||
                           (key == "attention.head_count_kv" && value.integer() == dimensions.heads) ||

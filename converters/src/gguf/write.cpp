@@ -64,9 +64,18 @@ bool append_scalar(std::string& out, const Value& value, ValueType type) {
   }
 }
 
+/// llama.cpp reads these as float32, though a user may type a whole number.
+bool is_real_key(std::string_view key) {
+  return is_one_of(last_part(key, "."),
+                   {"factor", "attn_factor", "freq_base", "freq_base_swa", "scale", "temp"}) ||
+         key.ends_with("_epsilon") || key.ends_with("_softcapping") || key.ends_with("_scale") ||
+         contains(key, ".yarn_");
+}
+
 void append_key(std::string& out, const std::string& key, const Value& value, const Value& unusual_type) {
-  const auto type =
-      unusual_type.integer() ? static_cast<ValueType>(*unusual_type.integer()) : usual_type(value);
+  const auto type = unusual_type.integer()                ? static_cast<ValueType>(*unusual_type.integer())
+                    : value.integer() && is_real_key(key) ? ValueType::float32
+                                                          : usual_type(value);
   const Sequence* list = value.sequence();
   append_string(out, key);
   if (list) append(out, ValueType::array);
@@ -124,7 +133,10 @@ std::vector<NamedRecord> records_to_write(Rewrite& draft) {
     if (tensor.byte_count() > before) widened.push_back(name);
   });
   if (!widened.empty())
-    draft.warnings.push_back(coded("widened", "llama.cpp needs these as float32: " + list_some(widened)));
+    draft.warnings.push_back(
+        coded("widened",
+              "llama.cpp needs float32, so these are widened from the dtype that they had or were cast to: " +
+                  list_some(widened)));
   return records;
 }
 

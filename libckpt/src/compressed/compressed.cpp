@@ -77,7 +77,7 @@ class SchemeQuantizer {
       throw Error(result_.kept.empty()
                       ? "it has no weight that is known to be that of an nn.Linear in a layer"
                       : "--keep leaves nothing to quantize",
-                  Hint{"choose one of GGUF's types"});
+                  Hint{"for a model that llama.cpp runs, choose one of GGUF's types"});
     auto& entries = draft_.checkpoint.root.fields()->entries;
     entries.insert(entries.end(), scales_.begin(), scales_.end());
     config().dict()->set("quantization_config", quantization_config(scheme_, quantized_, spared_));

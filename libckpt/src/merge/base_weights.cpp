@@ -34,6 +34,21 @@ std::vector<std::pair<std::string, std::string>> equivalent_prefixes(const Value
   return pairs;
 }
 
+/// transformers 5 renames the modules of a ViT as it loads one, and an adapter has the new names.
+std::string as_vit_stores(std::string name) {
+  constexpr auto renamings = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"layers.", "encoder.layer."},
+      {".attention.q_proj.", ".attention.attention.query."},
+      {".attention.k_proj.", ".attention.attention.key."},
+      {".attention.v_proj.", ".attention.attention.value."},
+      {".attention.o_proj.", ".attention.output.dense."},
+      {".mlp.fc1.", ".intermediate.dense."},
+      {".mlp.fc2.", ".output.dense."},
+  });
+  for (const auto& [loaded, stored] : renamings) name = replace_all(name, loaded, stored);
+  return name;
+}
+
 Dict& state_dict_of(const Checkpoint& checkpoint, const NamedTensor& named) {
   const std::size_t slash = named.path.rfind('/');
   return *checkpoint.root.at(slash == std::string::npos ? "" : named.path.substr(0, slash)).fields();
@@ -68,7 +83,9 @@ BaseWeight& BaseWeights::add(BaseWeight weight) {
 }
 
 BaseWeight* BaseWeights::find(const std::string& name) {
-  const std::string canonical = canonical_name(name);
+  const bool is_vit = is_one_of(config_["model_type"].text().value_or(""),
+                                {"vit", "deit", "beit", "ijepa", "vivit", "audio-spectrogram-transformer"});
+  const std::string canonical = canonical_name(is_vit ? as_vit_stores(name) : name);
   for (const std::string& spelling : {name, canonical}) {
     if (const auto found = by_name_.find(spelling); found != by_name_.end()) return found->second;
   }

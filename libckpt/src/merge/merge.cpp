@@ -226,6 +226,7 @@ Rewrite merge(Rewrite base, const Checkpoint& adapter, const MergeOptions& optio
   base.notes.push_back(describe_merge(lora, options.scale));
   blaming(source.path, [&] { Merger(base, adapter, lora, options, progress).run(); });
   drop_stale_copies(base);
+  drop_adapter_files(base);
   // So that no output takes the adapter's place.
   source.files.push_back(adapter.source.path);
   source.files.insert(source.files.end(), adapter.source.files.begin(), adapter.source.files.end());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "encodings/encoding.h"
 #include "layout/folder_inventory.h"
 #include "layout/model_home.h"
@@ -43,6 +44,14 @@ void set_labels(const Value& config, std::int64_t count) {
   config.dict()->set("id2label", std::move(names));
   config.dict()->set("label2id", std::move(ids));
   config.dict()->erase("num_labels");
+  config.dict()->erase("problem_type");  // transformers tells it from the labels
+}
+
+bool lacks_pooler(const Adapter& adapter, BaseWeights& base) {
+  const auto is_pooler = [](const BaseWeight& weight) { return contains(weight.name, "pooler"); };
+  return adapter.config["task_type"].text() == "SEQ_CLS" && std::ranges::none_of(base.all(), is_pooler) &&
+         is_one_of(base.config()["model_type"].text().value_or(""),
+                   {"bert", "albert", "deberta", "deberta-v2"});
 }
 
 /// Cut short, or padded with zeros, as transformers resizes it.
@@ -60,12 +69,13 @@ bool is_own_tokenizer_file(const FolderFile& file) {
 
 bool is_in_task_head(const Adapter& adapter, const BaseWeights& base, const std::string& name) {
   return !class_suffix(adapter).empty() && base.config()["model_type"].text() &&
-         is_one_of(split(name, ".").front(), {"classifier", "pre_classifier", "score", "qa_outputs"});
+         is_one_of(split(name, ".").front(),
+                   {"classifier", "pre_classifier", "classification_head", "score", "qa_outputs"});
 }
 
 void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base) {
-  for (const char* name :
-       {"score.weight", "classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"}) {
+  for (const char* name : {"score.weight", "classifier.weight", "classifier.out_proj.weight",
+                           "classification_head.out_proj.weight", "qa_outputs.weight"}) {
     const BaseWeight* head = base.find(name);
     if (!head || !head->is_changed || !is_matrix(&head->values) || !is_in_task_head(adapter, base, name))
       continue;
@@ -75,6 +85,11 @@ void declare_task_head(Rewrite& draft, const Adapter& adapter, BaseWeights& base
     set_labels(base.config(), labels);
     draft.notes.push_back(fmt::format("config.json now describes the adapter's head, {}, with {}.", name,
                                       format_count(labels, "label")));
+    if (lacks_pooler(adapter, base))
+      draft.warnings.push_back(
+          coded("left_out",
+                "the classifier reads a pooler that neither the base nor the adapter has, so "
+                "transformers will draw one at random; train with it in modules_to_save"));
     return;
   }
 }
@@ -103,6 +118,15 @@ void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, 
       fmt::format("The vocabulary goes from {} to {} tokens.", format_count(before), format_count(after)));
 }
 
+void drop_adapter_files(Rewrite& draft) {
+  const std::vector<std::string> names = drop_files(draft, "files", [](const FolderFile& file) {
+    return is_one_of(file.name, {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"});
+  });
+  if (!names.empty())
+    draft.notes.push_back(
+        fmt::format("Left behind {}, which transformers would add to the merged weights.", list_some(names)));
+}
+
 bool take_tokenizer(Rewrite& draft, const Source& adapter) {
   if (std::ranges::none_of(adapter.folder, is_own_tokenizer_file)) return false;
   std::vector<FolderFile>& folder = draft.checkpoint.source.folder;
@@ -122,7 +146,8 @@ bool take_tokenizer(Rewrite& draft, const Source& adapter) {
   }
   std::vector<std::string> names;
   for (const FolderFile& file : adapter.folder) {
-    if (!is_own_tokenizer_file(file)) continue;
+    // The tokens at which generation stops go with the tokenizer.
+    if (!is_own_tokenizer_file(file) && file.name != "generation_config.json") continue;
     const std::string name = *home + file.name;
     auto place = std::ranges::lower_bound(folder, name, {}, &FolderFile::name);
     if (place == folder.end() || place->name != name) place = folder.insert(place, FolderFile());

@@ -19,6 +19,9 @@ bool resizes_vocabulary(const BaseWeights& base, const BaseWeight& weight, const
 /// Makes config.json give the new size. Throws if a weight still has the old one.
 void declare_vocabulary(Rewrite& draft, BaseWeights& base, std::int64_t before, std::int64_t after);
 
+/// Removes an adapter that lies in the base's folder.
+void drop_adapter_files(Rewrite& draft);
+
 /// Takes the tokenizer that was saved beside the adapter. False if there is none.
 bool take_tokenizer(Rewrite& draft, const Source& adapter);
 

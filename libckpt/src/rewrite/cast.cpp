@@ -135,6 +135,14 @@ class Caster {
     };
     if (options_.only_if_smaller && any_member(region, runs_as_stored))
       return remark(Remark::in_module, region);
+    // llama.cpp needs its vectors and position tables in float32, so rounding them would save nothing.
+    const auto stays_wide = [](const NamedTensor& tensor) {
+      return tensor.shape().size() < 2 ||
+             is_one_of(tensor.name, {"position_embd.weight", "token_types.weight"});
+    };
+    if (options_.only_if_smaller && draft_.checkpoint.source.format == "gguf" &&
+        any_member(region, stays_wide))
+      return false;
     const auto cannot_follow = [&](const NamedTensor& tensor) {
       return tensor.tensor().dtype != from ||
              (tensor.record().kind == TensorRecord::Kind::numpy && options_.dtype == DType::bfloat16);

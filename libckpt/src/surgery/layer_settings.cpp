@@ -28,10 +28,11 @@ std::string_view side_named(const std::string& key) {
 }
 
 bool counts_layers(std::string_view key) {
-  return is_one_of(
-      key, {"num_hidden_layers", "num_layers", "n_layer", "n_layers", "nlayers", "layers", "depth",
-            "num_blocks", "encoder_layers", "decoder_layers", "num_encoder_layers", "num_decoder_layers",
-            "n_encoder_layers", "n_decoder_layers", "enc_layers", "dec_layers"});
+  return key.ends_with(".block_count") ||
+         is_one_of(
+             key, {"num_hidden_layers", "num_layers", "n_layer", "n_layers", "nlayers", "layers", "depth",
+                   "num_blocks", "encoder_layers", "decoder_layers", "num_encoder_layers",
+                   "num_decoder_layers", "n_encoder_layers", "n_decoder_layers", "enc_layers", "dec_layers"});
 }
 
 class LayerSettings {
@@ -111,7 +112,8 @@ class LayerSettings {
       counted_.insert(change.stack);
       return true;
     }
-    if (is_one_of(key, {"scale_attn_by_inverse_layer_idx", "global_attn_every_n_layers"}) &&
+    if ((key.ends_with(".attention.sliding_window") ||
+         is_one_of(key, {"scale_attn_by_inverse_layer_idx", "global_attn_every_n_layers"})) &&
         (value.boolean() == true || value.integer() > 1))
       draft_.warnings.push_back(
           coded("stale_settings",
@@ -128,7 +130,8 @@ class LayerSettings {
         }
       }
     } else if (std::ssize(list->items) == change.depth &&
-               (key.ends_with("_per_layer") ||
+               (key.ends_with("_per_layer") || contains(key, ".attention.") ||
+                key.ends_with(".feed_forward_length") ||
                 is_one_of(key, {"layer_types", "mlp_layer_types", "layers_block_type", "no_rope_layers",
                                 "attention_layers", "attention_window", "intermediate_size"}))) {
       for (const std::int64_t layer : change.kept) items.push_back(list->items[layer]);

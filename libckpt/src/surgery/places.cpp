@@ -114,6 +114,7 @@ void change_settings(Rewrite& draft, const std::function<bool(const std::string&
   for (const std::string& key : detect_layout(draft.checkpoint).settings)
     walk(key, draft.checkpoint.root[key]);
   walk("@metadata/config", draft.checkpoint.source.metadata["config"]);
+  if (draft.checkpoint.source.format == "gguf") walk("@metadata", draft.checkpoint.source.metadata);
   const std::vector<EditPlace> places =
       places_of(draft, [](const FolderFile& file) { return file.name == "generation_config.json"; });
   if (!places.back().is_file) return;

@@ -234,3 +234,12 @@ def test_the_parts_of_a_folder_load_as_before_whatever_their_stored_dtype(model,
         load_file(tmp_path / "out/text_encoder/model.safetensors")["lm_head.weight"].dtype == torch.bfloat16
     )
     assert logits(tmp_path / "out/text_encoder").dtype == torch.float32
+
+
+def test_weights_of_another_format_get_the_name_of_what_they_become(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/config.json").write_text("{}")
+    torch.save({"fc.weight": torch.ones(2, 2)}, tmp_path / "model.pt")
+    run("convert", tmp_path / "model.pt", "-o", tmp_path / "in/weights.h5")
+    run("convert", tmp_path / "in", "--to", "huggingface", "-o", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["config.json", "model.safetensors"]

@@ -24,6 +24,7 @@ from llama_tools import (
     token_ids,
 )
 from safetensors.torch import load_file, save_file
+from sentence_transformers import SentenceTransformer
 from toolkit import diff, refusal, report, run
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
@@ -157,6 +158,8 @@ def test_a_sentence_encoder_gives_its_embedding_and_comes_back(tmp_path):
         loaded(transformers.AutoModel, back)(**inputs).last_hidden_state, expected, atol=1e-5
     )
     assert keys_of(converted(back, tmp_path / "again.gguf"))["bert.pooling_type"][1] == gguf.PoolingType.MEAN
+    embeddings = [SentenceTransformer(str(each)).encode(text) for each in (folder, back)]
+    np.testing.assert_allclose(*embeddings, atol=1e-5)
 
 
 WORD = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]%s[\p{Ll}\p{Lm}\p{Lo}\p{M}]%s"
@@ -255,6 +258,33 @@ def test_a_cast_leaves_a_file_that_llama_cpp_runs(tmp_path):
     run("cast", model, "--dtype", "fp16", "-o", tmp_path / "half.gguf")
     assert keys_of(tmp_path / "half.gguf")["general.file_type"][1] == gguf.LlamaFileType.MOSTLY_F16
     assert perplexity(tmp_path / "half.gguf") == pytest.approx(perplexity(model), rel=0.01)
+
+
+def test_edits_leave_a_file_that_llama_cpp_runs(tmp_path):
+    folder = tiny("qwen2", tmp_path)
+    model = converted(folder, tmp_path / "model.gguf")
+    run("edit", folder, "--keep-layers", "1", "-o", tmp_path / "from_folder.gguf")
+    run("edit", model, "--keep-layers", "1", "-o", tmp_path / "short.gguf")
+    assert perplexity(tmp_path / "short.gguf") == perplexity(tmp_path / "from_folder.gguf")
+
+    run("edit", model, "--set", "@metadata/qwen2.rope.freq_base=500", "-o", tmp_path / "set.gguf")
+    assert perplexity(tmp_path / "set.gguf") != perplexity(model)
+
+
+def test_shrink_rounds_nothing_that_stays_float32(tmp_path):
+    model = converted(tiny("gpt2", tmp_path), tmp_path / "model.gguf")
+    run("shrink", model, "-o", tmp_path / "small.gguf")
+    before = {tensor.name: tensor.data for tensor in gguf.GGUFReader(model).tensors}
+    wide = [each for each in gguf.GGUFReader(tmp_path / "small.gguf").tensors if each.data.dtype == np.float32]
+    assert 0 < len(wide) < len(before)
+    assert all(np.array_equal(each.data, before[each.name]) for each in wide)
+
+
+def test_an_old_template_is_not_left_to_override_the_new_model(tmp_path):
+    model = converted(tiny("qwen2", tmp_path), tmp_path / "model.gguf")
+    back = converted(model, tmp_path / "back", "--to", "huggingface")
+    (back / "chat_template.jinja").write_text("old")
+    assert "chat_template.jinja" in refusal("convert", model, "--to", "huggingface", "-o", back, "--force")
 
 
 def test_what_llama_cpp_would_run_otherwise_is_refused(tmp_path):

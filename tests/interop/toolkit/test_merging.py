@@ -358,3 +358,60 @@ def test_the_inputs_are_safe_and_the_adapters_tokenizer_comes_along(pair, tmp_pa
         transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     run("merge", base, adapter, "-o", tmp_path / "out")
     assert transformers.AutoTokenizer.from_pretrained(tmp_path / "out").tokenize("a b") == ["a", "b"]
+
+
+def test_no_adapter_stays_where_transformers_would_add_it_again(tmp_path):
+    adapted = save_pair(tmp_path, **ALL)
+    base, adapter = tmp_path / "base", tmp_path / "adapter"
+    occupied = shutil.copytree(adapter, tmp_path / "occupied")
+    before = listing(occupied)
+    assert "adapter_config.json over the new model" in refusal("merge", base, adapter, "-o", occupied, "--force")
+    assert listing(occupied) == before
+
+    shutil.copytree(adapter, base, dirs_exist_ok=True)
+    assert_close(logits(merged(tmp_path)), logits(adapted))
+
+
+def test_generation_stops_where_the_adapter_was_trained_to(tmp_path):
+    save_pair(tmp_path, **ALL)
+    (tmp_path / "adapter/tokenizer_config.json").write_text("{}")
+    transformers.GenerationConfig(eos_token_id=49).save_pretrained(tmp_path / "adapter")
+    assert merged(tmp_path).generation_config.eos_token_id == 49
+
+
+def save_classifier(folder, base, labels):
+    base.save_pretrained(folder / "base")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        folder / "base", num_labels=labels, problem_type=None, ignore_mismatched_sizes=True
+    )
+    head = ["classification_head"] if hasattr(model, "classification_head") else None
+    adapted = trained(model, task_type="SEQ_CLS", modules_to_save=head)
+    adapted.save_pretrained(folder / "adapter")
+    return adapted
+
+
+def test_a_regression_head_replaces_a_classifiers(tmp_path):
+    config = transformers.BertConfig(**SIZES, problem_type="single_label_classification")
+    adapted = save_classifier(tmp_path, transformers.BertForSequenceClassification(config), 1)
+    assert_close(logits(merged(tmp_path)), logits(adapted))
+
+
+@pytest.mark.parametrize("make", [t5, bart])
+def test_an_encoder_decoder_gets_its_classification_head(tmp_path, make):
+    base = make()
+    base.config.eos_token_id = 7
+    adapted = save_classifier(tmp_path, base, 3)
+    assert_close(logits(merged(tmp_path)), logits(adapted))
+
+
+def test_a_pooler_that_nobody_saved_is_a_warning(tmp_path):
+    save_classifier(tmp_path, bert(), 3)
+    found = report("merge", tmp_path / "base", tmp_path / "adapter", "-o", tmp_path / "merged")
+    assert "pooler" in found["warnings"][0]
+
+
+def test_a_vit_is_merged_under_the_names_that_it_is_stored_by(tmp_path):
+    config = transformers.ViTConfig(**SIZES, image_size=8, patch_size=4)
+    adapted = save_pair(tmp_path, lambda: transformers.ViTForImageClassification(config), **ALL)
+    pixels = torch.randn(1, 3, 8, 8)
+    assert_close(merged(tmp_path)(pixels).logits, adapted(pixels).logits)
