@@ -17,10 +17,10 @@ SYMBOLS = 32_768
 PAIRS = 100_000
 WARM_UP, UPDATES = 20, 100
 TARGET = 1.5
-FLAGS = """--arch transformer_vaswani_wmt_en_de_big --share-all-embeddings --dropout 0.3 --attention-dropout 0.1
---criterion label_smoothed_cross_entropy --label-smoothing 0.1 --optimizer adam --adam-betas (0.9,0.98)
---lr 1e-4 --clip-norm 1 --distributed-world-size 1 --disable-validation --no-save --log-interval 1
---log-format json""".split()
+FLAGS = """--arch transformer_vaswani_wmt_en_de_big --share-all-embeddings --dropout 0.3
+--attention-dropout 0.1 --criterion label_smoothed_cross_entropy --label-smoothing 0.1 --optimizer adam
+--adam-betas (0.9,0.98) --lr 1e-4 --clip-norm 1 --distributed-world-size 1 --disable-validation --no-save
+--log-interval 1 --log-format json"""
 CASES = [("--bf16", 4096), ("--bf16", 16384), ("--fp16", 4096), ("--fp16", 16384)]
 
 
@@ -38,8 +38,10 @@ def make_data(folder: Path, programs: Path) -> None:
         counts = (1 + int(length * draw.lognormvariate(0, 0.1)) for length in lengths)
         lines = (" ".join(draw.choices(words, cum_weights=weights, k=count)) for count in counts)
         (folder / f"train.{side}").write_text("".join(f"{line}\n" for line in lines))
-    flags = "-s a -t b --trainpref train --srcdict dict.txt --joined-dictionary".split()
-    subprocess.run([programs / "ckpt-train", "preprocess", *flags], cwd=folder, check=True, capture_output=True)
+    flags = ["-s", "a", "-t", "b", "--trainpref", "train", "--srcdict", "dict.txt", "--joined-dictionary"]
+    subprocess.run(
+        [programs / "ckpt-train", "preprocess", *flags], cwd=folder, check=True, capture_output=True
+    )
 
 
 def train(command: Command, kernels: str = "") -> tuple[float, float]:
@@ -71,7 +73,14 @@ def run(work: Path, *flags: str) -> None:
     rows = []
     for precision, max_tokens in CASES[: args.cases]:
         size = ["--max-tokens", str(max_tokens), "--max-update", str(UPDATES)]
-        ours: Command = [programs / "ckpt-train", "train", folder / "data-bin", *FLAGS, precision, *size]
+        ours: Command = [
+            programs / "ckpt-train",
+            "train",
+            folder / "data-bin",
+            *FLAGS.split(),
+            precision,
+            *size,
+        ]
         peer = [args.python, HERE / "torch_transformer.py", folder, "--symbols", str(SYMBOLS), *size]
         results = [
             train(ours, "cuda"),
@@ -80,5 +89,9 @@ def run(work: Path, *flags: str) -> None:
         ]
         ratio = results[0][0] / results[2][0]
         cells = [f"{rate:,.0f}, {held:.1f} GiB" for rate, held in results]
-        rows.append([f"{precision} --max-tokens {max_tokens}", *cells, judged(f"{ratio:.2f}x", ratio >= TARGET)])
-    print_table(["Target tokens a second", "ckpt", "ckpt, twins", "PyTorch", f"Ratio (target {TARGET}x)"], rows)
+        rows.append(
+            [f"{precision} --max-tokens {max_tokens}", *cells, judged(f"{ratio:.2f}x", ratio >= TARGET)]
+        )
+    print_table(
+        ["Target tokens a second", "ckpt", "ckpt, twins", "PyTorch", f"Ratio (target {TARGET}x)"], rows
+    )

@@ -90,7 +90,9 @@ def training(folder: Path) -> None:
                 rates[kind] += training_rate(folder, flags[kind])
         fp32, bf16 = (statistics.median(rates[kind]) for kind in flags)
         wanted = target if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else 0.9
-        rows.append([label, f"{fp32:,.0f}", f"{bf16:,.0f}", judged(f"{bf16 / fp32:.2f}x", bf16 / fp32 >= wanted)])
+        rows.append(
+            [label, f"{fp32:,.0f}", f"{bf16:,.0f}", judged(f"{bf16 / fp32:.2f}x", bf16 / fp32 >= wanted)]
+        )
     print_table(["Tokens a second, with the processor", "fp32", "--bf16", "Ratio"], rows)
 
 

@@ -1,7 +1,7 @@
 """Trains transformer-big in plain PyTorch on a GPU, and logs each update as `ckpt train` does.
 
-It is what a careful user writes: nn.Transformer with fused attention, batches of like length that are ready in
-pinned memory, autocast, and fused Adam.
+It is what a careful user writes: nn.Transformer with fused attention, batches of like length that are
+ready in pinned memory, autocast, and fused Adam.
 """
 
 import argparse
@@ -57,7 +57,9 @@ def padded(sentences: list[list[int]]) -> Tensor:
 def make_batches(folder: Path, max_tokens: int, count: int) -> list[tuple[Tensor, ...]]:
     """As fairseq makes them: sorted by length, in multiples of 8 sentences, and then shuffled."""
     sides = [(folder / f"train.{side}").read_text().splitlines() for side in "ab"]
-    sources, targets = ([[FIRST_WORD + int(word) for word in line.split()] for line in side] for side in sides)
+    sources, targets = (
+        [[FIRST_WORD + int(word) for word in line.split()] for line in side] for side in sides
+    )
     groups: list[list[int]] = [[]]
     longest = 0
     for index in sorted(range(len(sources)), key=lambda index: (len(sources[index]), len(targets[index]))):
@@ -98,7 +100,9 @@ def main() -> None:
         source, earlier, target = (part.cuda(non_blocking=True) for part in batch)
         with torch.autocast("cuda", torch.float16 if args.fp16 else torch.bfloat16):
             logits = model(source, earlier).flatten(0, 1)
-            loss = nn.functional.cross_entropy(logits, target.flatten(), ignore_index=PAD, label_smoothing=0.1)
+            loss = nn.functional.cross_entropy(
+                logits, target.flatten(), ignore_index=PAD, label_smoothing=0.1
+            )
         torch.autograd.backward(scaler.scale(loss))
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(model.parameters(), 1)

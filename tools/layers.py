@@ -2,6 +2,7 @@
 
 import argparse
 import graphlib
+import itertools
 import re
 import sys
 from collections import defaultdict
@@ -35,7 +36,8 @@ BEYOND_FORMATS = {
     "pages": "analysis/secret_text",
     "runs": """analysis/digests analysis/ledger io/destination layout/folder_inventory layout/numbered_name
         layout/parameters layout/shard_names layout/training_record""",
-    "shards": "layout/framework layout/model_home layout/shard_names rewrite/folder_files settings/config_check",
+    "shards": """layout/framework layout/model_home layout/shard_names rewrite/folder_files
+        settings/config_check""",
     "torch": "layout/layout",
 }
 
@@ -57,7 +59,7 @@ def cycle_in(sources: Path) -> list[str]:
         graphlib.TopologicalSorter(reasons).prepare()
     except graphlib.CycleError as error:
         folders = error.args[1]
-        return [reasons[user][used] for used, user in zip(folders, folders[1:], strict=False)]
+        return [reasons[user][used] for used, user in itertools.pairwise(folders)]
     return []
 
 

@@ -36,7 +36,8 @@ void BarChart::draw(QPainter& painter) {
     const double share = !std::isfinite(bar.value) ? 1 : largest > 0 ? bar.value / largest : 0;
     const QRectF box(name_width + gap, row.y() + 3, std::max(1.0, share * room), row_height - 6);
     // Layers differ in the ends of their names.
-    draw_text(painter, QRectF(0, row.y(), name_width, row_height), fontMetrics().elidedText(bar.name, Qt::ElideLeft, name_width - 1));
+    draw_text(painter, QRectF(0, row.y(), name_width, row_height),
+              fontMetrics().elidedText(bar.name, Qt::ElideLeft, name_width - 1));
     painter.fillRect(box, bar.colour);
     draw_text(painter, row.adjusted(box.right() + gap - 2, 0, 0, 0), bar.value_text, Qt::AlignLeft,
               muted_colour());

@@ -95,7 +95,9 @@ void Waterfall::draw(QPainter& painter) {
     const QRectF name(0, row.y() + (row_height - label_height * (has_remarks ? 2 : 1)) / 2.0, label_width,
                       label_height);
     if (has_remarks)
-      draw_text(painter, name.translated(0, label_height), fontMetrics().elidedText(step.remark, Qt::ElideRight, label_width - 1), Qt::AlignLeft, muted_colour());
+      draw_text(painter, name.translated(0, label_height),
+                fontMetrics().elidedText(step.remark, Qt::ElideRight, label_width - 1), Qt::AlignLeft,
+                muted_colour());
     painter.setFont(scaled(font(), 1, QFont::DemiBold));
     draw_text(painter, name, step.name);
     draw_text(painter, row, amount_of(step), Qt::AlignRight);

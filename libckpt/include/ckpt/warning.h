@@ -1,7 +1,7 @@
 #pragma once
 
 // A warning is a sentence that ends in its code, as a compiler's does: `--drop-ema has no effect
-// [no_effect]`. The wording may change between versions, and the code stays. docs/repair.md lists the codes.
+// [no_effect]`. The wording may change between versions, and the code stays. docs/commands.md lists them.
 
 #include <string>
 #include <string_view>

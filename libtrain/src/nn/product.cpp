@@ -86,7 +86,7 @@ void follow_cpu_capability() {
   if (!uses_avx512()) hwy::DisableTargets(HWY_AVX2 - 1);
 }
 
-// MKL and oneDNN keep their best code for Intel's processors. docs/performance.md compares them on AMD's.
+// MKL and oneDNN keep their best code for Intel's processors.
 bool kernel_is_faster() {
 #ifdef __x86_64__
   return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");

@@ -23,7 +23,10 @@ def test_the_project_passes():
 
 @pytest.mark.parametrize("folders", ["ab", "abc"])
 def test_a_cycle_is_named(tmp_path, folders):
-    plant(tmp_path, {f"libtrain/src/{own}/x.h": f"{folders[index - 1]}/x.h" for index, own in enumerate(folders)})
+    plant(
+        tmp_path,
+        {f"libtrain/src/{own}/x.h": f"{folders[index - 1]}/x.h" for index, own in enumerate(folders)},
+    )
     result = check(tmp_path)
     assert result.returncode == 1
     assert result.stdout.count(" includes ") == len(folders)

@@ -365,7 +365,9 @@ def test_no_adapter_stays_where_transformers_would_add_it_again(tmp_path):
     base, adapter = tmp_path / "base", tmp_path / "adapter"
     occupied = shutil.copytree(adapter, tmp_path / "occupied")
     before = listing(occupied)
-    assert "adapter_config.json over the new model" in refusal("merge", base, adapter, "-o", occupied, "--force")
+    assert "adapter_config.json over the new model" in refusal(
+        "merge", base, adapter, "-o", occupied, "--force"
+    )
     assert listing(occupied) == before
 
     shutil.copytree(adapter, base, dirs_exist_ok=True)
