@@ -383,8 +383,10 @@ def test_generation_stops_where_the_adapter_was_trained_to(tmp_path):
 
 def save_classifier(folder, base, labels):
     base.save_pretrained(folder / "base")
+    config = transformers.AutoConfig.from_pretrained(folder / "base")
+    config.problem_type, config.num_labels = None, labels
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        folder / "base", num_labels=labels, problem_type=None, ignore_mismatched_sizes=True
+        folder / "base", config=config, ignore_mismatched_sizes=True
     )
     head = ["classification_head"] if hasattr(model, "classification_head") else None
     adapted = trained(model, task_type="SEQ_CLS", modules_to_save=head)
