@@ -190,6 +190,11 @@ void for_each_json_member(std::string_view text,
   Json::sax_parse(text, &builder);
 }
 
+Value read_json(const InputFolder& folder, const std::string& name) {
+  const InputFilePtr file = folder.open(name);
+  return blaming(file->path(), [&] { return read_json(*file); });
+}
+
 Value read_json(const Storage& file) {
   if (file.size() > max_json_bytes)
     throw Error("its JSON is " + format_bytes(file.size()) + ", past the limit of 100 MB");

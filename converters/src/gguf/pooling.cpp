@@ -23,11 +23,6 @@ constexpr auto poolings = std::to_array<Pooling>({{1, "mean", "pooling_mode_mean
                                                   {2, "cls", "pooling_mode_cls_token"},
                                                   {3, "lasttoken", "pooling_mode_lasttoken"}});
 
-Value json_in(const InputFolder& folder, const std::string& name) {
-  const InputFilePtr file = folder.open(name);
-  return blaming(file->path(), [&] { return read_json(*file); });
-}
-
 std::int64_t pooling_id(const Value& config) {
   std::vector<std::string> modes;
   for_each_member(config, [&](const std::string& key, const Value& value) {
@@ -46,11 +41,11 @@ std::int64_t pooling_id(const Value& config) {
 
 void pooling_to_gguf(const InputFolder& folder, const Keys& keys) {
   if (!folder.has("modules.json")) return;
-  for_each_member(json_in(folder, "modules.json"), [&](const std::string&, const Value& module) {
+  for_each_member(read_json(folder, "modules.json"), [&](const std::string&, const Value& module) {
     const std::string type(last_part(module["type"].text().value_or(""), "."));
     if (type == "Pooling") {
       const std::string name = fmt::format("{}/config.json", module["path"].text().value_or(""));
-      keys.set("pooling_type", pooling_id(json_in(folder, name)));
+      keys.set("pooling_type", pooling_id(read_json(folder, name)));
     } else if (type == "Normalize") {
       keys.set(normalizes_key, true);
     } else if (type != "Transformer") {

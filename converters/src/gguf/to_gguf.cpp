@@ -8,6 +8,7 @@
 #include "converters/models.h"
 #include "gguf/pooling.h"
 #include "gguf/rope.h"
+#include "gguf/sampling.h"
 #include "gguf/settings.h"
 #include "layout/model_home.h"
 #include "model/storages.h"
@@ -150,6 +151,7 @@ void map_to_gguf(Rewrite& draft) {
 
   Dict& entries = *metadata.dict();
   entries.set("general.file_type", file_type_of(weights.front().value.tensor()->dtype));
+  sampling_to_gguf(*folder, entries);
   if (family.is_encoder) entries.set("tokenizer.ggml.token_type_count", dimensions.token_types);
   const GgufTokenizer tokenizer = tokenizer_to_gguf(*folder, config);
   entries.entries.insert(entries.entries.end(), tokenizer.keys.entries.begin(), tokenizer.keys.entries.end());

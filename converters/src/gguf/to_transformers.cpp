@@ -7,6 +7,7 @@
 #include "gguf/gguf.h"
 #include "gguf/pooling.h"
 #include "gguf/rope.h"
+#include "gguf/sampling.h"
 #include "gguf/settings.h"
 #include "safetensors/safetensors.h"
 #include "support/limits.h"
@@ -48,6 +49,7 @@ FileContents map_to_transformers(Rewrite& draft) {
   auto [files, token_ids] = tokenizer_from_gguf(draft.checkpoint.source.metadata);
   for (const auto& [name, id] : token_ids.entries) config.set(*name.text(), id);
   files.merge(pooling_files(model));
+  files.merge(sampling_files(draft.checkpoint.source.metadata, token_ids));
   files["config.json"] = to_json(config, JsonStyle::indented);
   draft.notes.push_back(fmt::format("It is a {} for transformers{}.", model.family.class_name,
                                     model.family.is_encoder ? ", without a pooler" : ""));

@@ -81,8 +81,7 @@ Value generation_config_of(const Checkpoint& checkpoint) {
   const InputFolderPtr folder = folder_of_model(checkpoint.source);
   if (folder->kind_of("generation_config.json") != InputFolder::Kind::file)
     return checkpoint.source.metadata["config"];
-  const InputFilePtr file = folder->open("generation_config.json");
-  return blaming(file->path(), [&] { return read_json(*file); });
+  return read_json(*folder, "generation_config.json");
 }
 
 /// The least that fairseq loads: it wants a history and an extra_state even to evaluate.

@@ -275,9 +275,26 @@ def test_shrink_rounds_nothing_that_stays_float32(tmp_path):
     model = converted(tiny("gpt2", tmp_path), tmp_path / "model.gguf")
     run("shrink", model, "-o", tmp_path / "small.gguf")
     before = {tensor.name: tensor.data for tensor in gguf.GGUFReader(model).tensors}
-    wide = [each for each in gguf.GGUFReader(tmp_path / "small.gguf").tensors if each.data.dtype == np.float32]
+    wide = [
+        each for each in gguf.GGUFReader(tmp_path / "small.gguf").tensors if each.data.dtype == np.float32
+    ]
     assert 0 < len(wide) < len(before)
     assert all(np.array_equal(each.data, before[each.name]) for each in wide)
+
+
+def test_the_sampling_defaults_come_along_and_back(tmp_path):
+    folder = tiny("qwen2", tmp_path)
+    sampling = {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.05}
+    transformers.GenerationConfig(do_sample=True, **sampling).save_pretrained(folder)
+    model = converted(folder, tmp_path / "model.gguf")
+    log = llama("completion", "-m", model, "-p", "a", "-n", 1, "-no-cnv").stderr
+    for setting in ("temp = 0.700", "top_k = 20", "top_p = 0.800", "repeat_penalty = 1.050"):
+        assert setting in log
+
+    back = converted(model, tmp_path / "back", "--to", "huggingface")
+    found = transformers.GenerationConfig.from_pretrained(back)
+    assert found.do_sample and {name: getattr(found, name) for name in sampling} == sampling
+    assert found.eos_token_id == transformers.AutoTokenizer.from_pretrained(folder).eos_token_id
 
 
 def test_an_old_template_is_not_left_to_override_the_new_model(tmp_path):
