@@ -46,7 +46,7 @@ bool is_unclaimed(const Candidate& candidate) {
 
 Candidate unwrapped(const NestedPath& path, const ReadOptions& options) {
   return blaming(path.outer.path, [&] {
-    const Candidate plain =
+    Candidate plain =
         is_compressed(path.outer) && is_unclaimed(path.outer) ? decompressed(path.outer) : path.outer;
     if (is_unclaimed(plain) && is_archive(plain)) return candidate_in_archive(plain, path.inside, options);
     if (!path.inside.empty())

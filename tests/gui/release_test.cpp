@@ -70,7 +70,7 @@ class ReleaseTest : public ExportDriver {
     return export_both_ways();
   }
 
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): a failure must repeat
 
  private slots:
   void merging_needs_an_adapter_and_changes_only_its_weight() {

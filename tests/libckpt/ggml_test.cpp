@@ -14,7 +14,7 @@ constexpr std::int64_t quantized_rows = 7;
 constexpr std::int64_t quantized_columns = 768;
 
 Tensor normal_matrix() {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   std::normal_distribution<float> normal;
   std::string bytes;
   for (std::int64_t index = 0; index < quantized_rows * quantized_columns; ++index)

@@ -106,7 +106,7 @@ class ModelReader {
         properties_.entries.emplace_back(std::move(key), std::move(value));
         return;
       }
-      case training_info: return unread_.push_back("its training graphs");
+      case training_info: unread_.emplace_back("its training graphs"); return;
       case functions:
         return reader_.for_each_field(field, [&](const Field& part) {
           if (part.number == function_node) read_node(part, 0);
@@ -142,7 +142,7 @@ class ModelReader {
         case initializer: return add_tensor(read_tensor(reader_, field, external_), true);
         case input:
         case output: return static_cast<void>(digested(field));
-        case sparse_initializer: return unread_.push_back("a sparse initializer");
+        case sparse_initializer: unread_.emplace_back("a sparse initializer"); return;
         default: return;
       }
     });
@@ -190,7 +190,7 @@ class ModelReader {
         }
         case graph:
         case graphs: return read_graph(field, depth + 1);
-        case sparse_tensor: return unread_.push_back("a sparse constant");
+        case sparse_tensor: unread_.emplace_back("a sparse constant"); return;
         case doc_string: return;
         case integer: node.transposes_weight |= key == "transB" && field.value != 0; [[fallthrough]];
         default: digested(field);
@@ -201,7 +201,8 @@ class ModelReader {
   void add_tensor(TensorProto tensor, bool is_initializer) {
     if (!tensor.record) return unread_.push_back(tensor.name + " (text, or of an unknown type)");
     check_tensor_names(names_.size() + 1);
-    if ((name_bytes_ += tensor.name.size()) > max_path_bytes)
+    name_bytes_ += tensor.name.size();
+    if (name_bytes_ > max_path_bytes)
       throw Error("its tensor names together pass the limit of 500 MB");
     // The branches of an If may each have a tensor of one name.
     std::string name = tensor.name;

@@ -206,8 +206,8 @@ MegatronGrid read_megatron_ranks(RankFiles& files) {
 Value join_megatron(RankFiles& files) {
   const MegatronGrid grid = read_megatron_ranks(files);
   const PerRank& roots = files.roots();
+  if (roots.size() == 1) return roots.front();
   const Value first = roots.front();
-  if (roots.size() == 1) return first;
 
   // With virtual stages, the data passes through each rank's `model0`, and then through each one's `model1`.
   std::vector<std::string> chunks;

@@ -53,7 +53,7 @@ std::filesystem::path concealed(const std::filesystem::path& path) {
   const std::lock_guard lock(mutex);
   if (urls.contains(url)) return path;
   for (int count = 1;; ++count) {
-    const std::string name = with_mask(url, count == 1 ? "..." : "..." + std::to_string(count));
+    std::string name = with_mask(url, count == 1 ? "..." : "..." + std::to_string(count));
     if (name == url || urls.try_emplace(name, url).first->second == url) return name;
   }
 }

@@ -173,7 +173,7 @@ class Merger {
                                layer.module, format_shape(product_shape(layer)), name_of(weight.dtype),
                                format_shape(weight.values.shape)));
     }
-    const Tensor sum = outputs == Outputs::rows
+    Tensor sum = outputs == Outputs::rows
                            ? add_low_rank(weight.values, layer.b, layer.a, scale)
                            : add_low_rank(weight.values, transposed(layer.a), transposed(layer.b), scale);
     if (!layer.magnitude) return sum;

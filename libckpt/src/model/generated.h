@@ -26,7 +26,7 @@ std::vector<float> read_floats(const Tensor& tensor, std::uint64_t first, std::s
 
 /// `function` of each value.
 template <typename Function>
-Tensor mapped(const Tensor& tensor, Function function) {
+Tensor mapped(const Tensor& tensor, const Function& function) {
   return generated(tensor.shape, {tensor}, [=](std::uint64_t first, std::span<float> values) {
     read_floats(tensor, first, values);
     for (float& value : values) value = function(value);

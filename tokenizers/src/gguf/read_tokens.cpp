@@ -68,7 +68,7 @@ bool is_like(const Json& step, const Json& settings) {
 
 bool is_set(const Json& object, const char* key) {
   const Json value = object.value(key, Json());
-  return !value.is_null() && value != "" && value != false && value != 0;
+  return !value.is_null() && value != Json("") && value != false && value != 0;
 }
 
 std::string_view byte_pair_pre_tokenizer(const Json& tokenizer) {
