@@ -107,7 +107,7 @@ class Case:
 
 
 CASES = {
-    "multi30k": Case("Multi30k recipe", partial(training, workloads.multi30k, 3, 30, runs=3), 1.6, 0.6),
+    "multi30k": Case("Multi30k recipe", partial(training, workloads.multi30k, 3, 30, runs=3), 2, 0.6),
     "vocabulary": Case("With 256,000 words", partial(training, workloads.large_vocabulary, 1, 5), 1.7, 0.5),
     "adaptive": Case(
         "Adaptive language model", partial(training, workloads.adaptive_language_model, 2, 9), 1.25

@@ -22,6 +22,15 @@ bool has_bf16_instructions() {
 #endif
 }
 
+/// Widening a block at a time is faster than widening both operands for the library.
+bool kernel_widens_bf16() {
+#ifdef __x86_64__
+  return !has_bf16_instructions() && __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 template <typename Element = float>
 kernels::MatrixView<Element> view_of(const at::Tensor& matrix) {
   return {static_cast<const Element*>(matrix.const_data_ptr()), static_cast<std::size_t>(matrix.size(0)),
@@ -97,7 +106,7 @@ bool kernel_is_faster() {
 
 at::ScalarType operand_type(const at::Tensor& tensor) {
   const bool is_native = !tensor.is_cpu() || (tensor.scalar_type() == at::kBFloat16 &&
-                                              (has_bf16_instructions() || kernel_is_faster()));
+                                              (has_bf16_instructions() || kernel_widens_bf16()));
   return is_native ? tensor.scalar_type() : at::kFloat;
 }
 
@@ -125,8 +134,10 @@ void multiply_by_library(const at::Tensor& product, const at::Tensor& left, cons
 }
 
 void multiply_into(const at::Tensor& product, const at::Tensor& left, const at::Tensor& right, Write write) {
+  const bool prefers_kernel =
+      kernel_is_faster() || (left.scalar_type() == at::kBFloat16 && kernel_widens_bf16());
   const bool by_kernel =
-      kernel_is_faster() && product.is_cpu() && product.scalar_type() == at::kFloat && product.stride(1) == 1;
+      prefers_kernel && product.is_cpu() && product.scalar_type() == at::kFloat && product.stride(1) == 1;
   (by_kernel ? multiply_by_kernel : multiply_by_library)(product, left, right, write);
 }
 
