@@ -9,7 +9,7 @@ import os
 import subprocess
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Number
+from numbers import Integral, Number, Real
 from typing import Any
 
 from ._errors import CheckpointWarning, Error
@@ -77,7 +77,10 @@ def _words_for(flag: str, value: Any) -> Iterator[str]:
 def _texts_for(flag: str, value: Any) -> list[str]:
     """One for each time that the flag is given."""
     if isinstance(value, Mapping):
-        return [f"{key}={repr(item) if flag == '--set' else _text_of(item)}" for key, item in value.items()]
+        return [
+            f"{key}={repr(_plain(item)) if flag == '--set' else _text_of(item)}"
+            for key, item in value.items()
+        ]
     if not _is_list(value):
         return [_text_of(value)]
     items = list(value)
@@ -86,6 +89,21 @@ def _texts_for(flag: str, value: Any) -> list[str]:
     return (
         [_text_of(items)] if all(isinstance(item, Number) for item in items) else list(map(_text_of, items))
     )
+
+
+def _plain(value: Any) -> Any:
+    """The same value in Python's own types, whose `repr` is a literal."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return "".join(os.fsdecode(value))
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    raise TypeError(f"a setting cannot be a {type(value).__name__}; give text, numbers, lists and dicts")
 
 
 def _text_of(value: Any) -> str:

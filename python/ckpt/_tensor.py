@@ -1,4 +1,6 @@
 from dataclasses import dataclass, replace
+from math import prod
+from numbers import Number
 from typing import Any
 
 from . import _core
@@ -51,6 +53,28 @@ class Tensor:
 
     def numpy(self) -> Any:
         return self.__array__()
+
+    def item(self) -> Any:
+        """The value of a tensor that has one, as Python's number."""
+        if prod(self.shape) != 1:
+            raise ValueError(f"{self!r} is not one number; read it with .numpy() or from_dlpack")
+        return (self.astype("float64") if "float" in self.dtype else self).numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Tensor):
+            return self.item() == other.item()
+        return self.item() == other if isinstance(other, Number) else NotImplemented
+
+    __hash__ = object.__hash__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         import numpy

@@ -1,15 +1,24 @@
 """What stands for a pickle's classes and instances."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from ._text import printable
 
 
+class _Inert:
+    __slots__ = ()
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        """Saved again, it would pass for the original until somebody loaded that."""
+        raise TypeError(f"{self!r} cannot be pickled; load with plain=True, or use ckpt.edit on the file")
+
+
 @dataclass(frozen=True, slots=True)
-class Global:
+class Global(_Inert):
     """The name of a class, a function or a constant such as `torch.float16`. It is never imported."""
 
     module: str
@@ -18,8 +27,11 @@ class Global:
     def __str__(self) -> str:
         return f"{self.module}.{self.name}"
 
+    def __deepcopy__(self, copies: object) -> "Global":
+        return self
 
-class Object:
+
+class Object(_Inert):
     """The inert record of a pickled instance.
 
     What it stored reads as `obj.name` or `obj["name"]`, and the latter also finds a dict subclass's entries.
@@ -42,6 +54,8 @@ class Object:
         if not name.startswith("__") and name not in Object.__slots__:
             if name in (fields := _fields_of(self)):
                 return fields[name]
+            if name in ("get", "items", "keys", "values") and fields:
+                return getattr(fields, name)
             raise AttributeError(f"{self!r} stored no {name!r}")
         raise AttributeError(name)
 
@@ -49,7 +63,22 @@ class Object:
         return self._items[key] if self._items and isinstance(key, int | slice) else _fields_of(self)[key]
 
     def __iter__(self) -> Any:
-        return iter(self._items or _fields_of(self))
+        members = self._items or _fields_of(self)
+        if not members and (self._args or self._state is not None):
+            raise TypeError(f"only its class could read {self!r}; what it stored is in ._args and ._state")
+        return iter(members)
+
+    def __copy__(self) -> "Object":
+        twin = Object()
+        for name in Object.__slots__:
+            setattr(twin, name, getattr(self, name))
+        return twin
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> "Object":
+        twin = copies[id(self)] = Object()
+        for name in Object.__slots__:
+            setattr(twin, name, copy.deepcopy(getattr(self, name), copies))
+        return twin
 
     def __dir__(self) -> Iterable[str]:
         return [*Object.__slots__, *(name for name in _fields_of(self) if isinstance(name, str))]

@@ -8,6 +8,7 @@
 #include "interruptibly.h"
 #include "model/numpy.h"
 #include "support/limits.h"
+#include "support/strings.h"
 #include "view.h"
 
 namespace ckpt::python {
@@ -60,6 +61,56 @@ bool is_ordered_dict(const Object& object) {
   return object.type_name() == "collections.OrderedDict" && object.arguments.empty() &&
          object.items.empty() &&
          (state ? std::ranges::all_of(state->entries, is_metadata) : object.state.is_none());
+}
+
+/// `int` for builtins.int, under Python 2's names too. Empty for any other module's.
+std::string_view builtin_named(const Value& value) {
+  const Global* global = value.global();
+  if (!global || !is_one_of(global->module, {"builtins", "__builtin__"})) return {};
+  if (global->name == "long") return "int";
+  if (global->name == "unicode") return "str";
+  return global->name == "xrange" ? "range" : std::string_view(global->name);
+}
+
+nb::object builtin(std::string_view name) {
+  return nb::module_::import_("builtins").attr(std::string(name).c_str());
+}
+
+/// The complex number or range that it stands for. Null for any other object.
+nb::object builtin_value(const Object& object) {
+  const std::string_view type = builtin_named(object.type);
+  const std::vector<Value>& given = object.arguments;
+  if (type == "complex" && given.size() == 2 && given[0].number() && given[1].number())
+    return builtin(type)(*given[0].number(), *given[1].number());
+  if (type == "range" && given.size() == 3 && given[0].integer() && given[1].integer() &&
+      given[2].integer().value_or(0) != 0)
+    return builtin(type)(*given[0].integer(), *given[1].integer(), *given[2].integer());
+  return {};
+}
+
+/// An empty container of the module `collections`, if one can hold all of the object. Otherwise null.
+nb::object empty_collection(const Object& object) {
+  const Global* type = object.type.global();
+  if (!type || type->module != "collections") return {};
+  const auto make = [&](auto... arguments) {
+    return nb::module_::import_("collections").attr(type->name.c_str())(arguments...);
+  };
+  const std::vector<Value>& given = object.arguments;
+  if (is_ordered_dict(object)) return make();
+  if (!object.state.is_none()) return {};
+  if (type->name == "deque" && object.entries.entries.empty()) {
+    if (given.empty()) return make();
+    const bool is_bounded = given.size() == 2 && given[0].sequence() && given[0].sequence()->items.empty() &&
+                            given[1].integer() >= 0;
+    return is_bounded ? make(nb::tuple(), *given[1].integer()) : nb::object();
+  }
+  if (!object.items.empty() || given.size() > 1) return {};
+  if (type->name == "Counter" && (given.empty() || given[0].dict())) return make();
+  if (type->name != "defaultdict") return {};
+  if (given.empty()) return make();
+  const std::string_view factory = builtin_named(given[0]);
+  const bool is_inert = is_one_of(factory, {"bool", "dict", "float", "int", "list", "set", "str", "tuple"});
+  return is_inert ? make(builtin(factory)) : nb::object();
 }
 
 /// What can change is made empty and filled later, so a cycle always finds its start made.
@@ -116,7 +167,9 @@ class Converter {
     if (const std::optional<Value> number = numpy_scalar(object))
       return number->string() ? from_string(*number->string()) : get(*number);
     if (object.type_name() == "torch.Size" && object.arguments.size() == 1) return get(object.arguments[0]);
-    return to_fill(value, is_ordered_dict(object) ? ordered_dict_() : object_());
+    if (nb::object known = builtin_value(object)) return known;
+    const nb::object collection = empty_collection(object);
+    return to_fill(value, collection ? collection : object_());
   }
 
   nb::object make_tensor(const TensorRecord& record) {
@@ -139,17 +192,22 @@ class Converter {
     if (value.dict()) return fill_dict(*value.dict(), target);
     if (value.sequence()) return fill_list(value.sequence()->items, target);
     const Object& object = *value.object();
-    if (is_ordered_dict(object)) {
-      if (const Value metadata = object.state["_metadata"]; !metadata.is_none())
-        target.attr("_metadata") = get(metadata);
-      return fill_dict(object.entries, target);
-    }
+    if (!target.type().is(object_)) return fill_collection(object, target);
     target.attr("_type") = get(object.type);
     target.attr("_args") = nb::tuple(list_of(object.arguments));
     target.attr("_kwargs") = get(object.keywords);
     target.attr("_state") = get(object.state);
     fill_list(object.items, nb::getattr(target, "_items"));
     fill_dict(object.entries, nb::getattr(target, "_entries"));
+  }
+
+  void fill_collection(const Object& object, nb::handle target) {
+    if (const Value metadata = object.state["_metadata"]; !metadata.is_none())
+      target.attr("_metadata") = get(metadata);
+    if (!object.arguments.empty() && object.arguments[0].dict())
+      fill_dict(*object.arguments[0].dict(), target);
+    fill_dict(object.entries, target);
+    for (const Value& item : object.items) target.attr("append")(get(item));
   }
 
   void fill_dict(const Dict& dict, nb::handle target) {
@@ -168,7 +226,6 @@ class Converter {
   }
 
   nb::handle convert_;
-  nb::object ordered_dict_ = nb::module_::import_("collections").attr("OrderedDict");
   nb::object global_ = nb::module_::import_("ckpt._values").attr("Global");
   nb::object object_ = nb::module_::import_("ckpt._values").attr("Object");
   nb::object tensor_ = nb::module_::import_("ckpt._tensor").attr("Tensor");

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import ckpt
 import psutil
+import numpy as np
 import pytest
 import torch
 from toolkit import BIN, ROOT, load, report, run, save
@@ -62,6 +63,14 @@ def test_files_are_the_programs():
     ckpt.pack(NEW, "new.ckpack")
     ckpt.unpack("new.ckpack", "again.pt")
     assert Path("again.pt").read_bytes() == NEW.read_bytes()
+
+
+def test_a_setting_is_stored_as_its_value_and_not_its_repr():
+    save({"model": {"w": torch.ones(2)}, "args": {"data": "", "name": "", "lrs": []}}, "in.pt")
+    ckpt.edit("in.pt", "out.pt", set={"data": Path("a/b"), "name": np.str_("c"), "lrs": [np.float32(0.5)]})
+    assert load("out.pt")["args"] == {"data": "a/b", "name": "c", "lrs": [0.5]}
+    with pytest.raises(TypeError, match="cannot be a dtype"):
+        ckpt.edit("in.pt", "other.pt", set={"name": torch.float16})
 
 
 def test_dicts_and_lists_become_rules():

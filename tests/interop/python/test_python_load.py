@@ -97,7 +97,8 @@ def test_numpy_takes_them_too():
 def test_pythons_values_come_back_as_they_were():
     values = [None, True, -(2**63), 2**200, -(2**70), float("inf"), "é\0\ud800", b"\xff\0", bytearray(b"a")]
     values += [(), (1, (2, [3])), {1, "a"}, frozenset({(1, 2)}), {(1, 2): 3, None: 4, 2.5: 5}]
-    values += [collections.OrderedDict(b=1, a=2)]
+    values += [collections.OrderedDict(b=1, a=2), collections.Counter("aab"), 1 + 2j, range(1, 9, 2)]
+    values += [collections.deque([1]), collections.deque([1, 2], 2), collections.defaultdict(int, a=1)]
     for protocol in (2, 5):
         assert_same(ckpt.load(save(values, "values.pt", pickle_protocol=protocol)), values)
     assert reloaded([np.float64(0.5), np.uint64(2**64 - 1), np.bool_(True), torch.Size([2, 3])]) == [
@@ -107,6 +108,37 @@ def test_pythons_values_come_back_as_they_were():
         (2, 3),
     ]
     assert ckpt.load(with_pickle(b"U\x02\xc3\xa9U\x01\x8c\x86")) == ("é", b"\x8c")  # Python 2's str
+
+
+def test_a_schedule_resumes():
+    def scheduler(milestones):
+        return torch.optim.lr_scheduler.MultiStepLR(torch.optim.SGD([torch.zeros(1)], 1), milestones)
+
+    saved = {"schedule": scheduler([1]).state_dict(), "last": collections.deque([1, 2], 2)}
+    ours = reloaded(saved | {"losses": collections.defaultdict(list)})
+    resumed = scheduler([])
+    resumed.load_state_dict(ours["schedule"])
+    resumed.step()
+    assert resumed.get_last_lr() == [0.1]
+    assert (ours["last"].maxlen, ours["losses"]["new"]) == (2, [])
+
+
+Point = collections.namedtuple("Point", "x y")
+
+
+def test_what_stands_for_a_value_answers_as_it_would_or_raises():
+    table = collections.defaultdict(os.getcwd, lr=0.1)
+    scalars = [torch.tensor(False), torch.tensor([1.5]).bfloat16(), torch.tensor(2**60 + 1)]
+    ours, point, wide, flag, loss, step = reloaded([table, Point(1, 2), torch.ones(2), *scalars])
+    assert isinstance(ours, ckpt.Object) and dict(ours) == dict(ours.items()) == {"lr": 0.1}
+    assert (bool(flag), loss == 1.5, float(loss), int(step)) == (False, True, 1.5, 2**60 + 1)
+    with pytest.raises(TypeError, match="_args"):
+        list(point)
+    with pytest.raises(ValueError, match="not one number"):
+        bool(wide)
+    for inert in (point, point._type):
+        with pytest.raises(TypeError, match="cannot be pickled"):
+            torch.save(inert, "again.pt")
 
 
 def test_identities_and_cycles_are_kept():
