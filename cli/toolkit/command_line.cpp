@@ -95,7 +95,10 @@ CLI::Option* add_path(CLI::App& app, const char* flag, std::filesystem::path& pa
 
 Checkpoint open_input(const Invocation& invocation, std::size_t index) {
   Checkpoint checkpoint = open_checkpoint(invocation.inputs.at(index), invocation.read);
-  for (const std::string& warning : checkpoint.source.warnings) print_warning(warning);
+  const std::string name = checkpoint.source.path.string();
+  for (const std::string& warning : checkpoint.source.warnings)
+    print_warning(invocation.inputs.size() == 1 || warning.starts_with(name) ? warning
+                                                                             : name + ": " + warning);
   // Freeing 100,000 tensors one by one would take a tenth of the time, just before the process ends.
   static auto* const kept = new std::vector<Checkpoint>();
   kept->push_back(checkpoint);

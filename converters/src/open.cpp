@@ -5,12 +5,14 @@
 #include "ckpt/warning.h"
 #include "container/format.h"
 #include "converters/pack.h"
+#include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "io/foreign_files.h"
 #include "io/read_ahead.h"
 #include "pack/pack_format.h"
 #include "remote/remote.h"
 #include "shards/shards.h"
+#include "support/strings.h"
 #include "torch/torch_file.h"
 
 namespace ckpt {
@@ -37,6 +39,18 @@ NestedPath nested_path(const std::filesystem::path& path) {
   if (outer == path || !is_regular_file(outer, ignored)) return {candidate_at(path)};
   const std::string inside = (path.lexically_relative(outer) / "").lexically_normal().parent_path().string();
   return {candidate_at(outer), inside == "." ? "" : inside};
+}
+
+/// transformers takes `ORG/NAME` for a model on the Hub, but no network is touched for a local path.
+void refuse_bare_hub_name(const std::filesystem::path& path) {
+  const std::vector<std::string_view> parts = split(path.native(), "/");
+  std::error_code ignored;
+  if (path.is_absolute() || parts.size() < 2 || std::filesystem::exists(parts.front(), ignored)) return;
+  const bool is_link = parts.front() == "huggingface.co";
+  if (is_link || (parts.size() == 2 && !may_hold_tensors(std::string(parts.back()))))
+    throw Error(
+        path, "cannot open it: No such file or directory",
+        Hint{std::string("for a model on the Hub, put ") + (is_link ? "https://" : "hf://") + " before it"});
 }
 
 /// Formats that are zips or compressed streams themselves, such as NumPy's, come first.
@@ -73,6 +87,7 @@ Candidate candidate_at(const std::filesystem::path& path) {
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     if (std::optional<Candidate> packed = candidate_in_pack(path)) return std::move(*packed);
     if (auto shards = candidate_of_shards(path)) return std::move(*shards);
+    refuse_bare_hub_name(path);
   }
   const InputFilePtr file = open_file(path);
   return {path, file, file->head(head_bytes), open_folder(path.parent_path())};

@@ -76,7 +76,9 @@ const Writer& choose_writer(const Source& source, const fs::path& path, const Sa
       lower_case(path.extension().string()),
       {".npy", ".keras", ".onnx", ".jit", ".zip", ".gz", ".json", ".nemo", ".tgz", ".bz2", ".xz", ".zst"});
   if (same && !is_foreign) return *same;
-  throw Error(path, "its name gives no format that ckpt writes",
+  throw Error(path,
+              "its name gives no format that ckpt writes" +
+                  (same ? "" : ", and the input's, " + source.format + ", is none"),
               Hint{"add --to with one of " + writer_names()});
 }
 

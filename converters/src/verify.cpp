@@ -91,16 +91,20 @@ void check_tensors(const Checkpoint& checkpoint, const Inventory& inventory, Ver
 
   Fault mismatch{"checksum"};
   Fault meta{"meta"};
+  bool share_a_checksum = false;
   for (const NamedTensor& named : inventory.tensors) {
     const Storage& storage = *named.tensor().storage;
     ++result.tensors;
     result.checksummed += storage.declared_checksum() ? 1 : 0;
     if (named.is_model && named.form == Form::meta) meta.paths.push_back(named.path);
     if (!damaged.contains(&storage)) continue;
+    share_a_checksum |= !storage.declared_checksum();
     const bool is_cut_off = storage.stored_size() == 0 && !result.faults.empty();
     (is_cut_off ? result.faults.front() : mismatch).paths.push_back(named.path);
   }
-  mismatch.message = "these have changed since they were written: " + list_some(mismatch.paths);
+  mismatch.message = (share_a_checksum ? "the checksum of the bytes that hold these fails: "
+                                       : "these have changed since they were written: ") +
+                     list_some(mismatch.paths);
   if (!mismatch.paths.empty()) result.faults.push_back(std::move(mismatch));
   meta.message = "these weights are on the meta device, and have no values: " + list_some(meta.paths);
   if (!meta.paths.empty()) result.faults.push_back(std::move(meta));

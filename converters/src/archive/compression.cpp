@@ -10,6 +10,7 @@
 #include "ckpt/input_progress.h"
 #include "scratch/spool.h"
 #include "support/bytes.h"
+#include "support/strings.h"
 
 namespace ckpt::compression {
 namespace {
@@ -23,6 +24,11 @@ bool is_bzip2(std::string_view head) {
   return head.starts_with("BZh") && head.size() > 3 && head[3] >= '1' && head[3] <= '9';
 }
 bool is_xz(std::string_view head) { return head.starts_with("\xfd\x37zXZ\0"sv); }
+/// xz's forerunner has no signature, but this is how Python, and so joblib, starts it.
+bool is_lzma(std::string_view head) {
+  return head.starts_with("\x5d\0\0"sv) &&
+         head.substr(std::min<std::size_t>(5, head.size())).starts_with(std::string(8, '\xff'));
+}
 /// pzstd starts with a frame that decoders skip.
 bool is_zstd(std::string_view head) {
   return head.starts_with("\x28\xb5\x2f\xfd") || head.starts_with("\x50\x2a\x4d\x18");
@@ -46,6 +52,9 @@ class Feed {
 
   /// A decoder that fails after it has asked for more than there is has met a cut, and any other damage.
   [[noreturn]] void refuse(const char* detail) const {
+    if (detail && contains(detail, "too much memory"))
+      throw Error("its window is larger than the limit of 128 MiB",
+                  Hint{"decompress it first, with `zstd -d --long=31`"});
     const Hint hint{"copy or download it again"};
     if (block_.empty())
       throw Truncated(fmt::format("truncated: its compressed data breaks off after {} bytes", position_),
@@ -132,7 +141,7 @@ void decode(Feed& feed, Spool& spool, int (*support_filter)(archive*)) {
 }  // namespace
 
 bool is_compressed(std::string_view head) {
-  return is_gzip(head) || is_bzip2(head) || is_xz(head) || is_zstd(head);
+  return is_gzip(head) || is_bzip2(head) || is_xz(head) || is_lzma(head) || is_zstd(head);
 }
 
 std::uint64_t expansion_limit(std::uint64_t size) {
@@ -150,9 +159,10 @@ StoragePtr decompress(const Storage& file, std::string_view head) {
     gunzip(feed, *spool);
   } else {
     decode(feed, *spool,
-           is_bzip2(head) ? archive_read_support_filter_bzip2
-           : is_xz(head)  ? archive_read_support_filter_xz
-                          : archive_read_support_filter_zstd);
+           is_bzip2(head)  ? archive_read_support_filter_bzip2
+           : is_xz(head)   ? archive_read_support_filter_xz
+           : is_lzma(head) ? archive_read_support_filter_lzma
+                           : archive_read_support_filter_zstd);
   }
   return spool;
 }

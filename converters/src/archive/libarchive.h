@@ -17,6 +17,7 @@ CKPT_IMPORT(libarchive, archive_read_new);
 CKPT_IMPORT(libarchive, archive_read_next_header);
 CKPT_IMPORT(libarchive, archive_read_open);
 CKPT_IMPORT(libarchive, archive_read_support_filter_bzip2);
+CKPT_IMPORT(libarchive, archive_read_support_filter_lzma);
 CKPT_IMPORT(libarchive, archive_read_support_filter_xz);
 CKPT_IMPORT(libarchive, archive_read_support_filter_zstd);
 CKPT_IMPORT(libarchive, archive_read_support_format_raw);

@@ -124,8 +124,7 @@ class MsgpackReader {
 
   Value string(String::Kind kind, std::uint64_t size) {
     if (size <= cursor_.remaining()) string_bytes_ += size;
-    if (string_bytes_ > max_json_bytes)
-      throw Error("its strings together pass the limit of 100 MB");
+    if (string_bytes_ > max_json_bytes) throw Error("its strings together pass the limit of 100 MB");
     return String{kind, cursor_.read_string(size)};
   }
 

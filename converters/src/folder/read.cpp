@@ -46,6 +46,9 @@ std::string lone_model_in(const InputFolder& folder) {
     if (folder.kind_of(name) == InputFolder::Kind::file) return name;
   }
   std::vector<std::string> names = folder.list();
+  if (folder.kind_of("onnx") == InputFolder::Kind::folder) {
+    for (const std::string& name : folder.subfolder("onnx")->list()) names.push_back("onnx/" + name);
+  }
   std::erase_if(names, [&](const std::string& name) {
     return !is_one_of(std::filesystem::path(name).extension().string(), {".onnx", ".msgpack", ".pdparams"}) ||
            folder.kind_of(name) != InputFolder::Kind::file;

@@ -6,6 +6,7 @@
 #include "ckpt/warning.h"
 #include "container/flat_weights.h"
 #include "container/parts.h"
+#include "io/read_ahead.h"
 #include "io/zip_reader.h"
 #include "io/zip_writer.h"
 #include "model/literal.h"
@@ -23,8 +24,7 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 
 /// Null for an array of text, objects or records, whose type is then in `description`.
-std::optional<Tensor> read_array(const StoragePtr& bytes, std::string& description) {
-  Cursor cursor(bytes);
+std::optional<Tensor> read_array(Cursor& cursor, std::string& description) {
   if (cursor.read_string(magic.size()) != magic) throw Error("an array lacks the .npy signature");
   const auto major = cursor.read<std::uint8_t>();
   cursor.skip(1);
@@ -45,8 +45,9 @@ std::optional<Tensor> read_array(const StoragePtr& bytes, std::string& descripti
     throw Truncated(fmt::format("truncated: {} of an array's {} are intact; copy it again",
                                 format_count(cursor.remaining()), format_count(size, "byte")));
   }
+  cursor.skip(size);
   return numpy_tensor(*type, std::move(shape), header["fortran_order"].boolean() == true,
-                      embedded(bytes, cursor.position(), size));
+                      embedded(cursor.source(), cursor.position() - size, size));
 }
 
 StoragePtr array_header(const Tensor& tensor) {
@@ -65,11 +66,25 @@ StoragePtr array_header(const Tensor& tensor) {
 bool is_npy(const Candidate& candidate) { return candidate.head.starts_with(magic); }
 
 Checkpoint read_npy(const Candidate& candidate, const ReadOptions&) {
-  std::string description;
-  std::optional<Tensor> tensor = read_array(candidate.file, description);
-  if (!tensor) throw Error("its array has the type " + description + ", which holds no numbers");
   Checkpoint checkpoint = checkpoint_from(*candidate.file, "npy");
-  checkpoint.root = std::move(*tensor);
+  Cursor cursor(candidate.file);
+  // Each `numpy.save` to an open file adds an array.
+  std::vector<Value> arrays;
+  std::uint64_t end = 0;
+  do {
+    std::string description;
+    std::optional<Tensor> tensor = read_array(cursor, description);
+    if (!tensor && arrays.empty())
+      throw Error("its array has the type " + description + ", which holds no numbers");
+    if (!tensor) break;
+    arrays.emplace_back(std::move(*tensor));
+    check_tensor_names(arrays.size());
+    end = cursor.position();
+  } while (peek(*candidate.file, end, magic.size()) == magic);
+  if (const std::uint64_t rest = candidate.file->size() - end; rest > 0)
+    checkpoint.source.warnings.push_back(
+        coded("unread", "left out: " + format_count(rest, "byte") + " after its arrays of numbers"));
+  checkpoint.root = arrays.size() == 1 ? arrays.front() : make_list(std::move(arrays));
   return checkpoint;
 }
 
@@ -83,8 +98,11 @@ Checkpoint read_npz(const Candidate& candidate, const ReadOptions& options) {
   std::vector<std::string> skipped;
   for (const ZipEntry& entry : archive.entries()) {
     std::string description = "no array";
-    std::optional<Tensor> tensor =
-        entry.name.ends_with(".npy") ? read_array(archive.open(entry), description) : std::nullopt;
+    std::optional<Tensor> tensor;
+    if (entry.name.ends_with(".npy")) {
+      Cursor cursor(archive.open(entry));
+      tensor = read_array(cursor, description);
+    }
     if (tensor) {
       arrays.entries.emplace_back(entry.name.substr(0, entry.name.size() - 4), std::move(*tensor));
     } else {

@@ -57,10 +57,17 @@ enum class AttributeField : std::uint64_t {
 };
 constexpr std::uint64_t function_node = 7;
 
+/// Exporters number their constants, or name them after a node. Another name may be a module's buffer.
+bool is_made_up(std::string_view name) {
+  return name.empty() || name.find_first_of("/:") != name.npos || (name.back() >= '0' && name.back() <= '9');
+}
+
 /// Shapes, axes and indices are operands of the graph, and so is a lone number that a node spells out.
-bool is_operand(const Tensor& tensor, bool is_initializer) {
+bool is_operand(const Tensor& tensor, std::string_view name, bool is_initializer) {
   const bool is_index = tensor.dtype == DType::int64 || tensor.dtype == DType::boolean;
-  if (is_initializer) return is_index && tensor.shape.size() <= 1 && tensor.element_count() <= max_dimensions;
+  if (is_initializer)
+    return is_index && is_made_up(name) && tensor.shape.size() <= 1 &&
+           tensor.element_count() <= max_dimensions;
   return tensor.element_count() <= (is_floating(tensor.dtype) ? 1 : max_dimensions);
 }
 
@@ -202,8 +209,7 @@ class ModelReader {
     if (!tensor.record) return unread_.push_back(tensor.name + " (text, or of an unknown type)");
     check_tensor_names(names_.size() + 1);
     name_bytes_ += tensor.name.size();
-    if (name_bytes_ > max_path_bytes)
-      throw Error("its tensor names together pass the limit of 500 MB");
+    if (name_bytes_ > max_path_bytes) throw Error("its tensor names together pass the limit of 500 MB");
     // The branches of an If may each have a tensor of one name.
     std::string name = tensor.name;
     for (std::uint64_t& uses = names_[tensor.name]; uses++ > 0;) {
@@ -214,8 +220,9 @@ class ModelReader {
     StoragePtr& shared = storages_[values.storage];
     if (!shared) shared = in_graph(values.storage, graph_);
     values.storage = shared;
-    Dict& home =
-        tensor.record->encoding.empty() && is_operand(values, is_initializer) ? constants_ : weights_;
+    Dict& home = tensor.record->encoding.empty() && is_operand(values, tensor.name, is_initializer)
+                     ? constants_
+                     : weights_;
     home.entries.emplace_back(std::move(name), std::move(*tensor.record));
   }
 

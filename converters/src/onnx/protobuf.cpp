@@ -106,8 +106,7 @@ Field Reader::field_at(std::uint64_t offset, std::uint64_t end) {
 
 std::string Reader::text(const Field& field) {
   text_bytes_ += field.size;
-  if (text_bytes_ > max_path_bytes)
-    throw Error("its names and attributes together pass the limit of 500 MB");
+  if (text_bytes_ > max_path_bytes) throw Error("its names and attributes together pass the limit of 500 MB");
   cursor_.seek(field.offset);
   return cursor_.read_string(field.size);
 }

@@ -63,7 +63,8 @@ std::string take_part(std::string_view& path) {
 
 HubName parse_hub_name(std::string_view path) {
   HubName name;
-  if (path.starts_with("datasets/") || path.starts_with("spaces/")) name.kind = take_part(path);
+  if (path.starts_with("models/") || path.starts_with("datasets/") || path.starts_with("spaces/"))
+    name.kind = take_part(path);
   name.repository = take_part(path);
   if (!path.empty() && !contains(name.repository, "@")) name.repository += '/' + take_part(path);
   if (const std::size_t at = name.repository.find('@'); at != name.repository.npos) {

@@ -130,8 +130,7 @@ class TreeJoiner {
     for (const Tensor& piece : pieces)
       views.emplace_back(piece.storage.get(), piece.offset, piece.dtype, piece.shape, piece.strides);
     const auto known = by_views_.find(views);
-    return known != by_views_.end() ? known->second
-                                    : by_views_.emplace(views, make()).first->second;
+    return known != by_views_.end() ? known->second : by_views_.emplace(views, make()).first->second;
   }
 
   using View = std::tuple<const Storage*, std::int64_t, DType, Shape, Shape>;

@@ -66,6 +66,8 @@ decltype(auto) blaming(const std::filesystem::path& file, Work&& work) {
   } catch (const Error& error) {
     if (error.names_file() || file.empty()) throw;
     if (dynamic_cast<const Truncated*>(&error)) throw Truncated(file, error.cause(), Hint{error.hint()});
+    if (dynamic_cast<const ChecksumMismatch*>(&error))
+      throw ChecksumMismatch(file, error.cause(), Hint{error.hint()});
     throw Error(file, error.cause(), Hint{error.hint()});
   }
 }

@@ -10,6 +10,7 @@
 #include "analysis/digests.h"
 #include "ckpt/streaming.h"
 #include "ckpt/text.h"
+#include "ckpt/warning.h"
 #include "diff/causes.h"
 #include "diff/comparison.h"
 #include "diff/file_changes.h"
@@ -308,6 +309,10 @@ Difference diff_streaming(const Checkpoint& before, const Checkpoint& after, con
   std::vector<std::string> uncompared = visit_changes(old_side, new_side, matches, comparisons, visit);
   if (!options.quick) difference.modules = roll_up(old_side, new_side, matches, comparisons);
   difference.unconfirmed = left_open(difference, std::move(uncompared));
+  for (const Source* source : {&before.source, &after.source}) {
+    if (std::ranges::count(source->warnings, "unread", warning_code) > 0)
+      difference.unconfirmed.push_back("what was not read of " + source->path.string());
+  }
   return difference;
 }
 

@@ -142,6 +142,12 @@ std::vector<Match> match_names(const Survey& before, const Survey& after, Progre
   matcher.pair_by(
       [](const NamedTensor& named) { return named.is_weight() ? '.' + decoded_name(named.name) : ""; },
       false);
+  // A flat format stores what lay beside the weights under its dotted path.
+  matcher.pair_by(
+      [](const NamedTensor& named) {
+        return named.is_weight() ? named.name : replace_all(named.path, "/", ".");
+      },
+      false);
   matcher.pair_by(after_prefix(""), true);
   if (const auto prefixes = matcher.common_prefix_change()) {
     matcher.pair_by(after_prefix(prefixes->first), after_prefix(prefixes->second), true);

@@ -174,8 +174,8 @@ class Merger {
                                format_shape(weight.values.shape)));
     }
     Tensor sum = outputs == Outputs::rows
-                           ? add_low_rank(weight.values, layer.b, layer.a, scale)
-                           : add_low_rank(weight.values, transposed(layer.a), transposed(layer.b), scale);
+                     ? add_low_rank(weight.values, layer.b, layer.a, scale)
+                     : add_low_rank(weight.values, transposed(layer.a), transposed(layer.b), scale);
     if (!layer.magnitude) return sum;
     if (std::cmp_not_equal(layer.magnitude->element_count(), layer.b.shape[0]))
       throw misfit(layer.module + " lacks a magnitude for each output");

@@ -85,6 +85,14 @@ def test_damage_to_a_compressed_file_is_found(ending):
     assert report("verify", "cut", status=1)["faults"][0]["code"] == "truncated"
     data[len(data) // 2] ^= 1
     assert "damaged" in refusal("convert", write("flipped", data), "-o", "out.pt")
+    assert report("verify", "flipped", status=1)["faults"][0]["code"] == "checksum"
+
+
+def test_a_window_past_the_limit_is_not_called_damage():
+    wide = zstandard.ZstdCompressor(compression_params=zstandard.ZstdCompressionParameters(window_log=28))
+    with wide.stream_writer(Path("a.zst").open("wb")) as stream:
+        stream.write(Path(save(weights(), "a.pt")).read_bytes())
+    assert "limit of 128 MiB" in refusal("verify", "a.zst")
 
 
 def test_what_expands_past_the_limit_is_refused_and_leaves_nothing(monkeypatch):
@@ -195,7 +203,7 @@ def test_a_zip_of_a_models_folder_checks_its_members():
     )
     write(path, path.read_bytes().replace(data[-8:], bytes(8)))
     assert "checksum" in refusal("convert", path, "-o", "out.pt")
-    run("verify", path, status=1)
+    assert "the bytes that hold these" in run("verify", path, status=1).stdout
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,18 @@ def test_a_pickle_runs_nothing_and_names_what_it_leaves(tmp_path):
     assert not (tmp_path / "ran").exists()
     path.write_bytes(path.read_bytes() * 2)
     assert "after its first pickle" in report("inspect", path)["warnings"][0]
+    assert "what was not read" in report("diff", path, path)["unconfirmed"][0]
     path.write_bytes(pickle.dumps("a header") + path.read_bytes())
     assert "its first pickle holds no arrays" in refusal("inspect", path)
+
+
+def test_a_npy_of_several_arrays_loses_none(tmp_path):
+    saved = [normal(3, 2), normal(5)]
+    with (path := tmp_path / "a.npy").open("wb") as file:
+        for array in [*saved, np.array(["text"])]:
+            np.save(file, array)
+    assert "after its arrays" in run("convert", path, "-o", tmp_path / "a.safetensors").stderr
+    assert list(listing(tmp_path / "a.safetensors").values()) == [described(array) for array in saved]
 
 
 def test_paddles_conventions(tmp_path):
@@ -100,7 +110,7 @@ def test_paddles_conventions(tmp_path):
     assert report("inspect", path)["format"] == "paddle"
 
 
-@pytest.mark.parametrize("compress", [0, 3])
+@pytest.mark.parametrize("compress", [0, 3, ("lzma", 1)])
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_joblib(compress, protocol, tmp_path):
     others = {
@@ -169,6 +179,19 @@ def test_a_flax_train_state(chunk_bytes, train_state, tmp_path, monkeypatch):
     ]
     run("strip", path, "-o", tmp_path / "a.safetensors")
     assert set(listing(tmp_path / "a.safetensors")) == {"Dense_0.kernel", "Dense_0.bias", "Dense_1.kernel"}
+
+
+def test_flaxs_batch_statistics_are_found_again_in_a_flat_file(tmp_path):
+    from flax import serialization
+
+    variables = {
+        "params": {"Dense_0": {"kernel": normal(4, 4)}},
+        "batch_stats": {"Norm_0": {"mean": normal(4)}},
+    }
+    (path := tmp_path / "a.msgpack").write_bytes(serialization.to_bytes(variables))
+    run("convert", path, "-o", tmp_path / "a.safetensors")
+    assert len(listing(tmp_path / "a.safetensors")) == 2
+    assert not report("diff", path, tmp_path / "a.safetensors")["differs"]
 
 
 def test_every_value_that_flax_writes(tmp_path):
@@ -248,6 +271,14 @@ def test_onnx_constants_subgraphs_and_what_is_not_read(tmp_path):
     found = report("inspect", path)
     assert found["parameters"] == 8 + 8 + 9 + 9
     assert "labels" in found["warnings"][0]
+
+
+def test_a_buffer_of_indices_is_no_constant_of_the_exporter(tmp_path):
+    indices = [numpy_helper.from_array(np.arange(4), name) for name in ("order", "val_6", "onnx::Gather_a")]
+    (tmp_path / "model/onnx").mkdir(parents=True)
+    onnx.save(onnx_model(indices), tmp_path / "model/onnx/model_quantized.onnx")
+    run("convert", tmp_path / "model", "-o", tmp_path / "a.safetensors")
+    assert list(listing(tmp_path / "a.safetensors")) == ["order"]
 
 
 def test_two_onnx_graphs_on_the_same_weights_differ(tmp_path):

@@ -384,11 +384,13 @@ def test_revisions_files_and_links_of_the_hub(hub):
     shutil.move("copy", hub.root / "sub")
     for url in [
         "hf://org/name@refs/pr/1/sub",
+        "hf://models/org/name/sub",
         "hf://org/name@refs%2Fpr%2F1/sub/",
         f"hf://org/name@{Hub.COMMIT}/sub",
         f"{hub.url}/org/name/tree/main/sub",
     ]:
         assert listing(url) == expected
+    assert "put hf:// before it" in refusal("inspect", "org/name")
     hub.tamper = lambda request, reply: Reply(404) if request.path.startswith("/api/") else None
     assert listing("hf://org/name/sub/model.safetensors.index.json") == expected
     assert listing(f"{hub.url}/org/name/blob/main/model.safetensors.index.json?download=true") == expected
