@@ -15,8 +15,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import ckpt
-import psutil
 import numpy as np
+import psutil
 import pytest
 import torch
 from toolkit import BIN, ROOT, load, report, run, save
