@@ -83,9 +83,10 @@ def validation_loss(folder: Path, flags: str) -> float:
 def training(folder: Path) -> None:
     flags = {"fp32": "", "bf16": "--bf16"}
     rows = []
-    for label, capability, target in (("as it is", "", 1.5), ("kept to AVX2", "avx2", 0.9)):
+    avx2 = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+    for label, variables, target in (("as it is", {}, 1.5), ("kept to AVX2", avx2, 0.9)):
         rates: dict[str, list[float]] = {kind: [] for kind in flags}
-        with mock.patch.dict(os.environ, {"ATEN_CPU_CAPABILITY": capability} if capability else {}):
+        with mock.patch.dict(os.environ, variables):
             for _, kind in itertools.product(range(2), flags):
                 rates[kind] += training_rate(folder, flags[kind])
         fp32, bf16 = (statistics.median(rates[kind]) for kind in flags)
