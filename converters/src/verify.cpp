@@ -111,6 +111,22 @@ void check_tensors(const Checkpoint& checkpoint, const Inventory& inventory, Ver
   if (!values_are_checked) check_values(checkpoint, inventory, damaged, result, progress);
 }
 
+/// A loader makes up the scales that it does not find.
+void check_encodings(const Checkpoint& checkpoint, const Inventory& inventory, Verification& result) {
+  if (!checkpoint.source.metadata["config"]["quantization_config"].dict()) return;
+  Fault fault{.code = "config", .field = "quantization_config"};
+  for (const NamedTensor& named : inventory.tensors) {
+    try {
+      if (named.form == Form::codes && named.logical && named.logical->decode) named.logical->decode();
+    } catch (const AbsentPart& error) {
+      if (fault.paths.empty()) fault.message = fmt::format("{} is quantized, but {}", named.name, error.cause());
+      fault.paths.push_back(named.path);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what ckpt cannot decode may well be sound
+    }
+  }
+  if (!fault.paths.empty()) result.faults.push_back(std::move(fault));
+}
+
 /// `file` is empty for the main weights.
 void check_settings(const Checkpoint& checkpoint, const Inventory& inventory, const std::string& file,
                     Verification& result) {
@@ -196,6 +212,7 @@ Verification verify(const std::filesystem::path& path, const VerifyOptions& opti
     const Inventory inventory = take_whole_inventory(model);
     check_tensors(model, inventory, result, progress);
     check_settings(model, inventory, "", result);
+    check_encodings(model, inventory, result);
     for (const FolderFile& file : checkpoint->source.folder) check_other_file(file, result, progress);
     if (options.strict) check_strictly(*checkpoint, result);
   });

@@ -12,4 +12,7 @@ Checkpoint read_distributed_checkpoint(const Candidate& candidate, const ReadOpt
 bool is_deepspeed_folder(const Candidate& candidate);
 Checkpoint read_deepspeed_folder(const Candidate& candidate, const ReadOptions& options);
 
+/// A source's metadata, if the ranks' folder has the config.json of their model.
+Value config_beside(const InputFolder& folder);
+
 }  // namespace ckpt

@@ -8,6 +8,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "container/json_values.h"
 #include "container/parts.h"
 #include "distributed/distributed.h"
 #include "distributed/tiles.h"
@@ -173,6 +174,8 @@ class Assembler {
     }
     const std::string name = part_name(place["relative_path"].text().value_or(""));
     InputFilePtr& file = files_[name];
+    if (!file && !folder_.has(name))
+      throw Truncated(folder_.path(), "it lacks the shard " + name, Hint{"copy the files of every rank into one folder"});
     if (!file) add_part(whole_, *(file = folder_.open(name)));
     return file;
   }
@@ -224,7 +227,17 @@ bool is_distributed_checkpoint(const Candidate& candidate) {
 }
 
 Checkpoint read_distributed_checkpoint(const Candidate& candidate, const ReadOptions& options) {
-  return Assembler(*candidate.folder, options).run();
+  Checkpoint whole = Assembler(*candidate.folder, options).run();
+  whole.source.metadata = config_beside(*candidate.folder);
+  return whole;
+}
+
+Value config_beside(const InputFolder& folder) {
+  for (const std::string name : {"huggingface/config.json", "config.json"}) {
+    if (folder.kind_of(name) != InputFolder::Kind::file) continue;
+    if (const Value config = read_json(folder, name); config.dict()) return Dict{{"config", config}};
+  }
+  return {};
 }
 
 }  // namespace ckpt

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ckpt/warning.h"
+#include "container/flat_weights.h"
 #include "container/json_values.h"
 #include "folder/file_roles.h"
 #include "layout/model_home.h"
@@ -32,6 +33,23 @@ void report_split_state(Rewrite& draft, const Writer& writer) {
     draft.warnings.push_back(
         coded("left_out",
               "the joined model has no place for the ranks' training state; left out: " + list_some(names)));
+}
+
+void keep_weights_only(Rewrite& draft) {
+  Dict weights;
+  for (auto& [name, tensor] : flatten_weights(draft, "a model's folder"))
+    weights.entries.emplace_back(std::move(name), std::move(tensor));
+  draft.checkpoint.root = make_ordered_dict(std::move(weights));
+}
+
+/// transformers would find none of its names, and start from random weights.
+void refuse_peft_wrapper(const Value& weights) {
+  for_each_member(weights, [](const std::string& name, const Value&) {
+    if (name.starts_with("base_model.model."))
+      throw Error("it is a model inside PEFT's wrapper, whose names transformers does not load",
+                  Hint{"get its base with `ckpt edit --drop '*.lora_*' --rename 'base_model.model.=' --rename "
+                       "'base_layer.='`, and `ckpt merge` its adapter into that"});
+  });
 }
 
 /// The model's own files, as they would lie around one file of weights.
@@ -66,7 +84,15 @@ void prepare_joined(WriteJob& job, const Writer& writer) {
   report_split_state(job.draft, writer);
   // Meta's names are not those of transformers, so its folder is none of Hugging Face's.
   const bool is_misnamed = source.format == "llama" && !job.options.format.empty();
-  if (const auto home = home_of_model(source); home && !is_misnamed) show_as_model_folder(job.draft, *home);
+  const std::optional<std::string> home = home_of_model(source);
+  if (!home || is_misnamed) return;
+  const bool is_for_loader = writer.mirrors_folder || writer.maps_model;
+  if (!is_state_dict(job.draft.checkpoint.root)) {
+    if (!is_for_loader) return;
+    keep_weights_only(job.draft);
+  }
+  if (is_for_loader) refuse_peft_wrapper(job.draft.checkpoint.root);
+  show_as_model_folder(job.draft, *home);
 }
 
 }  // namespace ckpt

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "ckpt/warning.h"
-#include "container/json_values.h"
 #include "container/parts.h"
+#include "distributed/distributed.h"
 #include "folder/file_roles.h"
 #include "folder/folder.h"
 #include "shards/joins.h"
@@ -22,16 +22,6 @@ std::string format_of(const ShardPlace& place) {
     case ShardScheme::safetensors: break;
   }
   return "dcp";
-}
-
-Value config_beside(const InputFolder& folder) {
-  for (const std::string name : {"huggingface/config.json", "config.json"}) {
-    if (folder.kind_of(name) != InputFolder::Kind::file) continue;
-    const InputFilePtr file = folder.open(name);
-    const Value config = blaming(file->path(), [&] { return read_json(*file); });
-    if (config.dict()) return Dict{{"config", config}};
-  }
-  return {};
 }
 
 Value join_model(const ShardPlace& place, const ReadOptions& options, Checkpoint& whole) {

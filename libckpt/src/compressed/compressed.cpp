@@ -7,10 +7,10 @@
 #include <map>
 
 #include "ckpt/text.h"
+#include "compressed/linear_layers.h"
 #include "compressed/scaled_rows.h"
 #include "compressed/settings.h"
 #include "kernels/numbers.h"
-#include "layout/conv1d.h"
 #include "layout/inventory.h"
 #include "rewrite/folder_files.h"
 #include "rewrite/tally.h"
@@ -23,21 +23,6 @@ constexpr auto all_schemes = std::to_array<Scheme>({
     {"fp8", DType::float8_e4m3fn, "float", "float-quantized", 448, simd::round_to_fp8},
     {"int8", DType::int8, "int", "int-quantized", 127.5, simd::round_to_int8},
 });
-
-/// A file does not give its modules' classes, and a loader decodes only an `nn.Linear`. These names are known
-/// to be one. transformers fuses the experts of a mixture into a tensor that is none.
-bool is_linear_layer(const Value& config, const std::string& module) {
-  const std::string_view key = last_part(module, ".");
-  const bool is_known = key.ends_with("_proj") || key.ends_with("_lin") || key.starts_with("dense") ||
-                        is_one_of(key, {"query",  "key",  "value", "query_key_value",
-                                        "qkv",    "q",    "k",     "v",
-                                        "o",      "wi",   "wi_0",  "wi_1",
-                                        "wo",     "fc1",  "fc2",   "fc_in",
-                                        "fc_out", "lin1", "lin2",  "c_attn",
-                                        "c_fc"});
-  return is_known && is_in_layer(module) && !contains(module, ".experts.") &&
-         !is_conv1d(config, module + ".weight");
-}
 
 void check_input(const Checkpoint& checkpoint, const Inventory& inventory, const Scheme& scheme,
                  const QuantizeOptions& options) {
@@ -66,6 +51,8 @@ class SchemeQuantizer {
   void run() {
     const Inventory inventory = take_inventory(draft_.checkpoint);
     check_input(draft_.checkpoint, inventory, scheme_, options_);
+    if (const Section* weights = inventory.layout.first(Role::weights))
+      state_dict_ = draft_.checkpoint.root.at(weights->path).fields();
     Tally tally(draft_, true);
     std::map<const TensorRecord*, std::size_t> names_of;
     for (const NamedTensor& named : inventory.tensors) ++names_of[&named.record()];
@@ -78,7 +65,8 @@ class SchemeQuantizer {
                       ? "it has no weight that is known to be that of an nn.Linear in a layer"
                       : "--keep leaves nothing to quantize",
                   Hint{"for a model that llama.cpp runs, choose one of GGUF's types"});
-    auto& entries = draft_.checkpoint.root.fields()->entries;
+    refuse_renamed_modules(config(), keeps_some_);
+    auto& entries = state_dict_->entries;
     entries.insert(entries.end(), scales_.begin(), scales_.end());
     config().dict()->set("quantization_config", quantization_config(scheme_, quantized_, spared_));
     tally.record("dtype");
@@ -96,12 +84,13 @@ class SchemeQuantizer {
     const std::string module = named.name.substr(0, named.name.rfind('.'));
     Tensor& matrix = named.tensor();
     const bool can_be = named.form == Form::dense && can_encode(matrix.dtype) && matrix.element_count() > 0 &&
-                        named.state_dict == draft_.checkpoint.root.fields() && !is_shared &&
+                        state_dict_ && named.state_dict == state_dict_ && !is_shared &&
                         is_linear_layer(config(), module);
     const bool is_kept =
         std::ranges::any_of(options_.keep, [&](const std::string& glob) { return named.matches(glob); });
     if (!can_be || is_kept) {
       spared_.push_back(module);
+      keeps_some_ |= can_be;
       if (is_kept || is_in_layer(module)) (is_kept ? result_.kept : unknown_).push_back(named.name);
       return;
     }
@@ -118,6 +107,8 @@ class SchemeQuantizer {
   Rewrite& draft_;
   const Scheme& scheme_;
   const QuantizeOptions& options_;
+  Dict* state_dict_ = nullptr;
+  bool keeps_some_ = false;
   std::vector<Dict::Entry> scales_;
   std::vector<std::string> quantized_;
   std::vector<std::string> spared_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compressed/linear_layers.h"
 #include "support/strings.h"
 
 namespace ckpt::compressed {
@@ -24,6 +25,14 @@ std::vector<std::string_view> endings_of(std::string_view name) {
   return endings;
 }
 
+/// transformers drops the `model` of a multimodal model's `language_model.model`, and calls a `gate` of
+/// Phi-3.5-MoE `router`.
+std::string pattern_for(std::string_view ending) {
+  std::string pattern = replace_all(ending, ".", R"(\.)");
+  if (pattern.starts_with(R"(model\.layers\.)")) pattern.replace(0, 5, "(language_)?model");
+  return R"(re:(.*\.)?)" + (pattern == "gate" ? "(gate|router)" : pattern) + '$';
+}
+
 /// Loaders change how names start, so each is given by the shortest ending that no quantized module has.
 std::vector<Value> ignored_modules(const std::vector<std::string>& quantized,
                                    const std::vector<std::string>& spared) {
@@ -37,7 +46,7 @@ std::vector<Value> ignored_modules(const std::vector<std::string>& quantized,
     const std::vector<std::string_view> endings = endings_of(module);
     const auto own =
         std::ranges::find_if(endings, [&](std::string_view ending) { return !taken.contains(ending); });
-    patterns.insert(own == endings.end() ? module : R"(re:(.*\.)?)" + replace_all(*own, ".", R"(\.)") + '$');
+    patterns.insert(own == endings.end() ? module : pattern_for(*own));
   }
   // All outside the layers, since a tied or a new head is not in the file.
   std::vector<Value> ignored = {"lm_head", R"(re:(?!.*\.\d+\.))"};
@@ -46,13 +55,6 @@ std::vector<Value> ignored_modules(const std::vector<std::string>& quantized,
 }
 
 }  // namespace
-
-bool is_in_layer(std::string_view name) {
-  const std::vector<std::string_view> parts = split(name, ".");
-  return parts.size() > 2 && std::any_of(parts.begin() + 1, parts.end() - 1, [](std::string_view part) {
-           return parse_integer(part).has_value();
-         });
-}
 
 Value quantization_config(const Scheme& scheme, const std::vector<std::string>& quantized,
                           const std::vector<std::string>& spared) {

@@ -7,9 +7,6 @@
 
 namespace ckpt::compressed {
 
-/// True of the names, such as `model.layers.0.mlp`, that lie in a numbered layer.
-bool is_in_layer(std::string_view name);
-
 /// config.json's `quantization_config`. A loader quantizes each linear layer that this does not tell it to
 /// ignore, so `spared` must have all the modules with a matrix that are not among the `quantized`.
 Value quantization_config(const Scheme& scheme, const std::vector<std::string>& quantized,

@@ -18,7 +18,7 @@ const Tensor* Codes::find(const std::string& glob) const {
 
 const Tensor& Codes::need(const std::string& glob, std::optional<std::uint64_t> count) const {
   const Tensor* part = find(glob);
-  if (!part) throw Error("it lacks its " + glob);
+  if (!part) throw AbsentPart("it lacks its " + glob);
   if (!can_decode(part->dtype)) throw Error(fmt::format("its {} is {}", glob, name_of(part->dtype)));
   if (count && part->element_count() != *count)
     throw Error(fmt::format("its {} has {} values where {} are needed", glob, part->element_count(), *count));

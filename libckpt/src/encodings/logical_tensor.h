@@ -4,9 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "ckpt/error.h"
 #include "ckpt/value.h"
 
 namespace ckpt {
+
+/// A tensor that decoding needs is not there.
+class AbsentPart : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The weight that stored codes, or a stored piece, stand for.
 struct LogicalTensor {

@@ -12,6 +12,7 @@ from toolkit import raw, refusal, report, run
 
 TOKENS = torch.tensor([[1, 5, 9, 33, 2, 49, 7]])
 SIZES = dict(vocab_size=50, hidden_size=48, intermediate_size=75, num_hidden_layers=2, num_attention_heads=2)
+KEPT = {"BERT": "*.0.output.*", "LLaVA": "language_model.*.0.*.q_proj.*", "Nomic": "*word_embeddings*"}
 SCHEMES = {"fp8": ("FP8_DYNAMIC", torch.float8_e4m3fn), "int8": ("W8A8", torch.int8)}
 
 
@@ -33,6 +34,12 @@ MODELS = {
         transformers.MixtralConfig(**SIZES | dict(intermediate_size=80), num_key_value_heads=1)
     ),
     "LLaVA": llava,
+    "Phi-3.5-MoE": lambda: transformers.PhimoeForCausalLM(
+        transformers.PhimoeConfig(
+            **SIZES | dict(intermediate_size=80), num_key_value_heads=1, num_local_experts=2
+        )
+    ),
+    "Nomic": lambda: transformers.NomicBertForMaskedLM(transformers.NomicBertConfig(**SIZES)),
 }
 
 
@@ -41,7 +48,7 @@ MODELS = {
 def test_transformers_loads_it(name, kind, tmp_path):
     model = MODELS[name]().eval()
     model.save_pretrained(tmp_path / "plain")
-    keep = "*.0.*.q_proj.weight" if name != "BERT" else "*.0.output.*"
+    keep = KEPT.get(name, "*.0.*.q_proj.weight")
     found = report("quantize", tmp_path / "plain", "-o", tmp_path / "out", "--type", kind, "--keep", keep)
     assert found["kept"] and not {tensor["name"] for tensor in found["quantized"]} & set(found["kept"])
     loaded, info = type(model).from_pretrained(tmp_path / "out", output_loading_info=True)
@@ -102,6 +109,8 @@ def test_what_it_cannot_quantize_is_refused(tmp_path):
     assert "model_type" in refusal("quantize", plain / "model.safetensors", *flags)
     run("quantize", plain, "--type", "fp8", "-o", tmp_path / "fp8")
     assert "quantized already" in refusal("quantize", tmp_path / "fp8", *flags)
+    run("edit", tmp_path / "fp8", "--drop", "*.0.mlp.up_proj.weight_scale", "-o", tmp_path / "lacking")
+    assert "lacks its weight_scale" in run("verify", tmp_path / "lacking", status=1).stdout
 
     state = copy.deepcopy(model.state_dict())
     state["model.layers.1.mlp.up_proj.weight"][3, 4] = torch.nan

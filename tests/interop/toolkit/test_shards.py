@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import peft
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 import transformers
 from real_fairseq import load_model
 from safetensors.torch import load_file, save_file
@@ -109,6 +112,38 @@ def test_a_folder_with_a_config_becomes_a_model_that_transformers_loads(saved, t
     assert model_in(tmp_path / "half").dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("keys", [[], ["model"], ["app", "model"]], ids="/".join)
+def test_so_does_a_distributed_checkpoint_with_its_optimizer(keys, saved, tmp_path):
+    model_in = transformers.AutoModelForCausalLM.from_pretrained
+    model = model_in(saved / "lm.whole")
+    optimizer = torch.optim.Adam(model.parameters(), 0)
+    model(torch.tensor([[1, 2]])).logits.sum().backward()
+    optimizer.step()
+    state = {"model": model.state_dict(), "optim": optimizer.state_dict()} if keys else model.state_dict()
+    dcp.save({"app": state} if "app" in keys else state, checkpoint_id=tmp_path / "dcp", no_dist=True)
+    model.config.save_pretrained(tmp_path / "dcp")
+
+    report("convert", tmp_path / "dcp", "-o", tmp_path / "model")
+    assert set(load_file(tmp_path / "model/model.safetensors")) <= set(model.state_dict())
+    assert_same_state(model_in(tmp_path / "model").state_dict(), model.state_dict())
+    report("quantize", tmp_path / "dcp", "--type", "int8", "-o", tmp_path / "int8")
+    assert not model_in(tmp_path / "int8", output_loading_info=True)[1]["missing_keys"]
+    assert ("optim" in joined(tmp_path / "dcp", tmp_path)[0]) == (keys == ["model"])
+
+
+def test_a_model_in_pefts_wrapper_is_merged_as_the_refusal_says(saved, tmp_path):
+    model_in = transformers.AutoModelForCausalLM.from_pretrained
+    model = peft.get_peft_model(model_in(saved / "lm.whole"), peft.LoraConfig(init_lora_weights=False))
+    dcp.save(model.state_dict(), checkpoint_id=tmp_path / "dcp", no_dist=True)
+    model.config.save_pretrained(tmp_path / "dcp")
+    model.save_pretrained(tmp_path / "adapter")
+
+    hint = refusal("convert", tmp_path / "dcp", "-o", tmp_path / "merged")
+    report(*shlex.split(hint.split("`")[1])[1:], tmp_path / "dcp", "-o", tmp_path / "base")
+    report("merge", tmp_path / "base", tmp_path / "adapter", "-o", tmp_path / "merged")
+    torch.testing.assert_close(model_in(tmp_path / "merged").state_dict(), model.merge_and_unload().state_dict())
+
+
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_fairseqs_shards(saved, ranks, tmp_path):
     path, whole = saved / f"fairseq{ranks}/checkpoint_last.pt", load(saved / f"fairseq{ranks}.whole.pt")
@@ -187,6 +222,7 @@ def test_llamas_shards_become_a_folder_of_one(copy, saved, tmp_path):
         ("megatron/iter_0000007", "", "mp_rank_01_001/model_optim_rng.pt"),
         ("dcp_huggingface3", "", "shard-00002-model-00001-of-00001.safetensors"),
         ("dcp_alone3", "", "__2.metadata"),
+        ("dcp_alone3", "", "__1_0.distcp"),
     ],
 )
 def test_an_absent_shard_is_named(copy, name, inside, shard):
