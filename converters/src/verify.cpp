@@ -119,7 +119,8 @@ void check_encodings(const Checkpoint& checkpoint, const Inventory& inventory, V
     try {
       if (named.form == Form::codes && named.logical && named.logical->decode) named.logical->decode();
     } catch (const AbsentPart& error) {
-      if (fault.paths.empty()) fault.message = fmt::format("{} is quantized, but {}", named.name, error.cause());
+      if (fault.paths.empty())
+        fault.message = fmt::format("{} is quantized, but {}", named.name, error.cause());
       fault.paths.push_back(named.path);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what ckpt cannot decode may well be sound
     }

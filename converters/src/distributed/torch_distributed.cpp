@@ -175,7 +175,8 @@ class Assembler {
     const std::string name = part_name(place["relative_path"].text().value_or(""));
     InputFilePtr& file = files_[name];
     if (!file && !folder_.has(name))
-      throw Truncated(folder_.path(), "it lacks the shard " + name, Hint{"copy the files of every rank into one folder"});
+      throw Truncated(folder_.path(), "it lacks the shard " + name,
+                      Hint{"copy the files of every rank into one folder"});
     if (!file) add_part(whole_, *(file = folder_.open(name)));
     return file;
   }

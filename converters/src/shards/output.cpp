@@ -46,9 +46,10 @@ void keep_weights_only(Rewrite& draft) {
 void refuse_peft_wrapper(const Value& weights) {
   for_each_member(weights, [](const std::string& name, const Value&) {
     if (name.starts_with("base_model.model."))
-      throw Error("it is a model inside PEFT's wrapper, whose names transformers does not load",
-                  Hint{"get its base with `ckpt edit --drop '*.lora_*' --rename 'base_model.model.=' --rename "
-                       "'base_layer.='`, and `ckpt merge` its adapter into that"});
+      throw Error(
+          "it is a model inside PEFT's wrapper, whose names transformers does not load",
+          Hint{"get its base with `ckpt edit --drop '*.lora_*' --rename 'base_model.model.=' --rename "
+               "'base_layer.='`, and `ckpt merge` its adapter into that"});
   });
 }
 

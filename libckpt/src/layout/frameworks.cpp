@@ -59,10 +59,12 @@ std::string name_in_diffusers(std::string_view name) {
 
 constexpr Framework transformers = {
     .name = "huggingface",
-    .matches = [](const Checkpoint& c) {
-      // Ranks may have saved the optimizer with the model, each under a key.
-      const bool is_nested = is_one_of(c.source.format, {"dcp", "dtensor"}) && !is_state_dict(c.root);
-      return has(config_of(c), "model_type") && !is_nested; },
+    .matches =
+        [](const Checkpoint& c) {
+          // Ranks may have saved the optimizer with the model, each under a key.
+          const bool is_nested = is_one_of(c.source.format, {"dcp", "dtensor"}) && !is_state_dict(c.root);
+          return has(config_of(c), "model_type") && !is_nested;
+        },
     .read_record = read_trainer_record,
     .without_optimizer = "The Trainer takes it as a model to start from, at step 0.",
     .loads_stored_dtype = true,

@@ -141,7 +141,9 @@ def test_a_model_in_pefts_wrapper_is_merged_as_the_refusal_says(saved, tmp_path)
     hint = refusal("convert", tmp_path / "dcp", "-o", tmp_path / "merged")
     report(*shlex.split(hint.split("`")[1])[1:], tmp_path / "dcp", "-o", tmp_path / "base")
     report("merge", tmp_path / "base", tmp_path / "adapter", "-o", tmp_path / "merged")
-    torch.testing.assert_close(model_in(tmp_path / "merged").state_dict(), model.merge_and_unload().state_dict())
+    torch.testing.assert_close(
+        model_in(tmp_path / "merged").state_dict(), model.merge_and_unload().state_dict()
+    )
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
