@@ -175,9 +175,7 @@ class MsgpackReader {
       throw Error("an array has the type " + repr(name, 60) + ", which ckpt does not read");
     const auto tag = cursor_.read<std::uint8_t>();
     if (tag < bin8 || tag >= ext8) throw Error(damaged);
-    const std::uint64_t size = number(1 << (tag - bin8));
-    cursor_.skip(size);
-    return exact_tensor(*dtype, shape, embedded(cursor_.source(), cursor_.position() - size, size));
+    return exact_tensor(*dtype, shape, cursor_.take(number(1 << (tag - bin8))));
   }
 
   Cursor cursor_;

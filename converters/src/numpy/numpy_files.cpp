@@ -45,9 +45,7 @@ std::optional<Tensor> read_array(Cursor& cursor, std::string& description) {
     throw Truncated(fmt::format("truncated: {} of an array's {} are intact; copy it again",
                                 format_count(cursor.remaining()), format_count(size, "byte")));
   }
-  cursor.skip(size);
-  return numpy_tensor(*type, std::move(shape), header["fortran_order"].boolean() == true,
-                      embedded(cursor.source(), cursor.position() - size, size));
+  return numpy_tensor(*type, std::move(shape), header["fortran_order"].boolean() == true, cursor.take(size));
 }
 
 StoragePtr array_header(const Tensor& tensor) {

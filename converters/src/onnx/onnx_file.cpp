@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include <array>
 #include <unordered_map>
 
 #include "ckpt/warning.h"
@@ -109,7 +108,7 @@ class ModelReader {
       case graph: has_graph_ = true; return read_graph(field, 0);
       case opset_import: return read_opset(field);
       case metadata_props: {
-        auto [key, value] = read_entry(field);
+        auto [key, value] = reader_.entry(field);
         properties_.entries.emplace_back(std::move(key), std::move(value));
         return;
       }
@@ -129,14 +128,6 @@ class ModelReader {
       if (field.number == 2) opset.second = field.value;
     });
     opsets_.entries.push_back(std::move(opset));
-  }
-
-  std::array<std::string, 2> read_entry(const Field& message) {
-    std::array<std::string, 2> entry;
-    reader_.for_each_field(message, [&](const Field& field) {
-      if (field.number <= entry.size()) entry[field.number - 1] = reader_.text(field);
-    });
-    return entry;
   }
 
   void read_graph(const Field& message, std::size_t depth) {
@@ -172,7 +163,7 @@ class ModelReader {
           if (digested(field) == "ai.onnx.ml") unread_.push_back("the attributes of " + node.op_type);
           return;
         case metadata_props:
-          if (const auto [key, value] = read_entry(field); key == "pkg.torch.onnx.name_scopes")
+          if (const auto [key, value] = reader_.entry(field); key == "pkg.torch.onnx.name_scopes")
             node.module = innermost_module(value);
           return;
         default: return;

@@ -111,6 +111,14 @@ std::string Reader::text(const Field& field) {
   return cursor_.read_string(field.size);
 }
 
+std::array<std::string, 2> Reader::entry(const Field& message) {
+  std::array<std::string, 2> parts;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number <= parts.size()) parts[field.number - 1] = text(field);
+  });
+  return parts;
+}
+
 StoragePtr Reader::bytes(const Field& field) const {
   return embedded(cursor_.source(), field.offset, field.size);
 }

@@ -2,6 +2,7 @@
 
 // Protocol Buffers' wire format, read in place: https://protobuf.dev/programming-guides/encoding/
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -44,6 +45,8 @@ class Reader {
 
   /// Throws once all that it has returned passes the limit.
   std::string text(const Field& field);
+  /// The key and the value of an entry of a map of strings.
+  std::array<std::string, 2> entry(const Field& message);
   StoragePtr bytes(const Field& field) const;
   /// Appends one element of a repeated field of integers, or all that it packs.
   void append_integers(const Field& field, std::vector<std::int64_t>& out, std::size_t most);

@@ -133,11 +133,8 @@ class TensorReader {
   }
 
   void take_place(const protobuf::Field& entry) {
-    std::array<std::string, 2> pair;
-    reader_.for_each_field(entry, [&](const protobuf::Field& field) {
-      if (field.number <= pair.size()) pair[field.number - 1] = reader_.text(field);
-    });
-    place_[pair[0]] = pair[1];
+    const auto [key, value] = reader_.entry(entry);
+    place_[key] = value;
   }
 
   std::uint64_t place_number(const std::string& key, std::uint64_t otherwise) const {

@@ -141,9 +141,7 @@ Value ArrayDialect::joblib_array(const Value& wrapper) {
         .arguments = {Global{"numpy", "ndarray"}, make_tuple({0}), String{String::Kind::bytes, "b"}},
         .state = make_tuple({1, wrapper["shape"], dtype, column_major, bytes})};
   }
-  cursor_.skip(size);
-  const StoragePtr bytes = embedded(cursor_.source(), cursor_.position() - size, size);
-  return TensorRecord{.tensor = numpy_tensor(*type, std::move(shape), column_major, bytes),
+  return TensorRecord{.tensor = numpy_tensor(*type, std::move(shape), column_major, cursor_.take(size)),
                       .kind = TensorRecord::Kind::numpy};
 }
 

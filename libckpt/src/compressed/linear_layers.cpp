@@ -14,24 +14,20 @@ namespace {
 
 constexpr std::string_view linear_keys =
     "query key value query_key_value qkv Wqkv q k v o Wo wi Wi wi_0 wi_1 wo fc1 fc2 fc11 fc12 fc_in fc_out "
-    "lin1 "
-    "lin2 c_attn c_fc";
+    "lin1 lin2 c_attn c_fc";
 
 // tests/interop/toolkit/test_quantized_names.py holds both lists against transformers.
 
 /// transformers renames linear layers of theirs that are all quantized unless some are kept.
 constexpr std::string_view renamed_types =
     "vit vit_mae vit_msn vivit deit beit ijepa pixio swin segformer audio-spectrogram-transformer altclip "
-    "detr "
-    "conditional_detr deformable_detr rt_detr rt_detr_v2 pp_doclayout_v2 pp_doclayout_v3 maskformer "
-    "nomic_bert "
-    "jina_embeddings_v3 hrm_text deepseek_v4 hy_v3 laguna";
+    "detr conditional_detr deformable_detr rt_detr rt_detr_v2 pp_doclayout_v2 pp_doclayout_v3 maskformer "
+    "nomic_bert jina_embeddings_v3 hrm_text deepseek_v4 hy_v3 laguna";
 
 /// Whatever is kept, the linear layers that it builds for these are not those that their names suggest.
 constexpr std::string_view rebuilt_types =
     "llama4 llama4_text zamba zamba2 ibert clvp cohere_asr qianfan_ocr pe_audio_video timesfm2_5 d_fine "
-    "lw_detr "
-    "rf_detr";
+    "lw_detr rf_detr";
 
 bool is_listed(std::string_view word, std::string_view words) {
   return std::ranges::count(split(words, " "), word) > 0;

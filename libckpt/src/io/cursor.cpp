@@ -7,6 +7,7 @@
 
 #include "ckpt/error.h"
 #include "io/read_ahead.h"
+#include "model/storages.h"
 #include "support/bytes.h"
 
 namespace ckpt {
@@ -30,6 +31,11 @@ void Cursor::seek(std::uint64_t position) {
 void Cursor::skip(std::uint64_t count) {
   require(count);
   position_ += count;
+}
+
+StoragePtr Cursor::take(std::uint64_t count) {
+  skip(count);
+  return embedded(source_, position_ - count, count);
 }
 
 void Cursor::read(std::span<std::byte> out) {

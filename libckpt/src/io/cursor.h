@@ -19,6 +19,8 @@ class Cursor {
   std::uint64_t remaining() const { return size_ - position_; }
   void seek(std::uint64_t position);
   void skip(std::uint64_t count);
+  /// Skips `count` bytes, and returns them unread.
+  StoragePtr take(std::uint64_t count);
 
   void read(std::span<std::byte> out);
   std::string read_string(std::uint64_t count);
