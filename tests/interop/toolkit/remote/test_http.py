@@ -1,14 +1,11 @@
-"""URLs as inputs. The judge is the same command on the local file, and each service's own client."""
+"""Files and folders of a web server."""
 
 import datetime
 import ipaddress
 import itertools
-import json
 import os
-import re
 import shutil
 import signal
-import socket
 import ssl
 import subprocess
 import tarfile
@@ -19,76 +16,11 @@ import h5py
 import pytest
 import torch
 from safetensors.torch import save_file
+from served import assert_shrinks_alike, contents, model_folder, training_checkpoint
 from toolkit import BIN, fixture, listing, refusal, report, run, save
-from web_server import Hub, Reply, WebServer
+from web_server import Reply, WebServer
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def real_hub():
-    """The only way out of the isolation below."""
-
-
-@pytest.fixture(autouse=True)
-def server(request, tmp_path, monkeypatch):
-    """A web server, which is also every default endpoint. No token, key, cache or proxy is inherited."""
-    (tmp_path / "www").mkdir()
-    monkeypatch.chdir(tmp_path)
-    with WebServer(tmp_path / "www") as started:
-        if "real_hub" not in request.fixturenames:
-            for name in list(os.environ):
-                if re.match(
-                    r"HF_|HUGGING|TRANSFORMERS_|AWS_|BOTO_|XDG_CACHE|CKPT_SCRATCH|.*_PROXY$", name.upper()
-                ):
-                    monkeypatch.delenv(name)
-            monkeypatch.setenv("HOME", str(tmp_path / "home"))
-            monkeypatch.setenv("HF_ENDPOINT", started.url + "/no-hub")
-            monkeypatch.setenv("AWS_ENDPOINT_URL", started.url + "/no-s3")
-            monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        yield started
-
-
-def training_checkpoint(tensors=8, elements=1 << 16):
-    model = {f"layers.{index}.weight": torch.randn(elements // 16, 16) for index in range(tensors)}
-    moments = {
-        index: {"step": 7, "exp_avg": torch.randn_like(weight), "exp_avg_sq": torch.rand_like(weight)}
-        for index, weight in enumerate(model.values())
-    }
-    return {
-        "model": model,
-        "optimizer": {"state": moments, "param_groups": [{"lr": 0.1, "params": list(moments)}]},
-    }
-
-
-@pytest.fixture
-def model(server):
-    return save(training_checkpoint(), server.root / "model.pt")
-
-
-def model_folder(folder):
-    (folder / "extra").mkdir(parents=True)
-    shards = {f"model-0000{index}-of-00002.safetensors": f"layers.{index}.weight" for index in (1, 2)}
-    for shard, name in shards.items():
-        save_file({name: torch.randn(256, 256)}, folder / shard, {"format": "pt"})
-    index = {"metadata": {}, "weight_map": {name: shard for shard, name in shards.items()}}
-    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
-    (folder / "config.json").write_text('{"model_type": "toy"}')
-    (folder / "extra" / "notes ü+%&=.txt").write_text("notes")
-    (folder / "empty.txt").touch()
-    return folder
-
-
-def contents(path):
-    files = [path] if path.is_file() else path.rglob("*")
-    return {str(file.relative_to(path)): file.read_bytes() for file in files if file.is_file()}
-
-
-def assert_shrinks_alike(url, local):
-    outputs = [Path(name + local.suffix) for name in ("from_url", "from_disk")]
-    for source, output in zip((url, local), outputs, strict=True):
-        run("shrink", source, "-o", output, "--force")
-    assert contents(outputs[0]) == contents(outputs[1])
 
 
 @pytest.mark.parametrize("is_zip", [True, False], ids=["zip", "legacy"])
@@ -362,180 +294,3 @@ def test_https_checks_the_certificate_and_stays_https(server, model, tmp_path, m
 def test_a_local_file_loads_neither_library(model):
     loaded = run("inspect", "--quick", model, env=os.environ | {"LD_DEBUG": "files"}).stderr
     assert "libc.so" in loaded and "libcurl" not in loaded and "libarchive" not in loaded
-
-
-@pytest.fixture
-def hub(server, monkeypatch):
-    with Hub(model_folder(server.root / "repository"), server) as started:
-        monkeypatch.setenv("HF_ENDPOINT", started.url)
-        monkeypatch.setenv("HF_TOKEN", Hub.TOKEN)
-        yield started
-
-
-def test_the_hubs_token_stays_with_the_hub(hub, server):
-    assert_shrinks_alike("hf://org/name", hub.root)
-    assert server.log and not any("authorization" in each.headers for each in server.log)
-    assert all(Hub.COMMIT in each.path for each in hub.log[1:])
-
-
-def test_revisions_files_and_links_of_the_hub(hub):
-    expected = listing(hub.root)
-    shutil.copytree(hub.root, "copy")
-    shutil.move("copy", hub.root / "sub")
-    for url in [
-        "hf://org/name@refs/pr/1/sub",
-        "hf://models/org/name/sub",
-        "hf://org/name@refs%2Fpr%2F1/sub/",
-        f"hf://org/name@{Hub.COMMIT}/sub",
-        f"{hub.url}/org/name/tree/main/sub",
-    ]:
-        assert listing(url) == expected
-    assert "put hf:// before it" in refusal("inspect", "org/name")
-    hub.tamper = lambda request, reply: Reply(404) if request.path.startswith("/api/") else None
-    assert listing("hf://org/name/sub/model.safetensors.index.json") == expected
-    assert listing(f"{hub.url}/org/name/blob/main/model.safetensors.index.json?download=true") == expected
-
-
-def test_the_hubs_refusals_and_where_its_token_is_kept(hub, monkeypatch):
-    assert "no such revision" in refusal("inspect", "hf://org/name@v9")
-    assert "no such file" in refusal("inspect", "hf://org/name/absent.bin")
-    assert "hf://ORG/NAME" in refusal("inspect", "hf://org/name/../other")
-    monkeypatch.delenv("HF_TOKEN")
-    assert "HF_TOKEN" in refusal("inspect", "hf://org/name")
-    Path("home/.cache/huggingface").mkdir(parents=True)
-    Path("home/.cache/huggingface/token").write_text(Hub.TOKEN + "\n")
-    run("inspect", "hf://org/name")
-    hub.tamper = lambda request, reply: Reply(
-        403, {"X-Error-Code": "GatedRepo", "X-Error-Message": Hub.TOKEN}
-    )
-    message = refusal("inspect", "hf://org/name")
-    assert "gated" in message and Hub.TOKEN not in message
-
-
-def test_a_file_that_does_not_arrive_is_not_passed_over(hub):
-    save({"head.weight": torch.ones(3, 3)}, hub.root / "head.bin")
-    hub.tamper = lambda request, reply: Reply(500, {"Retry-After": 0}) if "head.bin" in request.path else None
-    assert "head.bin" in refusal("inspect", "hf://org/name")
-
-
-def test_a_copy_for_another_runtime_is_counted_and_not_opened(hub, server):
-    with h5py.File(hub.root / "tf_model.h5", "w") as file:
-        for index in range(20):
-            file[f"layer{index}/kernel"] = torch.randn(200, 200).numpy()
-    assert report("inspect", "hf://org/name")["files"] == report("inspect", hub.root)["files"]
-    assert sum("tf_model" in each.path for each in server.log) <= 1
-
-
-def test_a_listed_name_cannot_leave_the_output(hub):
-    def rename(request, reply):
-        if "/tree/" in request.path:
-            reply.body = reply.body.replace(b"empty.txt", b"../escaped.txt")
-
-    hub.tamper = rename
-    assert "not inside its folder" in refusal("shrink", "hf://org/name", "-o", "out")
-
-
-def test_the_cache_of_the_hubs_own_client_is_used(hub, server, tmp_path, monkeypatch):
-    from huggingface_hub import snapshot_download
-
-    cache = tmp_path / "home/.cache/huggingface/hub"
-    snapshot_download("org/name", endpoint=hub.url, token=Hub.TOKEN, cache_dir=cache)
-    server.log.clear()
-    assert_shrinks_alike("hf://org/name", hub.root)
-    assert not server.log
-    hub.log.clear()
-    with monkeypatch.context() as offline:
-        offline.setenv("HF_HUB_OFFLINE", "1")
-        assert_shrinks_alike("hf://org/name", hub.root)
-        assert "HF_HUB_OFFLINE" in refusal("inspect", "hf://org/other")
-    assert not hub.log
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        assert listing("hf://org/name") == listing(hub.root)
-        assert "cannot reach" in refusal("inspect", "hf://org/other")
-
-
-def test_a_model_of_the_real_hub(real_hub):
-    result = run("inspect", "hf://facebook/bart-large-cnn", "--json", status=(0, 2))
-    if re.search("cannot reach|HTTP 40|HF_HUB_OFFLINE", result.stderr):
-        pytest.skip(result.stderr)
-    assert json.loads(result.stdout)["parameters"] == 406_290_432
-
-
-def test_s3_against_moto(model, tmp_path, monkeypatch):
-    import boto3
-    from moto.s3.models import s3_backends
-    from moto.server import ThreadedMotoServer
-
-    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    moto.start()
-    try:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*moto.get_host_and_port()))
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key")
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
-        s3 = boto3.Session().client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
-        s3.create_bucket(Bucket="bucket")
-        folder = model_folder(tmp_path / "folder")
-        for name, data in {**contents(folder), "": b""}.items():
-            s3.put_object(Bucket="bucket", Key=f"runs/a b/{name}", Body=data)
-        s3.upload_file(model, "bucket", "runs/epoch=1 (ü)+.pt")
-        assert_shrinks_alike("s3://bucket/runs/epoch=1 (ü)+.pt", model)
-        assert_shrinks_alike("s3://bucket/runs/a b", folder)
-        monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
-        assert len(report("inspect", "s3://bucket/runs/a b/")["files"]) == len(contents(folder))
-        assert "no such file" in refusal("inspect", "s3://bucket/absent")
-        assert "no such bucket" in refusal("inspect", "s3://absent/a.pt")
-        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
-        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-        assert "without keys" in refusal("inspect", "s3://bucket/runs/epoch=1 (ü)+.pt")
-    finally:
-        s3_backends.reset()
-        moto.stop()
-
-
-def test_s3_requests_bear_botocores_signature_for_the_buckets_region(server, monkeypatch):
-    from botocore.auth import S3SigV4Auth
-    from botocore.awsrequest import AWSRequest
-    from botocore.credentials import Credentials
-
-    signer = S3SigV4Auth(Credentials("KEY", "s3cr3t/+", "session"), "s3", "eu-west-3")
-
-    def guard(request, reply):
-        given = request.headers["authorization"]
-        if "/eu-west-3/" not in given:
-            return Reply(301, {"x-amz-bucket-region": "eu-west-3"})
-        names = re.search("SignedHeaders=([^,]*)", given)[1].split(";")
-        signed = AWSRequest(
-            "GET", server.url + request.target, {name: request.headers[name] for name in names}
-        )
-        signed.context["timestamp"] = request.headers["x-amz-date"]
-        signature = signer.signature(signer.string_to_sign(signed, signer.canonical_request(signed)), signed)
-        if not given.endswith(signature) or "x-amz-security-token" not in names:
-            return Reply(403, {}, b"<Error><Code>SignatureDoesNotMatch</Code></Error>")
-        if request.query:
-            more = (
-                ""
-                if "continuation-token" in request.query
-                else "<NextContinuationToken>a/+=</NextContinuationToken>"
-            )
-            return Reply(200, {}, f"<ListBucketResult>{more}</ListBucketResult>".encode())
-
-    server.tamper = guard
-    (server.root / "bucket").mkdir()
-    path = save(training_checkpoint(), server.root / "bucket" / "epoch=1 (ü)+~*.pt")
-    Path("home/.aws").mkdir(parents=True)
-    Path("home/.aws/config").write_text("[default]\nregion = x\n[profile lab]\nregion = us-west-2\n")
-    Path("home/.aws/credentials").write_text(
-        "[lab]\naws_access_key_id = KEY\naws_secret_access_key = s3cr3t/+\naws_session_token=session\n"
-    )
-    monkeypatch.setenv("AWS_PROFILE", "lab")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
-    assert listing(f"s3://bucket/{path.name}") == listing(path)
-    assert "no such file" in refusal("inspect", "s3://bucket/a b=ü+/")
-    assert server.log[-1].query["continuation-token"] == "a/+="
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "KEY")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    assert "SignatureDoesNotMatch" in refusal("inspect", f"s3://bucket/{path.name}")
-    monkeypatch.setenv("AWS_PROFILE", "absent")
-    assert "no profile absent" in refusal("inspect", "s3://bucket/a.pt")
