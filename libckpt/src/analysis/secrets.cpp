@@ -32,7 +32,7 @@ bool is_searched_as_text(const FolderFile& file) {
   constexpr std::uint64_t largest = 16 << 20;
   const bool is_released = file.role == FileRole::settings || file.role == FileRole::state ||
                            file.role == FileRole::other || file.name.ends_with("tokenizer_config.json");
-  return is_released && file.size() <= largest &&
+  return is_released && file.contents && file.size() <= largest &&
          is_one_of(last_part(file.name, "."), {"json", "yaml", "yml", "toml", "ini", "cfg", "conf", "env",
                                                "txt", "md", "py", "sh", "ipynb"});
 }

@@ -115,3 +115,14 @@ def test_a_part_of_a_config_shows_its_parent_and_keeps_its_values(tmp_path):
     config.model.dim = "${env:WIDTH}"
     save({"state_dict": WEIGHTS, "hyper_parameters": config.model}, path)
     assert "${env:WIDTH}" in refusal("convert", path, "--weights-only", "--dry-run")
+
+
+def test_a_link_out_of_the_folder_is_not_searched(tmp_path):
+    model = tmp_path / "model"
+    model.mkdir()
+    save_file(WEIGHTS, model / "model.safetensors")
+    (tmp_path / "private.json").write_text(json.dumps({"token": TOKEN}))
+    (model / "tokenizer_config.json").symlink_to(tmp_path / "private.json")
+    assert codes(model).keys() == {"dtype"}
+    assert "tokenizer_config.json" in report("shrink", model, "-o", tmp_path / "out")["warnings"][0]
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["model.safetensors"]
