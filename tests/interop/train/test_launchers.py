@@ -240,7 +240,9 @@ def test_a_full_disk_under_both_streams_is_an_error_like_any_other(command):
 
 def test_the_file_size_limit_is_an_error_with_its_cause():
     command = f"generate {DATA} {DE_EN} --path {TRAINED} --gen-subset valid --results-path out"
-    process = start(command, **PIPES, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)))
+    # Below this, OpenMP leaves an empty file in /dev/shm, which kills the next process that gets this pid.
+    limit = (1024, 1024)
+    process = start(command, **PIPES, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
     assert "too large" in process.communicate(timeout=120)[1]
     assert process.returncode == 2
 
